@@ -1,0 +1,1 @@
+"""Reproducible training shards from vision datasets."""

@@ -1,0 +1,1 @@
+"""The part of a build that is the same for every format."""

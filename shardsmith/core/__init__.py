@@ -1,0 +1,1 @@
+"""What every layer shares: errors, parameters, progress, processes, text files."""

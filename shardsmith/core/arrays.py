@@ -1,0 +1,44 @@
+"""Array types, and the few array idioms that every layer uses."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Pixels = NDArray[np.uint8]
+
+
+def boundaries(sizes: Ints | list[int]) -> NDArray[np.int64]:
+    """Where consecutive runs of these sizes begin, and where the last one ends."""
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=bounds[1:])
+    return bounds
+
+
+def even_sizes(total: int, runs: int) -> NDArray[np.int64]:
+    """Sizes of equal runs; the first ``total % runs`` get one more."""
+    sizes = np.full(runs, total // runs, np.int64)
+    sizes[: total % runs] += 1
+    return sizes
+
+
+def ranges(starts: Ints, sizes: Ints) -> NDArray[np.int64]:
+    """``range(start, start + size)`` for each pair, joined."""
+    bounds = boundaries(sizes)
+    joined = np.repeat(starts.astype(np.int64) - bounds[:-1], sizes)
+    joined += np.arange(bounds[-1])
+    return joined
+
+
+def windows(weights: Ints, budget: int, at_most: int | None = None) -> Iterator[tuple[int, int]]:
+    """Cut into runs that weigh at most ``budget`` (one item may exceed it) and hold ``at_most``."""
+    bounds = boundaries(weights)
+    start = 0
+    while start < len(weights):
+        fitting = int(np.searchsorted(bounds, bounds[start] + budget, side="right")) - 1
+        stop = max(fitting if at_most is None else min(fitting, start + at_most), start + 1)
+        yield start, stop
+        start = stop

@@ -1,0 +1,54 @@
+"""The faults that shardsmith expects. Each message names the file, the cause and the fix."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+LISTED_AT_MOST = 20
+
+
+class ShardsmithError(Exception):
+    """An expected fault: a command prints it without a traceback."""
+
+    exit_status = 1
+
+
+class DataError(ShardsmithError):
+    """The data is missing, damaged, or cannot give what was asked for."""
+
+
+class UsageError(ShardsmithError, ValueError):
+    """A parameter is wrong whatever the data holds."""
+
+    exit_status = 2
+
+
+class MissingExtraError(ShardsmithError, ImportError):
+    """An optional dependency is not installed."""
+
+    exit_status = 2
+
+    @classmethod
+    def of(cls, module: str, extra: str) -> "MissingExtraError":
+        return cls(
+            f"{module} is not installed. In the shardsmith checkout, run: pip install '.[{extra}]'"
+        )
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence, with its leading space, that suggests the nearest known word; or nothing."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def inline(items: Sequence[object], at_most: int = LISTED_AT_MOST) -> str:
+    """The first items, separated by commas, and a count of the rest."""
+    shown = ", ".join(str(item) for item in items[:at_most])
+    return f"{shown} and {len(items) - at_most:,} more" if len(items) > at_most else shown
+
+
+def bullets(items: Sequence[object]) -> str:
+    """The first items, one to a line, and a count of the rest."""
+    lines = [f"\n  - {item}" for item in items[:LISTED_AT_MOST]]
+    if len(items) > LISTED_AT_MOST:
+        lines.append(f"\n  and {len(items) - LISTED_AT_MOST:,} more")
+    return "".join(lines)

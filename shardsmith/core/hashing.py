@@ -1,0 +1,44 @@
+"""XXH3-128, the one digest that shardsmith uses: `xxhsum -H2` prints the same."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import xxhash
+
+from shardsmith.core.errors import DataError
+
+# Small enough to be hashed from the processor's cache, large enough to keep a disk streaming.
+CHUNK_BYTES = 2**20
+
+
+def digest(data: bytes | memoryview) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def chunks_of(path: Path, start: int = 0, length: int | None = None) -> Iterator[memoryview]:
+    """A file, or a range of it, in pieces. Each piece is valid until the next is asked for."""
+    with path.open("rb", buffering=0) as file:
+        left = file.seek(0, 2) - start if length is None else length
+        file.seek(start)
+        buffer = memoryview(bytearray(max(0, min(left, CHUNK_BYTES))))
+        while left > 0 and (count := file.readinto(buffer[:left])):
+            yield buffer[:count]
+            left -= count
+
+
+def file_digest(path: Path, start: int = 0, length: int | None = None) -> str:
+    hasher = xxhash.xxh3_128()
+    try:
+        for chunk in chunks_of(path, start, length):
+            hasher.update(chunk)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    return hasher.hexdigest()
+
+
+@functools.cache
+def code_digest() -> str:
+    """Names this copy of the library, so that work done by other code is never trusted."""
+    package = Path(__file__).parents[1]
+    return digest(b"\0".join(path.read_bytes() for path in sorted(package.rglob("*.py"))))

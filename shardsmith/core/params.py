@@ -1,0 +1,172 @@
+"""Parameters, declared once for params.yaml, the command line and the Python API alike."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_type_hints
+
+from shardsmith.core.coerce import coerce
+from shardsmith.core.errors import UsageError, did_you_mean
+from shardsmith.core.hashing import file_digest
+from shardsmith.core.limits import MAX_TEXT_BYTES
+
+P = TypeVar("P", bound="Params")
+
+# How a parameter is recorded in a manifest. value: as it is. file: by the digest of the file that
+# it names, if it names one. local: not at all, since it says only where the data is or how to run.
+Recorded = Literal["value", "file", "local"]
+
+REQUIRED: Any = dataclasses.MISSING
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition on one value (or on each member of a list), and the words for it."""
+
+    holds: Callable[[Any], bool]
+    expected: str
+
+
+def at_least(low: float) -> Check:
+    return Check(lambda value: value >= low, f"at least {low:,}")
+
+
+def between(low: float, high: float) -> Check:
+    return Check(lambda value: low <= value <= high, f"from {low:,} to {high:,}")
+
+
+SHARE = Check(lambda value: 0 <= value < 1, "a share from 0 to below 1, such as 0.05")
+SEED = between(0, 2**32 - 1)
+
+
+@dataclass(frozen=True)
+class Option:
+    """All that is declared about one parameter."""
+
+    help: str
+    check: Check | None
+    aliases: tuple[str, ...]
+    recorded: Recorded
+    metavar: str | None
+    name: str = ""
+    type: Any = None
+    default: Any = None
+
+
+def option(
+    default: Any,
+    help: str,  # noqa: A002 - the word that argparse uses
+    check: Check | None = None,
+    *,
+    aliases: tuple[str, ...] = (),
+    recorded: Recorded = "value",
+    metavar: str | None = None,
+) -> Any:
+    """Declare a field of a `Params` class. ``aliases`` are other scripts' spellings of it."""
+    declared = Option(help, check, aliases, recorded, metavar)
+    return dataclasses.field(default=default, metadata={"option": declared})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Params:
+    """Base of every parameter set. Make one with `parse`; an instance is always valid."""
+
+    def __post_init__(self) -> None:
+        for declared in options_of(type(self)):
+            value = coerce(declared.name, getattr(self, declared.name), declared.type)
+            _check(declared, value)
+            object.__setattr__(self, declared.name, value)
+        self.check_together()
+
+    def check_together(self) -> None:
+        """Raise `UsageError` for values that are each valid but do not fit together."""
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Add the defaults that depend on what else was given."""
+        return given
+
+    @classmethod
+    def parse(cls: type[P], values: Mapping[str, Any]) -> P:
+        """Read what a person typed. None stands for the default."""
+        declared = options_of(cls)
+        spellings = {word: each for each in declared for word in (each.name, *each.aliases)}
+        given: dict[str, Any] = {}
+        for key, value in values.items():
+            each = spellings.get(str(key).replace("-", "_"))
+            if each is None:
+                names = [each.name for each in declared]
+                hint = did_you_mean(str(key), names) or f" The parameters are {', '.join(names)}."
+                raise UsageError(f"there is no parameter {key}.{hint}")
+            if each.name in given:
+                raise UsageError(f"{each.name} is given twice, once as {key}. Keep one.")
+            if value is not None:
+                given[each.name] = coerce(each.name, value, each.type)
+        for each in declared:
+            if each.default is REQUIRED and each.name not in given:
+                raise UsageError(f"{each.name} is missing. Give {each.help}.")
+        return cls(**cls.complete(given))
+
+    def recorded(self) -> dict[str, Any]:
+        """The values that decide the output's bytes, as JSON types and free of paths."""
+        return {
+            each.name: _record(each, getattr(self, each.name))
+            for each in sorted(options_of(type(self)), key=lambda each: each.name)
+            if each.recorded != "local"
+        }
+
+    def paths(self) -> list[Path]:
+        """Every file and folder that these parameters name."""
+        named = [
+            _path_in(each, getattr(self, each.name))
+            for each in options_of(type(self))
+            if each.recorded != "value"
+        ]
+        return [path for path in named if path is not None]
+
+
+@functools.cache
+def options_of(params: type[Params]) -> tuple[Option, ...]:
+    """The declarations of a `Params` class, in field order."""
+    types = get_type_hints(params)
+    return tuple(
+        dataclasses.replace(
+            field.metadata["option"], name=field.name, type=types[field.name], default=field.default
+        )
+        for field in dataclasses.fields(params)
+    )
+
+
+def _check(declared: Option, value: Any) -> None:
+    if declared.check is None or value is None:
+        return
+    for member in value if isinstance(value, tuple) else (value,):
+        if not declared.check.holds(member):
+            raise UsageError(
+                f"{declared.name} is {member}, but must be {declared.check.expected}."
+            )
+
+
+def _path_in(declared: Option, value: Any) -> Path | None:
+    if isinstance(value, Path):
+        return value
+    return named_file(value) if declared.recorded == "file" and value else None
+
+
+def named_file(words: tuple[str, ...]) -> Path | None:
+    """The file that a list-or-file parameter names, if it names one."""
+    try:
+        path = Path(",".join(words)).expanduser()
+        return path if path.is_file() else None
+    except (OSError, RuntimeError, ValueError):  # a long list is no file name
+        return None
+
+
+def _record(declared: Option, value: Any) -> Any:
+    if path := _path_in(declared, value):
+        if isinstance(value, tuple) and path.stat().st_size > MAX_TEXT_BYTES:
+            raise UsageError(f"{path}: is over {MAX_TEXT_BYTES >> 20} MiB. Is it the right file?")
+        return {"xxh3_128": file_digest(path)}
+    return list(value) if isinstance(value, tuple) else value

@@ -1,0 +1,54 @@
+"""Progress and warnings. Both go to standard error."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+Advance = Callable[[int], object]
+
+log = logging.getLogger("shardsmith")
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+def human_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.95:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """``1 file``, ``1,200 files``."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+@contextlib.contextmanager
+def progress(title: str, total: int, unit: str, quiet: bool) -> Iterator[Advance]:
+    """A bar on a terminal, an occasional plain line elsewhere."""
+    if quiet or not total:
+        yield lambda _: None
+    elif sys.stderr.isatty() or "ipykernel" in sys.modules:
+        from tqdm import tqdm
+
+        tqdm.monitor_interval = 0  # its thread would rule out forking workers
+        with tqdm(desc=title, total=total, unit=unit, unit_scale=True, leave=False) as bar:
+            yield bar.update
+    else:
+        yield _plain_lines(title, total)
+
+
+def _plain_lines(title: str, total: int) -> Advance:
+    done, last_line = 0, time.monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, last_line
+        done += count
+        if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            print(f"{title}: {done / total:.0%}", file=sys.stderr, flush=True)
+
+    return advance

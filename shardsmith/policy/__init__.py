@@ -1,0 +1,1 @@
+"""Who gets what: arrays in, arrays out, no I/O."""

@@ -1,0 +1,1 @@
+"""Reading the output: plain Python, PyTorch, TensorFlow, MXNet."""

@@ -1,0 +1,1 @@
+"""Generated sample data, in the real source formats."""

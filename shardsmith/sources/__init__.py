@@ -1,0 +1,1 @@
+"""One module per kind of source: find its files, index them, read rows."""

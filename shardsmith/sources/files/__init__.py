@@ -1,0 +1,1 @@
+"""What all sources share: walking, fingerprints, the private cache, merged reads."""
