@@ -1,0 +1,68 @@
+"""Merge CelebAMask-HQ's black-and-white pictures, one for each part of a face, into one mask."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image
+
+from shardsmith.core.errors import DataError, inline
+from shardsmith.images.masks import Mask, turn_along
+from shardsmith.images.opening import load, opened
+from shardsmith.images.orientation import turned
+from shardsmith.images.resize import Fitted
+
+# A part's label is its place, from 1. Later parts paint over earlier ones.
+PART_ORDERS: dict[str, tuple[str, ...]] = {
+    "celebamask": (
+        *("skin", "nose", "eye_g", "l_eye", "r_eye", "l_brow", "r_brow", "l_ear", "r_ear"),
+        *("mouth", "u_lip", "l_lip", "hair", "hat", "ear_r", "neck_l", "neck", "cloth"),
+    ),
+    "bisenet": (
+        *("skin", "l_brow", "r_brow", "l_eye", "r_eye", "eye_g", "l_ear", "r_ear", "ear_r"),
+        *("nose", "mouth", "u_lip", "l_lip", "neck", "neck_l", "cloth", "hair", "hat"),
+    ),
+}
+
+
+def merge_parts(
+    parts: Mapping[str, bytes], order: str, size: int, *, picture: Fitted | None = None
+) -> Mask:
+    """One mask from the encoded picture of each part, turned as its ``picture`` was."""
+    names = PART_ORDERS[order]
+    if unknown := sorted(set(parts) - set(names)):
+        raise DataError(
+            f"has the unknown parts {inline(unknown)}. The parts are {inline(names)}. "
+            "Rename or remove the others."
+        )
+    if not parts:
+        raise DataError("has no parts. Add its masks, or remove the picture.")
+    painted = [
+        (label, name, _part(name, parts[name], size, picture))
+        for label, name in enumerate(names, start=1)
+        if name in parts
+    ]
+    _, first_name, first = painted[0]
+    values = np.zeros((size, size), np.uint8)
+    for label, name, part in painted:
+        (width, height), (first_width, first_height) = part.source_size, first.source_size
+        if width * first_height != height * first_width:
+            raise DataError(
+                f"has parts of different shapes: {first_name} is {first_width} x {first_height} "
+                f"and {name} is {width} x {height}. Replace the wrong one."
+            )
+        np.maximum(values, part.values * np.uint8(label), out=values)
+    return Mask(values, first.source_size, any(part.is_jpeg for _, _, part in painted))
+
+
+def _part(name: str, data: bytes, size: int, picture: Fitted | None) -> Mask:
+    """1 where the part is."""
+    try:
+        with opened(data) as image:
+            load(image)
+            upright = turned(image, turn_along(picture, image.size))
+            grey = np.asarray(upright.resize((size, size), Image.Resampling.NEAREST).convert("L"))
+    except DataError as error:
+        raise DataError(f"has a part, {name}, that {error}") from None
+    # Half of the brightest value passes over JPEG's ringing, and serves 0 and 1 as 0 and 255.
+    inside = grey > grey.max() // 2
+    return Mask(inside.view(np.uint8), upright.size, image.format == "JPEG")

@@ -1,0 +1,74 @@
+"""Bytes to RGB pictures, and back.
+
+Throughout this package the message of a `DataError` is a predicate, such as "is truncated. ...":
+the caller puts the name of the file or record before it.
+"""
+
+import io
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from shardsmith.core.arrays import Pixels
+from shardsmith.images.depth import as_grey_or_rgb
+from shardsmith.images.opening import load, opened
+from shardsmith.images.orientation import UPRIGHT, Exif, orientation_of, turned, turned_size
+
+_JPEG_QUALITY = 95
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A picture, its full width and height after any turn, and what its EXIF tag said."""
+
+    image: Image.Image
+    source_size: tuple[int, int]
+    has_orientation: bool
+    turn: int = UPRIGHT  # the orientation that was applied
+
+
+def decode(data: bytes, *, exif: Exif = "ignore", draft: int | None = None) -> Decoded:
+    """The picture in RGB. With ``draft``, a JPEG may come smaller, but no side under that."""
+    decoded = decode_grey_or_rgb(data, exif=exif, draft=draft)
+    if decoded.image.mode == "RGB":
+        return decoded
+    return replace(decoded, image=decoded.image.convert("RGB"))
+
+
+def decode_grey_or_rgb(data: bytes, *, exif: Exif, draft: int | None) -> Decoded:
+    """As `decode`, but grey stays one channel, which is quicker to resize."""
+    with opened(data) as image:
+        full_size = image.size
+        reduced = draft is not None and image.draft(None, (draft, draft)) is not None
+        load(image)
+        orientation = orientation_of(image)
+        turn = orientation if exif == "apply" else UPRIGHT
+        return Decoded(
+            turned(as_grey_or_rgb(image), turn),
+            turned_size(full_size if reduced else image.size, turn),
+            orientation != UPRIGHT,
+            turn,
+        )
+
+
+def dimensions(data: bytes) -> tuple[int, int]:
+    """Width and height, from the header alone."""
+    with opened(data) as image:
+        return image.size
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    """A PNG of H x W x 3 or H x W pixels."""
+    return _encode(pixels, "PNG")
+
+
+def encode_jpeg(pixels: Pixels) -> bytes:
+    """A JPEG, of quality 95, of H x W x 3 or H x W pixels."""
+    return _encode(pixels, "JPEG", quality=_JPEG_QUALITY)
+
+
+def _encode(pixels: Pixels, kind: str, **settings: int) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(np.ascontiguousarray(pixels)).save(encoded, kind, **settings)
+    return encoded.getvalue()

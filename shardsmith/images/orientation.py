@@ -1,0 +1,38 @@
+"""EXIF orientation: reading it, and turning a picture upright."""
+
+from typing import Literal
+
+from PIL import Image
+
+Exif = Literal["ignore", "apply"]
+
+UPRIGHT = 1
+_TAG = 0x0112
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The orientation, 1 to 8, of a loaded picture. Pillow has turned a TIFF upright by then."""
+    if image.format == "TIFF":
+        return UPRIGHT
+    try:
+        found = image.getexif().get(_TAG)
+        return int(found) if found is not None and found in _TURNS else UPRIGHT
+    except Exception:  # damaged metadata does not spoil the pixels
+        return UPRIGHT
+
+
+def turned(image: Image.Image, orientation: int) -> Image.Image:
+    return image if orientation == UPRIGHT else image.transpose(_TURNS[orientation])
+
+
+def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return (size[1], size[0]) if orientation >= 5 else size
