@@ -77,7 +77,9 @@ def _path(value: Any) -> Path:
 def _pairs(value: Any) -> dict[str, Any]:
     if isinstance(value, Mapping):
         return {str(key): member for key, member in value.items()}
-    return dict(_text(pair).split("=", 1) for pair in ([value] if isinstance(value, str) else value))
+    return dict(
+        _text(pair).split("=", 1) for pair in ([value] if isinstance(value, str) else value)
+    )
 
 
 _CONVERTERS: dict[Any, tuple[Callable[[Any], Any], str]] = {

@@ -1,7 +1,8 @@
 """The faults that shardsmith expects. Each message names the file, the cause and the fix."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 LISTED_AT_MOST = 20
 
@@ -14,6 +15,10 @@ class ShardsmithError(Exception):
 
 class DataError(ShardsmithError):
     """The data is missing, damaged, or cannot give what was asked for."""
+
+
+class WorkerLostError(ShardsmithError):
+    """Workers kept dying. What they finished is kept, and the same command resumes."""
 
 
 class UsageError(ShardsmithError, ValueError):
@@ -32,6 +37,15 @@ class MissingExtraError(ShardsmithError, ImportError):
         return cls(
             f"{module} is not installed. In the shardsmith checkout, run: pip install '.[{extra}]'"
         )
+
+
+@contextlib.contextmanager
+def located(place: object) -> Iterator[None]:
+    """Say where a fault lies. Code that sees only bytes raises a predicate: "is cut short"."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{place}: {error}") from None
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

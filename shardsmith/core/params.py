@@ -144,9 +144,7 @@ def _check(declared: Option, value: Any) -> None:
         return
     for member in value if isinstance(value, tuple) else (value,):
         if not declared.check.holds(member):
-            raise UsageError(
-                f"{declared.name} is {member}, but must be {declared.check.expected}."
-            )
+            raise UsageError(f"{declared.name} is {member}, but must be {declared.check.expected}.")
 
 
 def _path_in(declared: Option, value: Any) -> Path | None:
