@@ -72,7 +72,7 @@ def ensure(folder: Path, lock_file: Path) -> Path:
     folder.mkdir(exist_ok=True)
     (folder / "pyvenv.cfg").touch()
     run(f"create {folder}", base, "-m", "venv", folder)
-    install = ["install", "--quiet", "--no-deps", "--no-compile", "--requirement"]
+    install = ["install", "--quiet", "--no-deps", "--requirement"]
     run(f"install {lock_file}", python, "-m", "pip", *install, lock_file)
     receipt.write_bytes(wanted)  # last, so that it stands for a finished install
     return python
