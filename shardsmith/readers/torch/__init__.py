@@ -1,0 +1,31 @@
+"""PyTorch readers, with stand-ins for the data module of IDC (Kim et al., ICML 2022).
+
+All randomness is drawn from PyTorch's default generator, so ``torch.manual_seed`` repeats a run.
+Nothing here sets a seed.
+"""
+
+from shardsmith.core.errors import MissingExtraError
+
+try:
+    from shardsmith.readers.torch.colour import ColorJitter, Lighting
+    from shardsmith.readers.torch.loaders import ClassDataLoader, MultiEpochsDataLoader
+    from shardsmith.readers.torch.memory import ClassMemDataLoader, ClassMemDataLoader_indices
+    from shardsmith.readers.torch.samplers import ClassBatchSampler
+    from shardsmith.readers.torch.transforms import MEANS, STDS, transform_imagenet
+except ModuleNotFoundError as error:
+    if error.name not in ("torch", "torchvision"):
+        raise
+    raise MissingExtraError.of(error.name, "torch") from None
+
+__all__ = [
+    "MEANS",
+    "STDS",
+    "ClassBatchSampler",
+    "ClassDataLoader",
+    "ClassMemDataLoader",
+    "ClassMemDataLoader_indices",
+    "ColorJitter",
+    "Lighting",
+    "MultiEpochsDataLoader",
+    "transform_imagenet",
+]

@@ -1,0 +1,26 @@
+"""Each folder here needs its framework. Without it the folder fails; it never skips."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+FRAMEWORK_MODULES = {
+    "dali": ["nvidia", "nvidia.dali"],
+    "mxnet": ["mxnet"],
+    "tensorflow": ["tensorflow"],
+    "torch": ["torch", "torchvision"],
+}
+
+
+class MissingFramework(pytest.File):
+    def collect(self):
+        name = self.path.parent.name
+        raise self.CollectError(f"{name} is not in this environment. Run: make conformance-{name}")
+
+
+def pytest_pycollect_makemodule(module_path: Path, parent):
+    needed = FRAMEWORK_MODULES.get(module_path.parent.name, [])
+    if all(importlib.util.find_spec(module) for module in needed):
+        return None
+    return MissingFramework.from_parent(parent, path=module_path)
