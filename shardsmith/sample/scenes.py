@@ -1,0 +1,59 @@
+"""A thing in front of a landscape, never twice the same."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from shardsmith.core.arrays import Pixels
+from shardsmith.images.palette import Colour
+from shardsmith.sample.drawing import OVERSAMPLING, Dice, Place, draw, lit
+from shardsmith.sample.things import Thing
+
+# The colours of the sky and of the ground.
+SITES: dict[str, tuple[Colour, Colour]] = {
+    "coast": ((150, 190, 220), (90, 140, 170)),
+    "desert": ((205, 185, 165), (185, 155, 115)),
+    "meadow": ((165, 195, 205), (105, 150, 110)),
+    "town": ((170, 170, 185), (140, 135, 140)),
+}
+
+
+def any_site(dice: Dice) -> str:
+    return list(SITES)[dice.roll(0, len(SITES) - 1)]
+
+
+def landscape(dice: Dice, size: tuple[int, int], site: str) -> Image.Image:
+    """An oversampled backdrop for a picture of this size."""
+    width, height = (side * OVERSAMPLING for side in size)
+    sky, ground = SITES[site]
+    image = Image.new("RGB", (width, height), dice.near(sky, 18))
+    left, right = (dice.roll(height * 2 // 5, height * 4 // 5) for _ in range(2))
+    outline = [(0, left), (width, right), (width, height), (0, height)]
+    ImageDraw.Draw(image).polygon(outline, fill=dice.near(ground, 18))
+    return image
+
+
+def put(image: Image.Image, thing: Thing, dice: Dice, percent: tuple[int, int]) -> Place:
+    """Draw a thing anywhere, its size a percentage of the picture's within these bounds."""
+    side = min(image.size) * dice.roll(*percent) // 100
+    left, top = (dice.roll(0, room - side) for room in image.size)
+    place = Place(left, top, side, mirrored=bool(dice.roll(0, 1)))
+    tint = dice.tint(22)
+    draw(image, (shape.tinted(tint) for shape in thing.shapes), place)
+    return place
+
+
+def finished(image: Image.Image, light: int) -> Pixels:
+    return np.asarray(lit(image.reduce(OVERSAMPLING), light))
+
+
+def scene(
+    thing: Thing,
+    dice: Dice,
+    size: tuple[int, int],
+    site: str | None = None,
+    light: int | None = None,
+) -> Pixels:
+    """One picture of a class. The site and the light, in percent, are drawn unless given."""
+    image = landscape(dice, size, site or any_site(dice))
+    put(image, thing, dice, (68, 96))
+    return finished(image, light or dice.roll(80, 110))
