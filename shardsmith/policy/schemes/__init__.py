@@ -1,0 +1,1 @@
+"""The partition schemes, one to a module, and the steps that they share."""

@@ -1,0 +1,81 @@
+"""Sorting and sharing out whole numbers, with the same result on every NumPy."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from shardsmith.core.arrays import Floats, Ints, boundaries
+
+_RADIX_BITS = 16
+
+
+def stable_order(keys: Ints) -> Ints:
+    """A stable argsort of keys from 0 to 2**32. NumPy sorts 16 bits at a time in linear time."""
+    order = np.argsort(keys.astype(np.uint16), kind="stable")
+    if keys.max(initial=0) >> _RADIX_BITS:
+        order = order[np.argsort((keys[order] >> _RADIX_BITS).astype(np.uint16), kind="stable")]
+    return order
+
+
+def shuffled_within(keys: Ints, rng: np.random.RandomState) -> Ints:
+    """The places of ``keys`` in ascending order of key, with ties in random order."""
+    shuffled = rng.permutation(len(keys))
+    return shuffled[stable_order(keys[shuffled])]
+
+
+def numbered(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct non-negative values in order, and each value's place among them."""
+    if values.max(initial=0) > 2 * len(values):
+        distinct, places = np.unique(values, return_inverse=True)
+        return distinct, places
+    present = np.bincount(values) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[values]
+
+
+def totals(keys: Ints, counts: Ints, length: int = 0) -> Ints:
+    """The sum of ``counts`` for each key."""
+    return np.bincount(keys, counts, length).astype(np.int64)
+
+
+def sum_before(sorted_keys: Ints, counts: Ints) -> Ints:
+    """For each item, the sum of the counts of the earlier items with its key."""
+    return boundaries(counts)[:-1] - boundaries(totals(sorted_keys, counts))[sorted_keys]
+
+
+def run_numbers(sizes: Ints) -> Ints:
+    """0 for each item of the first run, 1 for each of the second, and so on."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def floor_share(counts: Ints, share: float) -> Ints:
+    """floor(count * share) in exact decimal: 0.29 of 100 is 29."""
+    exact = Fraction(repr(share))
+    distinct, places = numbered(counts)
+    return np.array([int(count * exact) for count in distinct.tolist()], np.int64)[places]
+
+
+def apportion(weights: Floats, total: int) -> Ints:
+    """Whole numbers in proportion to the weights that add up to ``total`` (largest remainder)."""
+    exact = weights * (total / math.fsum(weights.tolist()))
+    sizes: Ints = np.floor(exact).astype(np.int64)
+    sizes[np.argsort(sizes - exact, kind="stable")[: total - sizes.sum()]] += 1
+    return sizes
+
+
+def fill_evenly(caps: Ints, total: int, rng: np.random.RandomState) -> Ints:
+    """Whole numbers, as equal as their caps allow, that add up to ``total``."""
+    low, high = 0, int(caps.max())
+    while low < high:
+        level = (low + high + 1) // 2
+        low, high = (level, high) if np.minimum(caps, level).sum() <= total else (low, level - 1)
+    sizes: Ints = np.minimum(caps, low)
+    sizes[rng.permutation(np.flatnonzero(caps > low))[: total - sizes.sum()]] += 1
+    return sizes
+
+
+def members(owners: Ints, clients: int, indices: Ints) -> list[Ints]:
+    """The ``indices`` of each client, in their given order. An owner of -1 is no client."""
+    ordered = indices[stable_order(owners + 1)]
+    ends = np.cumsum(np.bincount(owners + 1, minlength=clients + 1)).tolist()
+    return [ordered[ends[client] : ends[client + 1]] for client in range(clients)]

@@ -1,0 +1,85 @@
+"""Read a table of clients by classes, with or without titles for its rows and columns."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from shardsmith.core.errors import DataError
+from shardsmith.core.text import Row, read_rows
+from shardsmith.policy.schemes.request import Matrix
+
+# What stands above a column of client names or numbers.
+_CORNER = re.compile(r"((client|partition|worker|party|site|node|user)s?)?[ _]?(id|name|#)?", re.I)
+# A decimal comma is taken only where it cannot be a separator of thousands.
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?|0,\d+|\d+,\d\d?) ?%?", re.I | re.A)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+
+
+def read_matrix(path: Path) -> Matrix:
+    rows = read_rows(path)
+    width = max((len(row.cells) for row in rows), default=0)
+    while width > 1 and len(rows[0].cells) == 1 and not _is_number(rows[0].cells[0]):
+        rows = rows[1:]  # a title
+    header = rows[0].cells if rows and _has_header(path, rows) else None
+    body = rows[1:] if header else rows
+    if not body:
+        raise DataError(f"{path}: has no numbers. Give a row for each client.")
+    named = not any(_is_number(row.cells[0]) for row in body)
+    skip = int(named or bool(header and _CORNER.fullmatch(header[0])))
+    if header and named and len(header) == width - 1:
+        header = ("", *header)  # R writes no corner
+    width = len(header or body[0].cells)
+    if width == skip:
+        raise DataError(f"{path}: has no numbers. Give a column for each class.")
+    values = np.array([_numbers(path, row, skip, width) for row in body])
+    return Matrix(values, header[skip:] if header else None)
+
+
+def _has_header(path: Path, rows: list[Row]) -> bool:
+    first, below = rows[0].cells, rows[1:]
+    if _CORNER.fullmatch(first[0]) or not any(map(_is_number, first[1:] or first)):
+        return True
+    skip = int(not _is_number(first[0]))
+    if skip and below and _is_number(below[0].cells[0]):
+        return True
+    titles = first[skip:]
+    if len(titles) < 2 or titles != tuple(map(str, range(len(titles)))) or not below:
+        return False
+    # The first row is 0, 1, 2 and so on: labels, as pandas writes them, or one client's counts.
+    values = np.array([_numbers(path, row, skip, len(first)) for row in below])
+    if len(titles) == 2 and not values[:, 1].any():
+        return False
+    if (values % 1).any():
+        return True
+    raise DataError(
+        f"{path}, line {rows[0].line}: could be the labels or the first client's counts. "
+        "Add a header that starts with 'client', and a first column that names the clients."
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def _numbers(path: Path, row: Row, skip: int, width: int) -> list[float]:
+    if len(row.cells) != width:
+        raise DataError(
+            f"{path}, line {row.line}: has {len(row.cells)} cells, but the first row has {width}. "
+            "Give a number for each class, with 0 for none."
+        )
+    for column, cell in enumerate(row.cells[skip:], start=skip + 1):
+        if not _is_number(cell) or cell.startswith("-") or _ambiguous(cell):
+            raise DataError(
+                f"{path}, line {row.line}, column {column}: is {cell!r}, but must be a count or "
+                "a share from 0. Write it as in 0, 1200 or 0.25."
+            )
+    return [
+        float(cell.rstrip("%").replace(",", ".")) / (100 if cell.endswith("%") else 1)
+        for cell in row.cells[skip:]
+    ]
+
+
+def _ambiguous(cell: str) -> bool:
+    """2.000 is two or two thousand. 1.000 is let through as a whole share."""
+    return cell != "1.000" and _THOUSANDS.fullmatch(cell) is not None
