@@ -24,3 +24,8 @@ def pytest_pycollect_makemodule(module_path: Path, parent):
     if all(importlib.util.find_spec(module) for module in needed):
         return None
     return MissingFramework.from_parent(parent, path=module_path)
+
+
+def pytest_configure(config):
+    # MXNet is retired: nobody will mend its own uses of what NumPy has deprecated.
+    config.addinivalue_line("filterwarnings", r"ignore::DeprecationWarning:mxnet\..*")
