@@ -58,7 +58,7 @@ def _part(name: str, data: bytes, size: int, picture: Fitted | None) -> Mask:
     """1 where the part is."""
     try:
         with opened(data) as image:
-            load(image)
+            load(image, data)
             upright = turned(image, turn_along(picture, image.size))
             grey = np.asarray(upright.resize((size, size), Image.Resampling.NEAREST).convert("L"))
     except DataError as error:

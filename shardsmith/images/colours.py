@@ -18,7 +18,7 @@ def check_colours(mask: Image.Image, palette: Palette | None) -> None:
     if counts is None:
         raise DataError(
             f"has over {at_most:,} colours, so it is a photograph, or a mask that was smoothed or "
-            "saved as JPEG. Give a PNG with one colour for each label."
+            "saved as JPEG. Give a PNG with one colour for each label, and list them in --palette."
         )
     commonest = sorted(counts, key=lambda counted: (-counted[0], counted[1]))
     colours: list[Colour] = [colour for _, colour in commonest]  # type: ignore[misc]

@@ -13,7 +13,15 @@ from PIL import Image
 from shardsmith.core.arrays import Pixels
 from shardsmith.images.depth import as_grey_or_rgb
 from shardsmith.images.opening import load, opened
-from shardsmith.images.orientation import UPRIGHT, Exif, orientation_of, turned, turned_size
+from shardsmith.images.orientation import (
+    UPRIGHT,
+    Box,
+    Exif,
+    orientation_of,
+    turned,
+    turned_box,
+    turned_size,
+)
 
 _JPEG_QUALITY = 95
 
@@ -26,6 +34,7 @@ class Decoded:
     source_size: tuple[int, int]
     has_orientation: bool
     turn: int = UPRIGHT  # the orientation that was applied
+    box: Box | None = None  # of a reduced picture, less the part of a pixel that pads it
 
 
 def decode(data: bytes, *, exif: Exif = "ignore", draft: int | None = None) -> Decoded:
@@ -40,8 +49,8 @@ def decode_grey_or_rgb(data: bytes, *, exif: Exif, draft: int | None) -> Decoded
     """As `decode`, but grey stays one channel, which is quicker to resize."""
     with opened(data) as image:
         full_size = image.size
-        reduced = draft is not None and image.draft(None, (draft, draft)) is not None
-        load(image)
+        reduced = image.draft(None, (draft, draft)) if draft else None
+        load(image, data)
         orientation = orientation_of(image)
         turn = orientation if exif == "apply" else UPRIGHT
         return Decoded(
@@ -49,6 +58,7 @@ def decode_grey_or_rgb(data: bytes, *, exif: Exif, draft: int | None) -> Decoded
             turned_size(full_size if reduced else image.size, turn),
             orientation != UPRIGHT,
             turn,
+            turned_box(reduced[1][2:], image.size, turn) if reduced else None,
         )
 
 

@@ -10,10 +10,9 @@ from PIL import Image, ImageFile
 from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import HEAD_BYTES, impostor
 from shardsmith.core.limits import MAX_PIXELS
+from shardsmith.images.damage import TRUNCATED, check_jpeg, check_png
 from shardsmith.images.guard import STRICT, WITHOUT_STDERR
 from shardsmith.images.sniff import picture_type
-
-TRUNCATED = "is truncated. Replace it with a whole copy."
 
 # Calling a plugin directly keeps out every other type, and Pillow's own pixel limit.
 _PLUGINS = {
@@ -51,15 +50,20 @@ def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
             raise DataError(_explain(error, plugin.upper())) from None
 
 
-def load(image: ImageFile.ImageFile) -> None:
-    """Decode the pixels of a picture that `opened` gave."""
+def load(image: ImageFile.ImageFile, data: bytes) -> None:
+    """Decode the pixels of a picture that was `opened` from ``data``."""
     if stored_size := getattr(image, "_tile_size", None):
         # Left to allocate for itself, the TIFF plugin would apply Pillow's pixel limit.
         image.im = Image.new(image.mode, stored_size).im
-    # One read instead of one per 64 KiB. The PNG plugin counts on the smaller ones.
-    if image.format == "JPEG":
-        image.decodermaxblock = 2**30
-    image.load()
+    if image.format == "PNG":
+        check_png(data)
+    if image.format == "JPEG" and image.fp:
+        scan_start = image.fp.tell()
+        image.decodermaxblock = len(data)  # one read, not one for each 64 KiB
+        image.load()
+        check_jpeg(image, data, scan_start)
+    else:
+        image.load()
 
 
 def check_pixels(size: tuple[int, int], verb: str) -> None:

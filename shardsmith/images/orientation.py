@@ -5,6 +5,7 @@ from typing import Literal
 from PIL import Image
 
 Exif = Literal["ignore", "apply"]
+Box = tuple[float, float, float, float]
 
 UPRIGHT = 1
 _TAG = 0x0112
@@ -36,3 +37,11 @@ def turned(image: Image.Image, orientation: int) -> Image.Image:
 
 def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
     return (size[1], size[0]) if orientation >= 5 else size
+
+
+def turned_box(corner: tuple[float, float], size: tuple[int, int], orientation: int) -> Box:
+    """Where the area from the origin to ``corner`` lies once a picture of ``size`` is turned."""
+    (x, y), (width, height) = corner, size
+    left, right = (width - x, width) if orientation in (2, 3, 7, 8) else (0, x)
+    top, bottom = (height - y, height) if orientation in (3, 4, 6, 7) else (0, y)
+    return (top, left, bottom, right) if orientation >= 5 else (left, top, right, bottom)

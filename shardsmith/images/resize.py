@@ -13,6 +13,8 @@ from shardsmith.images.orientation import UPRIGHT, Exif
 
 Resize = Literal["exact", "fast"]
 
+_BILINEAR = Image.Resampling.BILINEAR
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -28,13 +30,15 @@ def crop_square(
     data: bytes, size: int, *, resize: Resize = "exact", exif: Exif = "ignore"
 ) -> Fitted:
     """torchvision's ``Resize(size)`` and ``CenterCrop(size)``; pixel for pixel when exact."""
-    decoded = decode_grey_or_rgb(data, exif=exif, draft=size if resize == "fast" else None)
+    # The bilinear filter is softer than JPEG's own reduction, and needs some pixels to spare.
+    draft = size * 5 // 4 if resize == "fast" else None
+    decoded = decode_grey_or_rgb(data, exif=exif, draft=draft)
     short = min(decoded.source_size)
     width, height = (int(size * side / short) for side in decoded.source_size)
     check_pixels((width, height), "would be resized to")
     left, top = round((width - size) / 2), round((height - size) / 2)
-    whole = decoded.image.resize((width, height), Image.Resampling.BILINEAR)
-    return _fitted(whole.crop((left, top, left + size, top + size)), decoded)
+    crop = _crop_fast if resize == "fast" else _crop_exact
+    return _fitted(crop(decoded, width, height, left, top), decoded)
 
 
 def stretch_square(
@@ -42,7 +46,26 @@ def stretch_square(
 ) -> Fitted:
     """The whole picture, by Pillow's bicubic filter; pixel for pixel when exact."""
     decoded = decode_grey_or_rgb(data, exif=exif, draft=size if resize == "fast" else None)
-    return _fitted(decoded.image.resize((size, size), Image.Resampling.BICUBIC), decoded)
+    square = decoded.image.resize((size, size), Image.Resampling.BICUBIC, decoded.box)
+    return _fitted(square, decoded)
+
+
+def _crop_exact(source: Decoded, width: int, height: int, left: int, top: int) -> Image.Image:
+    image = source.image
+    if width <= height:
+        return image.resize((width, height), _BILINEAR).crop((0, top, width, top + width))
+    # Pillow resizes across and then down. Cropping between the two changes no pixel that is kept.
+    across = image.resize((width, image.height), _BILINEAR)
+    return across.crop((left, 0, left + height, image.height)).resize((height, height), _BILINEAR)
+
+
+def _crop_fast(source: Decoded, width: int, height: int, left: int, top: int) -> Image.Image:
+    """Resize only what is kept. The filter's weights then round a little differently."""
+    x0, y0, x1, y1 = source.box or (0, 0, *source.image.size)
+    size = min(width, height)
+    xs = [x0 + (x1 - x0) * x / width for x in (left, left + size)]
+    ys = [y0 + (y1 - y0) * y / height for y in (top, top + size)]
+    return source.image.resize((size, size), _BILINEAR, (xs[0], ys[0], xs[1], ys[1]))
 
 
 def _fitted(square: Image.Image, source: Decoded) -> Fitted:

@@ -16,7 +16,7 @@ _OTHER_BYTE = {"B": "L", "L": "B", "N": "B"}
 def stored_values(image: ImageFile.ImageFile, data: bytes) -> Image.Image:
     """Load a mask, opened from ``data``, as grey values, palette indices or RGB colours."""
     layout, top = _layout(image), _top_value(image)
-    load(image)
+    load(image, data)
     if is_wide(image):
         return narrowed(_unscaled(image, top, 65535) if top else image, _FIX)
     if image.mode == "1":
@@ -57,12 +57,12 @@ def _low_bytes(high: Image.Image, data: bytes, layout: str) -> Image.Image:
     swapped = layout[:-1] + _OTHER_BYTE[layout[-1]]
     with opened(data) as low:
         low.tile = [
-            tile._replace(
-                args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped
+            ImageFile._Tile(
+                codec, box, at, (swapped, *how[1:]) if isinstance(how, tuple) else swapped
             )
-            for tile in low.tile
+            for codec, box, at, how in low.tile
         ]
-        load(low)
+        load(low, data)
         return low
 
 
