@@ -8,7 +8,7 @@ import torch
 from shardsmith.core.errors import UsageError
 from shardsmith.readers.torch.classes import ByClass, checked_targets
 from shardsmith.readers.torch.samplers import Endless, ShuffledBatches, no_batch
-from shardsmith.readers.torch.tensors import all_pictures, default_device, to_unit_float
+from shardsmith.readers.torch.tensors import all_pictures, default_device, gather, to_unit_float
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 IndexedBatch = tuple[torch.Tensor, torch.Tensor, list[int]]
@@ -57,7 +57,7 @@ class ClassMemDataLoader(ByClass):
 
     def _gather(self, indices: list[int]) -> Batch:
         rows = torch.tensor(indices, dtype=torch.long, device=self.device)
-        data = self.data.index_select(0, rows)
+        data = gather(self.data, rows)
         return self.convert(data) if self.convert else data, self.targets.index_select(0, rows)
 
 

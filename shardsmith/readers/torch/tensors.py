@@ -1,5 +1,6 @@
 """Samples to tensors: where they go, what type they come out as, and a whole dataset in one."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
@@ -8,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from shardsmith.core.errors import DataError
+
+_HUGE_PAGES_FROM = 4 * 2**20  # bytes; NumPy's own threshold
 
 
 @runtime_checkable
@@ -28,7 +31,17 @@ def default_device() -> str:
 
 def to_unit_float(data: torch.Tensor) -> torch.Tensor:
     """uint8 as float32 from 0 to 1, bit for bit as torchvision has it; other types as they are."""
-    return data.to(torch.float32).div_(255) if data.dtype == torch.uint8 else data
+    if data.dtype != torch.uint8:
+        return data
+    return _empty(data.shape, torch.float32, data.device).copy_(data).div_(255)
+
+
+def gather(data: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """A copy of these rows."""
+    if data.requires_grad:
+        return data.index_select(0, rows)
+    out = _empty((len(rows), *data.shape[1:]), data.dtype, data.device)
+    return torch.index_select(data, 0, rows, out=out)
 
 
 def as_tensor(array: NDArray[Any] | torch.Tensor) -> torch.Tensor:
@@ -74,6 +87,14 @@ def all_pictures(dataset: Any, device: str) -> torch.Tensor:
         if first.dtype == promised.dtype and torch.equal(first, promised.to(first.device)):
             return as_tensor(offered).to(device)
     return stack(dataset, range(len(dataset)), device)
+
+
+def _empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    size = math.prod(shape) * dtype.itemsize
+    if size < _HUGE_PAGES_FROM or device.type != "cpu":
+        return torch.empty(shape, dtype=dtype, device=device)
+    # Page faults are most of a large batch's cost. NumPy asks for huge pages; PyTorch does not.
+    return torch.from_numpy(np.empty(size, np.uint8)).view(dtype).view(shape).detach()
 
 
 def _kind(data: torch.Tensor) -> str:

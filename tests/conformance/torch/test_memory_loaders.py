@@ -122,3 +122,24 @@ def test_selected_indices(kind):
 def test_a_wrong_selection(wrong):
     with pytest.raises(UsageError, match=f"select_indices holds {wrong}, but"):
         ClassMemDataLoader_indices(Numbered(), 6).sample([wrong])
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float32])
+def test_batches_of_many_megabytes(dtype):
+    torch.manual_seed(0)
+    pixels = torch.randint(0, 256, (6, 3, 512, 512), dtype=torch.uint8).to(dtype)
+    loader = on_cpu(Listed((picture, 0) for picture in pixels))
+    data, _ = loader.class_sample(0, ipc=6)
+    loader.sample()  # must not reuse the memory of the batch before
+    expected = pixels / 255 if dtype == torch.uint8 else pixels
+    assert data.dtype == expected.dtype
+    assert torch.equal(data, expected)
+    data.requires_grad_().sum().backward()  # condensation optimises pictures drawn this way
+    assert data.grad.min() == 1
+
+
+def test_gradients_reach_data_that_is_being_learnt():
+    loader = on_cpu(Numbered(torch.float32))
+    loader.data.requires_grad_()
+    loader.class_sample(2)[0].sum().backward()
+    assert loader.data.grad[:, 0, 0, 0].nonzero().flatten().tolist() == [3, 11]
