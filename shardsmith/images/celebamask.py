@@ -61,8 +61,9 @@ def _part(name: str, data: bytes, size: int, picture: Fitted | None) -> Mask:
             load(image, data)
             upright = turned(image, turn_along(picture, image.size))
             grey = np.asarray(upright.resize((size, size), Image.Resampling.NEAREST).convert("L"))
+            # Of 0 and 1, the part is 1. Of 0 and 255, it is what is brighter than JPEG's ringing.
+            is_zero_and_one = grey.max() == 1 and np.asarray(image.convert("L")).max() == 1
     except DataError as error:
         raise DataError(f"has a part, {name}, that {error}") from None
-    # Half of the brightest value passes over JPEG's ringing, and serves 0 and 1 as 0 and 255.
-    inside = grey > grey.max() // 2
+    inside = grey > (0 if is_zero_and_one else 127)
     return Mask(inside.view(np.uint8), upright.size, image.format == "JPEG")

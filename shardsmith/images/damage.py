@@ -1,6 +1,7 @@
 """Find the damage that Pillow decodes without complaint, into filler or noise."""
 
 import io
+import random
 import re
 import struct
 import zlib
@@ -15,6 +16,8 @@ _END_OF_JPEG = b"\xff\xd9"
 _END_OF_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _PADDING = bytes(range(1, 255))
 _FILLER = {127, 128}
+_MARK_PIXELS = 64
+_MARK = random.Random(0xED6E).randbytes(4 * _MARK_PIXELS)
 
 
 def check_png(data: bytes) -> None:
@@ -34,6 +37,26 @@ def check_png(data: bytes) -> None:
                     "Replace it with a whole copy."
                 )
         start = stop + 4
+
+
+def marked_canvas(image: Image.Image) -> Image.Image:
+    """Room for a PNG's pixels, with a pattern where the last row will go."""
+    canvas = Image.new(image.mode, image.size)
+    canvas.paste(_mark(image), (0, image.height - 1))
+    return canvas
+
+
+def check_mark_is_gone(image: Image.Image) -> None:
+    """Pillow stops without a word where a PNG's compressed stream ends before its rows do."""
+    if image.width < _MARK_PIXELS:
+        return
+    row = image.crop((0, image.height - 1, _MARK_PIXELS, image.height))
+    if row.tobytes() == _mark(image).tobytes():
+        raise DataError(TRUNCATED)
+
+
+def _mark(image: Image.Image) -> Image.Image:
+    return Image.frombytes(image.mode, (_MARK_PIXELS, 1), _MARK)
 
 
 def check_jpeg(image: Image.Image, data: bytes, scan_start: int) -> None:

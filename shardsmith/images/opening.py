@@ -10,7 +10,13 @@ from PIL import Image, ImageFile
 from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import HEAD_BYTES, impostor
 from shardsmith.core.limits import MAX_PIXELS
-from shardsmith.images.damage import TRUNCATED, check_jpeg, check_png
+from shardsmith.images.damage import (
+    TRUNCATED,
+    check_jpeg,
+    check_mark_is_gone,
+    check_png,
+    marked_canvas,
+)
 from shardsmith.images.guard import STRICT, WITHOUT_STDERR
 from shardsmith.images.sniff import picture_type
 
@@ -57,7 +63,10 @@ def load(image: ImageFile.ImageFile, data: bytes) -> None:
         image.im = Image.new(image.mode, stored_size).im
     if image.format == "PNG":
         check_png(data)
-    if image.format == "JPEG" and image.fp:
+        image.im = marked_canvas(image).im
+        image.load()
+        check_mark_is_gone(image)
+    elif image.format == "JPEG" and image.fp:
         scan_start = image.fp.tell()
         image.decodermaxblock = len(data)  # one read, not one for each 64 KiB
         image.load()

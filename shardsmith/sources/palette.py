@@ -9,7 +9,8 @@ from shardsmith.images.palette import Colour, Palette
 
 _COLUMNS = ("label", "name", "r", "g", "b")
 _SPELLINGS = {"red": "r", "green": "g", "blue": "b"}
-_WHOLE_NUMBER = re.compile(r"\+?0*([0-9]{1,3})(?:[.,]0{1,2})?")  # spreadsheets write 255.0
+# Spreadsheets write 255.0 or 255,0, and NumPy 2.55e+02.
+_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]*)?([eE][-+]?[0-9]+)?")
 
 
 def read_palette(path: Path) -> Palette:
@@ -19,6 +20,7 @@ def read_palette(path: Path) -> Palette:
     labels: dict[Colour, int] = {}
     for row in rows:
         where = f"{path}, line {row.line}"
+        _check_width(path, row, len(row.cells) > max(places))
         label, name, colour = _entry(where, row, places)
         if labels.setdefault(colour, label) != label:
             raise DataError(
@@ -37,7 +39,10 @@ def _body(path: Path, rows: list[Row]) -> tuple[list[int], list[Row]]:
         titles = [_SPELLINGS.get(cell.casefold(), cell.casefold()) for cell in row.cells]
         if set(_COLUMNS) <= set(titles):
             return [titles.index(column) for column in _COLUMNS], rows[place + 1 :]
-        if sum(bool(_WHOLE_NUMBER.fullmatch(cell)) for cell in row.cells) > 1:
+        numbers = [bool(_NUMBER.fullmatch(cell)) for cell in row.cells]
+        if numbers[0] or sum(numbers) > 1:
+            for each in rows[place:]:
+                _check_width(path, each, len(each.cells) <= len(_COLUMNS))
             _check_no_other_header(path, rows[:place])
             return list(range(len(_COLUMNS))), rows[place:]
     return [], []
@@ -53,11 +58,15 @@ def _check_no_other_header(path: Path, above: list[Row]) -> None:
             )
 
 
-def _entry(where: str, row: Row, places: list[int]) -> tuple[int, str, Colour]:
-    if len(row.cells) <= max(places):
+def _check_width(path: Path, row: Row, fits: bool) -> None:
+    if not fits:
         raise DataError(
-            f"{where}: has {inline(row.cells)}, but needs {inline(_COLUMNS)}. Fill in the row."
+            f"{path}, line {row.line}: has {inline(row.cells)}, but needs {inline(_COLUMNS)}. "
+            "Correct the row, or name the columns in a header."
         )
+
+
+def _entry(where: str, row: Row, places: list[int]) -> tuple[int, str, Colour]:
     cells = dict(zip(_COLUMNS, (row.cells[place] for place in places), strict=True))
     name = cells.pop("name")
     label, red, green, blue = (_byte(where, column, cell) for column, cell in cells.items())
@@ -65,9 +74,9 @@ def _entry(where: str, row: Row, places: list[int]) -> tuple[int, str, Colour]:
 
 
 def _byte(where: str, column: str, cell: str) -> int:
-    number = _WHOLE_NUMBER.fullmatch(cell)
-    if not number or int(number[1]) > 255:
+    number = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else -1
+    if number not in range(256):
         raise DataError(
             f"{where}: {column} is {cell!r}, but must be a whole number from 0 to 255. Correct it."
         )
-    return int(number[1])
+    return int(number)

@@ -1,0 +1,131 @@
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from PIL import Image, ImageFile
+
+from shardsmith.core.errors import DataError
+from shardsmith.images.decode import decode, dimensions
+from shardsmith.images.guard import STRICT
+from shardsmith.images.masks import decode_mask
+from shardsmith.images.resize import crop_square
+from tests.support.picture_bytes import by_pillow, noise, raw_png, saved
+
+PIXELS = noise(48, 40)
+FILES = {
+    **{kind: saved(PIXELS, kind) for kind in ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")},
+    "progressive": saved(PIXELS, "JPEG", 6, progressive=True),
+    "lzw": saved(PIXELS, "TIFF", compression="tiff_lzw"),
+    "deflate": saved(PIXELS, "TIFF", compression="tiff_adobe_deflate"),
+}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"),
+        (b"<!DOCTYPE html><title>404</title>", "is an HTML page"),
+        (saved(PIXELS, "GIF"), "is not a JPEG, PNG.* begins with 47 49 46"),
+        (saved(PIXELS, "EPS"), "is not a JPEG, PNG"),
+    ],
+    ids=["empty", "lfs", "html", "gif", "eps"],
+)
+def test_what_is_no_picture_is_named(data, message):
+    with pytest.raises(DataError, match=f"^{message}"):
+        decode(data)
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("lenient", [False, True])
+def test_a_cut_file_is_refused_whatever_pillow_was_told(name, lenient, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)
+    for tenths in range(1, 10):
+        with pytest.raises(DataError, match=r"^(is truncated|cannot be decoded)"):
+            decode(FILES[name][: len(FILES[name]) * tenths // 10])
+    assert ImageFile.LOAD_TRUNCATED_IMAGES is lenient
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("tail", [b"\xff\xd9", bytes(20_000)], ids=["end marker", "zeros"])
+@pytest.mark.parametrize("draft", [None, 5])
+def test_a_cut_jpeg_that_pillow_would_fill_in_is_refused(mode, tail, draft):
+    whole = saved(Image.fromarray(noise(96, 96)).convert(mode), "JPEG")
+    data = whole[: len(whole) // 2] + tail
+    assert by_pillow(data).size == (96, 96)
+    with pytest.raises(DataError, match=r"^is truncated"):
+        decode(data, draft=draft)
+
+
+@pytest.mark.parametrize("settings", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+@pytest.mark.parametrize("tail", [b"", b"a trailer \xff\xd8\xff"])
+def test_a_whole_jpeg_that_ends_in_grey_is_read(settings, tail):
+    pixels = noise(64, 64)
+    pixels[32:] = 128
+    data = saved(pixels, "JPEG", **settings) + tail
+    assert decode(data).image.tobytes() == by_pillow(data).tobytes()
+
+
+@pytest.mark.parametrize(("bits", "colour_type", "row"), [(1, 0, 8), (16, 0, 128), (8, 2, 192)])
+def test_a_png_with_fewer_rows_than_it_declares_is_refused(bits, colour_type, row):
+    assert not decode(raw_png((64, 3), bits, colour_type, [bytes(row)] * 3)).image.getbbox()
+    with pytest.raises(DataError, match=r"^is truncated"):
+        decode(raw_png((64, 3), bits, colour_type, [bytes(row)] * 2))
+
+
+def test_a_flipped_bit_in_a_pngs_pixels_is_found():
+    data = bytearray(FILES["PNG"])
+    data[len(data) // 2] ^= 1
+    with pytest.raises(DataError, match="the chunk at byte 33 fails its checksum"):
+        decode(bytes(data))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_any_damage_gives_a_picture_or_a_data_error_in_silence(name, capfd):
+    random, refused = np.random.RandomState(0), 0
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(60):
+            data = np.frombuffer(FILES[name], np.uint8).copy()
+            data[random.randint(-150, 200, 4)] = random.choice([0, 1, 2, 17, 255], 4)
+            for read in (decode, lambda data: decode_mask(data, palette=None, size=4)):
+                try:
+                    read(data.tobytes())
+                except DataError:
+                    refused += read is decode
+    assert refused
+    assert (caught, capfd.readouterr().err) == ([], "")
+
+
+def test_the_pixel_limit_is_judged_from_the_header():
+    assert dimensions(raw_png((25_000, 10_000), 1, 0, [])) == (25_000, 10_000)
+    with pytest.raises(DataError, match=r"^is 25,000 x 10,001 pixels, over the limit of 250 mega"):
+        decode(raw_png((25_000, 10_001), 1, 0, []))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_pillows_own_limit_neither_applies_nor_changes(name, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 500)
+    assert crop_square(FILES[name], 8).source_size == (48, 40)
+    assert Image.MAX_IMAGE_PIXELS == 500
+
+
+def test_settings_come_back_only_when_the_last_thread_is_done(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    filters, entered, leave = list(warnings.filters), threading.Event(), threading.Event()
+
+    def slow_reader():
+        with STRICT:
+            entered.set()
+            leave.wait(10)
+            return ImageFile.LOAD_TRUNCATED_IMAGES
+
+    with ThreadPoolExecutor(1) as pool:
+        with STRICT:
+            seen = pool.submit(slow_reader)
+            entered.wait(10)
+        leave.set()
+    assert seen.result() is False
+    assert (ImageFile.LOAD_TRUNCATED_IMAGES, warnings.filters) == (True, filters)

@@ -1,0 +1,35 @@
+import subprocess
+import sys
+
+import pytest
+
+from shardsmith.images.sniff import picture_type
+from tests.support.picture_bytes import noise, saved
+
+
+@pytest.mark.parametrize(
+    ("kind", "channels", "expected"),
+    [
+        ("JPEG", 3, "jpg"),
+        ("PNG", 3, "png"),
+        ("PPM", 3, "ppm"),
+        ("PPM", 1, "pgm"),
+        ("BMP", 3, "bmp"),
+        ("TIFF", 3, "tif"),
+        ("WEBP", 3, "webp"),
+        ("GIF", 3, None),
+        ("EPS", 3, None),
+    ],
+)
+def test_eighteen_bytes_tell_the_type(kind, channels, expected):
+    assert picture_type(saved(noise(8, 8, channels), kind)[:18]) == expected
+
+
+@pytest.mark.parametrize("data", [b"", b"BMW and other makes of car", b"RIFF\0\0\0\0WAVE", b"P6x"])
+def test_lookalikes_are_no_pictures(data):
+    assert picture_type(data) is None
+
+
+def test_sniffing_does_not_import_pillow():
+    code = "import sys, shardsmith.images.sniff; sys.exit('PIL' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
