@@ -11,8 +11,10 @@ from shardsmith.policy.schemes.request import Matrix
 
 # What stands above a column of client names or numbers.
 _CORNER = re.compile(r"((client|partition|worker|party|site|node|user)s?)?[ _]?(id|name|#)?", re.I)
+_TOTAL = re.compile(r"(grand )?(total|sum|all)s?:?", re.I)
 # A decimal comma is taken only where it cannot be a separator of thousands.
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?|0,\d+|\d+,\d\d?) ?%?", re.I | re.A)
+_DIGITS = re.compile(r"[+-]?\d[\d.,'\s]*%?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
@@ -27,6 +29,9 @@ def read_matrix(path: Path) -> Matrix:
         raise DataError(f"{path}: has no numbers. Give a row for each client.")
     named = not any(_is_number(row.cells[0]) for row in body)
     skip = int(named or bool(header and _CORNER.fullmatch(header[0])))
+    for row in body:
+        if _TOTAL.fullmatch(row.cells[0]):
+            raise DataError(f"{path}, line {row.line}: holds totals, not a client. Remove it.")
     if header and named and len(header) == width - 1:
         header = ("", *header)  # R writes no corner
     width = len(header or body[0].cells)
@@ -38,11 +43,13 @@ def read_matrix(path: Path) -> Matrix:
 
 def _has_header(path: Path, rows: list[Row]) -> bool:
     first, below = rows[0].cells, rows[1:]
+    if not first[0] and all(map(_is_number, first[1:])) and _lacks_index(below):
+        raise _unclear(path, rows[0])
     if _CORNER.fullmatch(first[0]) or not any(map(_is_number, first[1:] or first)):
         return True
     skip = int(not _is_number(first[0]))
     if skip and below and _is_number(below[0].cells[0]):
-        return True
+        raise _unclear(path, rows[0])
     titles = first[skip:]
     if len(titles) < 2 or titles != tuple(map(str, range(len(titles)))) or not below:
         return False
@@ -52,14 +59,26 @@ def _has_header(path: Path, rows: list[Row]) -> bool:
         return False
     if (values % 1).any():
         return True
-    raise DataError(
-        f"{path}, line {rows[0].line}: could be the labels or the first client's counts. "
+    raise _unclear(path, rows[0])
+
+
+def _lacks_index(rows: list[Row]) -> bool:
+    """Whether the first column holds numbers that do not count the rows."""
+    cells = [row.cells[0] for row in rows]
+    counting = ([str(start + place) for place in range(len(cells))] for start in (0, 1))
+    return all(map(_is_number, cells)) and cells not in counting
+
+
+def _unclear(path: Path, row: Row) -> DataError:
+    return DataError(
+        f"{path}, line {row.line}: could be the labels or the first client's counts. "
         "Add a header that starts with 'client', and a first column that names the clients."
     )
 
 
 def _is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+    """Whether it is meant as a number, even one that cannot be read: it is then never a name."""
+    return bool(_NUMBER.fullmatch(cell) or _DIGITS.fullmatch(cell))
 
 
 def _numbers(path: Path, row: Row, skip: int, width: int) -> list[float]:
@@ -69,7 +88,7 @@ def _numbers(path: Path, row: Row, skip: int, width: int) -> list[float]:
             "Give a number for each class, with 0 for none."
         )
     for column, cell in enumerate(row.cells[skip:], start=skip + 1):
-        if not _is_number(cell) or cell.startswith("-") or _ambiguous(cell):
+        if not _NUMBER.fullmatch(cell) or cell.startswith("-") or _ambiguous(cell):
             raise DataError(
                 f"{path}, line {row.line}, column {column}: is {cell!r}, but must be a count or "
                 "a share from 0. Write it as in 0, 1200 or 0.25."

@@ -21,7 +21,7 @@ def deal(request: Request) -> Ints:
         )
     classes = _classes(matrix, request)
     titles = matrix.classes or tuple(map(str, request.class_labels.tolist()))
-    counts = _counts(matrix.values, request.class_sizes[classes], titles)
+    counts = _counts(matrix.values, request.class_sizes[classes], titles, request.rng)
     clients, columns = np.nonzero(counts)
     return request.hand_out(Cells(classes[columns], clients, counts[clients, columns]))
 
@@ -61,11 +61,17 @@ def _named(titles: tuple[str, ...], names: list[str], labels: list[int]) -> Ints
     return np.array([place[key] for key in wanted])
 
 
-def _counts(values: Floats, stock: Ints, titles: tuple[str, ...]) -> Ints:
+def _counts(
+    values: Floats, stock: Ints, titles: tuple[str, ...], rng: np.random.RandomState
+) -> Ints:
     asked = values.sum(axis=0)
     if (asked <= 1 + ROUNDING).all():
-        pairs = zip(values.T, stock.tolist(), strict=True)
-        return np.stack([shares_of(shares, available) for shares, available in pairs], axis=1)
+        counts = np.zeros(values.shape, np.int64)
+        for column, available in enumerate(stock.tolist()):
+            # In random order, or equal shares would always round in favour of the first clients.
+            takers = rng.permutation(np.flatnonzero(values[:, column]))
+            counts[takers, column] = shares_of(values[takers, column], available)
+        return counts
     if (values % 1).any():
         column = int(asked.argmax())
         raise DataError(

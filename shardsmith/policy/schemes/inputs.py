@@ -39,6 +39,8 @@ def request_for(
     class_names: Mapping[int, str],
 ) -> Request:
     """The request to divide these ``rows`` of the labels."""
+    if not len(rows):
+        raise DataError("there are no samples to divide. Give at least one label.")
     column = None if params.by is None else column_of(params.by, by, len(labels), rows)
     if params.partition == "distribution":
         implied = _rows_of(matrix)

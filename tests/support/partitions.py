@@ -1,0 +1,44 @@
+"""Labels, settings and plain reference computations for the tests of partitions."""
+
+import numpy as np
+
+from shardsmith.policy.schemes.table import SCHEMES
+
+EVERY_SCHEME = [*SCHEMES, "dirichlet balanced"]
+
+
+def sorted_labels(classes, each):
+    return np.repeat(np.arange(classes), each)
+
+
+def settings_for(case, labels, clients):
+    """Arguments of `partition` with which a scheme uses every sample."""
+    classes, places = len(set(labels.tolist())), np.arange(len(labels))
+    own = {
+        "dirichlet balanced": {"balance": True},
+        "pathological": {"classes_per_client": min(classes, -(-classes // clients) + 1)},
+        "distribution": {"matrix": np.full((clients, classes), 1 / clients)},
+        "natural": {"by": [f"writer{place % (2 * clients)}" for place in places]},
+        "continuous": {"by": places * 7 % 31, "strictness": 0.5},
+    }
+    return {"scheme": case.split()[0], "clients": clients, **own.get(case, {})}
+
+
+def count_table(labels, parts):
+    """Clients by classes, dense."""
+    return np.array([np.bincount(labels[part], minlength=labels.max() + 1) for part in parts])
+
+
+def plain_skew(labels, parts):
+    table = count_table(labels, parts)
+    overall = table.sum(axis=0) / table.sum()
+    distances = [np.abs(row / row.sum() - overall).sum() / 2 for row in table]
+    return np.average(distances, weights=table.sum(axis=1))
+
+
+def sizes_of(parts):
+    return [len(part) for part in parts]
+
+
+def joined(parts):
+    return sorted(np.concatenate(parts).tolist())
