@@ -34,7 +34,7 @@ def seconds(run: Callable[[], Sequence[Any]], clients: int, samples: int, repeat
 
 
 def flower(labels: Ints) -> Callable[[], Sequence[Any]]:
-    """Flower's index lists. Making its table is not timed, and only one client is loaded."""
+    """Flower's index lists. Its reading of the label column is timed; making the table is not."""
     from datasets import Dataset
     from flwr_datasets.partitioner import DirichletPartitioner
 

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -78,4 +79,5 @@ def members(owners: Ints, clients: int, indices: Ints) -> list[Ints]:
     """The ``indices`` of each client, in their given order. An owner of -1 is no client."""
     ordered = indices[stable_order(owners + 1)]
     ends = np.cumsum(np.bincount(owners + 1, minlength=clients + 1)).tolist()
-    return [ordered[ends[client] : ends[client + 1]] for client in range(clients)]
+    empty = indices[:0]  # shared: a million empty arrays would weigh over 100 MB
+    return [ordered[start:end] if start < end else empty for start, end in pairwise(ends)]
