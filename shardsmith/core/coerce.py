@@ -3,13 +3,17 @@
 import math
 import numbers
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, NewType, Union, get_args, get_origin
 
 from shardsmith.core.errors import UsageError
 
+ByteCount = NewType("ByteCount", int)
+
+_BYTES = re.compile(r"(.+?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -61,6 +65,15 @@ def _whole_number(value: Any) -> int:
     return int(value) if isinstance(value, numbers.Integral) else int(_number(value))
 
 
+def _byte_count(value: Any) -> int:
+    found = _BYTES.fullmatch(_text(value).strip())
+    if found is None:
+        raise ValueError(value)
+    power = " kmgt".index((found[2] or " ").lower())
+    count: int = round(_number(found[1]) * (1024 if found[3] else 1000) ** power)
+    return count
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, str | numbers.Real):
         raise TypeError(value)
@@ -85,6 +98,7 @@ def _pairs(value: Any) -> dict[str, Any]:
 _CONVERTERS: dict[Any, tuple[Callable[[Any], Any], str]] = {
     bool: (lambda value: _TRUTH[str(value).strip().lower()], "true or false"),
     int: (_whole_number, "a whole number"),
+    ByteCount: (_byte_count, "a size, such as 1000000, 200MB or 1GiB"),
     float: (_number, "a number, such as 0.5"),
     str: (_text, "text"),
     Path: (_path, "a path"),

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -89,15 +89,18 @@ class Params:
         return given
 
     @classmethod
-    def parse(cls: type[P], values: Mapping[str, Any]) -> P:
-        """Read what a person typed. None stands for the default."""
+    def parse(cls: type[P], values: Mapping[str, Any], also_known: Iterable[str] = ()) -> P:
+        """Read what a person typed. None stands for the default.
+
+        ``also_known`` are names that the caller has taken out, to be suggested for a typo too.
+        """
         declared = options_of(cls)
         spellings = {word: each for each in declared for word in (each.name, *each.aliases)}
         given: dict[str, Any] = {}
         for key, value in values.items():
             each = spellings.get(str(key).replace("-", "_"))
             if each is None:
-                names = [each.name for each in declared]
+                names = [*(each.name for each in declared), *sorted(also_known)]
                 hint = did_you_mean(str(key), names) or f" The parameters are {', '.join(names)}."
                 raise UsageError(f"there is no parameter {key}.{hint}")
             if each.name in given:
@@ -108,6 +111,11 @@ class Params:
             if each.default is REQUIRED and each.name not in given:
                 raise UsageError(f"{each.name} is missing. Give {each.help}.")
         return cls(**cls.complete(given))
+
+    def part(self, params: type[P], **changes: Any) -> P:
+        """Those of these values that ``params`` declares, as one of those."""
+        values = {each.name: getattr(self, each.name) for each in options_of(params)}
+        return params(**{**values, **changes})
 
     def recorded(self) -> dict[str, Any]:
         """The values that decide the output's bytes, as JSON types and free of paths."""
@@ -128,7 +136,7 @@ class Params:
 
 
 @functools.cache
-def options_of(params: type[Params]) -> tuple[Option, ...]:
+def options_of(params: type) -> tuple[Option, ...]:
     """The declarations of a `Params` class, in field order."""
     types = get_type_hints(params)
     return tuple(

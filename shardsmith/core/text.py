@@ -89,13 +89,18 @@ def read_table(
     widest = max((len(row.cells) for row in top), default=0)
     for place, row in enumerate(top):
         if wanted <= set(map(_fold, row.cells)) and (wanted or len(row.cells) == widest):
-            body = tuple(_padded(path, each, len(row.cells)) for each in rows[place + 1 :])
-            return Table(path, row.cells, body)
+            return table_from(path, rows[place:])
     found = next((row.cells for row in top if len(row.cells) == widest), ())
     raise DataError(
         f"{path}: needs a header with the columns {inline(required)}, "
         f"but has {inline(found) or 'no rows'}. Add or correct the header."
     )
+
+
+def table_from(path: Path, rows: Sequence[Row]) -> Table:
+    """The first row is the header."""
+    header = rows[0].cells
+    return Table(path, header, tuple(_padded(path, row, len(header)) for row in rows[1:]))
 
 
 def _fold(title: str) -> str:
@@ -112,11 +117,10 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
             yield Row(reader.line_num, tuple(cells))
 
 
-def _fit(text: str, delimiter: str) -> tuple[int, int]:
-    """How many of the first rows this delimiter cuts, and into how few cells at the least."""
+def _fit(text: str, delimiter: str) -> tuple[int, bool]:
+    """How many of the first rows this delimiter cuts. In a tie, commas are decimal commas."""
     top = itertools.islice(_rows(text[: 2**16], delimiter), 100)
-    widths = [len(row.cells) for row in top if len(row.cells) > 1]
-    return len(widths), min(widths, default=0)
+    return sum(len(row.cells) > 1 for row in top), delimiter != ","
 
 
 def _padded(path: Path, row: Row, width: int) -> Row:

@@ -15,6 +15,9 @@ from shardsmith.core.errors import DataError
 Kind = Literal["bytes_list", "float_list", "int64_list"]
 Piece = bytes | memoryview
 
+IMAGE_KEY = "image/encoded"
+LABEL_KEY = "image/class/label"
+
 _FIELD_OF: dict[Kind, int] = {"bytes_list": 1, "float_list": 2, "int64_list": 3}
 
 
@@ -43,8 +46,12 @@ def as_feature(key: str, value: Any) -> Feature:
     """Bytes, text, a number, a list or array of one of those, or a `tf.train.Feature`."""
     if isinstance(value, Feature):
         return value
-    if isinstance(value, bytes | memoryview):
+    if isinstance(value, bytes):
         return Feature("bytes_list", [value])
+    if isinstance(value, memoryview):
+        return Feature("bytes_list", [value.cast("B") if value.c_contiguous else value.tobytes()])
+    if isinstance(value, np.ndarray) and value.dtype.kind in "SUO":
+        value = value.ravel().tolist()
     if isinstance(value, int) and -(2**63) <= value < 2**63:
         return Feature("int64_list", [int(value)])
     if hasattr(value, "WhichOneof"):
@@ -71,7 +78,8 @@ def _numbers(key: str, value: Any) -> Feature:
         numbers = np.asarray(value).ravel()
     except ValueError:  # ragged lists
         numbers = np.array([None])
-    if numbers.dtype.kind == "f":
+    is_whole = isinstance(value, list | tuple) and all(isinstance(each, int) for each in value)
+    if numbers.dtype.kind == "f" and not (is_whole and len(numbers)):  # NumPy rounds huge integers
         return Feature("float_list", numbers.tolist())
     if numbers.dtype.kind in "iub" and int(numbers.max(initial=0)) < 2**63:
         return Feature("int64_list", numbers.astype(np.int64).tolist())

@@ -99,7 +99,8 @@ def payload_of(record: bytes) -> bytes:
     """The picture in one framed record."""
     if len(record) >= HEAD.itemsize:
         magic, length, flag = struct.unpack_from("<III", record)
-        if magic == MAGIC and 0 <= len(record) - FRAME_BYTES - length < 4:
+        is_whole = magic == MAGIC and 0 <= len(record) - FRAME_BYTES - length < 4
+        if is_whole and HEADER_BYTES + 4 * flag <= length:
             return record[HEAD.itemsize + 4 * flag : FRAME_BYTES + length]
     return unpack(unframe(record)).payload
 

@@ -12,6 +12,7 @@ _FIXED_SUM = sum(_MODE_AND_OWNERS + _TIME + b" " * 8 + _REST)
 def member(name: str, content: bytes) -> list[bytes]:
     """The header, content and padding of a regular file. ``name`` is under 100 bytes."""
     encoded, size = name.encode(), b"%011o\0" % len(content)
+    assert len(encoded) < 100
     checksum = b"%06o\0 " % (_FIXED_SUM + sum(encoded) + sum(size))
     header = encoded.ljust(100, b"\0") + _MODE_AND_OWNERS + size + _TIME + checksum + _REST
     return [header, content, bytes(-len(content) % BLOCK_BYTES)]

@@ -1,0 +1,116 @@
+"""The one parallel map: in this process, in local workers, or on a Dask cluster."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from shardsmith.core.progress import Advance, progress
+from shardsmith.core.runtime import Runtime, usable_cpus
+
+if TYPE_CHECKING:
+    from shardsmith.core.cluster import Cluster
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# (task number, weight just done) and (task number, result), from an executor.
+OnTick = Callable[[int, int], None]
+Finished = Generator[tuple[int, Any], None, None]
+
+ticker: contextvars.ContextVar[Advance | None] = contextvars.ContextVar("ticker", default=None)
+
+
+def tick(weight: int) -> None:
+    """Say, from inside a long task, that so much more of its weight is done."""
+    if advance := ticker.get():
+        advance(weight)
+
+
+class Pool:
+    """Maps functions over tasks, as a `Runtime` says. Use it in a ``with`` block."""
+
+    def __init__(self, runtime: Runtime | None = None) -> None:
+        self.runtime = runtime or Runtime.parse({"quiet": True})
+        self.workers = self.runtime.workers or usable_cpus()
+        self._cluster: Cluster | None = None
+
+    def __enter__(self) -> "Pool":
+        if self.runtime.scheduler:
+            from shardsmith.core.cluster import Cluster
+
+            self._cluster = Cluster(self.runtime.scheduler)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._cluster:
+            self._cluster.close()
+
+    @property
+    def is_local(self) -> bool:
+        return self._cluster is None
+
+    def require_visible(self, paths: Iterable[Path]) -> None:
+        """Refuse a cluster whose workers do not see these paths as this process does."""
+        if self._cluster:
+            self._cluster.require_visible(list(paths))
+
+    def map(
+        self,
+        function: Callable[[T], R],
+        tasks: Iterable[T],
+        weights: Sequence[int],
+        title: str,
+        unit: str = "B",
+    ) -> Generator[R, None, None]:
+        """Results in task order. Tasks are drawn lazily, one for each weight.
+
+        A task may run twice, if its worker dies, and any path in it must be absolute.
+        Closing the generator stops the work.
+        """
+        ticked = [0] * len(weights)
+        early: dict[int, R] = {}
+        due = 0
+        with progress(title, sum(weights), unit, self.runtime.quiet) as advance:
+
+            def on_tick(number: int, weight: int) -> None:
+                weight = min(weight, weights[number] - ticked[number])
+                ticked[number] += weight
+                advance(weight)
+
+            finished = self._execute(function, enumerate(tasks), len(weights), on_tick)
+            with contextlib.closing(finished):
+                for number, result in finished:
+                    on_tick(number, weights[number])
+                    early[number] = result
+                    while due in early:
+                        yield early.pop(due)
+                        due += 1
+
+    def _execute(
+        self,
+        function: Callable[[T], R],
+        tasks: Iterator[tuple[int, T]],
+        count: int,
+        on_tick: OnTick,
+    ) -> Finished:
+        if self._cluster:
+            return self._cluster.execute(function, tasks)
+        if min(self.workers, count) <= 1:
+            return _in_this_process(function, tasks, on_tick)
+        from shardsmith.core.processes import in_workers
+
+        return in_workers(function, tasks, min(self.workers, count), on_tick)
+
+
+def _in_this_process(
+    function: Callable[[T], R], tasks: Iterator[tuple[int, T]], on_tick: OnTick
+) -> Finished:
+    for number, task in tasks:
+        token = ticker.set(lambda weight, number=number: on_tick(number, weight))  # type: ignore[misc]
+        try:
+            result = function(task)
+        finally:
+            ticker.reset(token)
+        yield number, result

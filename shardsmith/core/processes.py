@@ -1,0 +1,135 @@
+"""The parent's side of the local workers.
+
+Each worker has a pipe of its own. The standard library's pools share one, so a worker that is
+killed while it sends a result hangs them, and they cannot say which task to try again.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any
+
+from shardsmith.core import worker
+from shardsmith.core.errors import WorkerLostError
+from shardsmith.core.parallel import Finished, OnTick
+
+ATTEMPTS = 3
+
+# Their thread pools do not survive a fork.
+_FRAMEWORKS = frozenset({"jax", "mxnet", "tensorflow", "torch"})
+
+
+class _Worker:
+    """One process, and the task that it holds."""
+
+    def __init__(self) -> None:
+        self.pipe, theirs = Pipe()
+        self.task: tuple[int, Any] = (-1, None)
+        self._process: subprocess.Popen[bytes] | None = None
+        with theirs:
+            self.pid = self._fork(theirs) if _can_fork() else self._spawn(theirs)
+
+    def _fork(self, theirs: Connection) -> int:
+        parent = os.getpid()
+        # A signal that met the child before it had its own handlers would run the parent's.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, worker.STOP_SIGNALS)
+        try:
+            if (pid := os.fork()) == 0:
+                self.pipe.close()
+                worker.serve(theirs, parent)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return pid
+
+    def _spawn(self, theirs: Connection) -> int:
+        # Unlike multiprocessing's spawn, this does not run the user's script again.
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", worker.__name__, str(theirs.fileno()), str(os.getpid())],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+        return self._process.pid
+
+    def give(self, function: Callable[[Any], Any], task: tuple[int, Any]) -> None:
+        self.task = task
+        try:
+            self.pipe.send_bytes(pickle.dumps((function, task[1]), pickle.HIGHEST_PROTOCOL))
+        except OSError:
+            return  # It is dead. Reading its pipe says so.
+
+    def end(self) -> None:
+        self.pipe.close()
+        os.kill(self.pid, signal.SIGKILL)
+        if self._process:
+            self._process.wait()
+        else:
+            os.waitpid(self.pid, 0)
+
+
+def in_workers(
+    function: Callable[[Any], Any], tasks: Iterator[tuple[int, Any]], count: int, on_tick: OnTick
+) -> Finished:
+    """Run numbered tasks in ``count`` processes, none of which outlives the generator."""
+    busy: dict[Any, _Worker] = {}
+    deaths: Counter[int] = Counter()
+
+    def start(task: tuple[int, Any]) -> None:
+        fresh = _Worker()
+        busy[fresh.pipe] = fresh
+        fresh.give(function, task)
+
+    try:
+        for _, task in zip(range(count), tasks, strict=False):
+            start(task)
+        while busy:
+            for pipe in wait(list(busy)):
+                number = busy[pipe].task[0]
+                kind, value = _receive(busy[pipe].pipe)
+                if kind == "tick":
+                    on_tick(number, value)
+                elif kind == "error":
+                    raise value
+                elif kind == "dead":
+                    dead = busy.pop(pipe)
+                    dead.end()
+                    _count_death(deaths, number)
+                    start(dead.task)
+                else:
+                    if (following := next(tasks, None)) is None:
+                        busy.pop(pipe).end()
+                    else:
+                        busy[pipe].give(function, following)
+                    yield number, value
+    finally:
+        for each in busy.values():
+            each.end()
+
+
+def _receive(pipe: Connection) -> tuple[str, Any]:
+    try:
+        message: tuple[str, Any] = pipe.recv()
+    except (EOFError, OSError):
+        return "dead", None
+    return message
+
+
+def _count_death(deaths: Counter[int], number: int) -> None:
+    deaths[number] += 1
+    if deaths[number] >= ATTEMPTS:
+        raise WorkerLostError(
+            f"a worker process died {ATTEMPTS} times on the same task, most often for lack of "
+            "memory. Run the command again with fewer workers: finished work is kept."
+        )
+
+
+def _can_fork() -> bool:
+    """A fork starts in milliseconds, a new interpreter in tenths of a second."""
+    is_simple = threading.active_count() == 1 and _FRAMEWORKS.isdisjoint(sys.modules)
+    return sys.platform == "linux" and is_simple

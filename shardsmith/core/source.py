@@ -1,0 +1,146 @@
+"""What a build needs to know of a source, whatever its kind."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints, Pixels
+from shardsmith.core.parallel import Pool
+
+Kind = Literal["recordio", "tfrecord", "webdataset", "folder", "pixels", "pairs", "items"]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Stands in for a record that cannot be had. ``reason`` is a predicate: "is cut short."."""
+
+    reason: str
+    is_fault: bool = True
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """An item that is left out, named relative to the source."""
+
+    item: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """The relative names, sizes and content of some files, in one digest."""
+
+    files: int
+    bytes: int
+    xxh3_128: str
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Where records come from: a file of ``names``, and a key or record number within it."""
+
+    names: Sequence[str]
+    file: Ints
+    position: Ints
+
+
+@dataclass(frozen=True)
+class ClassName:
+    """What a source calls a class (a number or a folder), what people do, and its WordNet id."""
+
+    source: int | str
+    name: str | None = None
+    synset: str | None = None
+
+
+@dataclass(frozen=True)
+class RawPixels:
+    """The shape of payloads that are bare uint8 planes rather than encoded pictures."""
+
+    channels: int
+    height: int
+    width: int
+
+    def picture(self, payload: bytes) -> Pixels:
+        """Height x width x channels."""
+        planes = np.frombuffer(payload, np.uint8).reshape(self.channels, self.height, self.width)
+        return planes.transpose(1, 2, 0)
+
+
+class Store(Protocol):
+    """Where the bytes of a source's rows lie."""
+
+    @property
+    def sizes(self) -> Ints:
+        """About how many bytes each row takes."""
+
+    def take(self, rows: Ints) -> "Store":
+        """Just these rows, in this order: small enough to send to a worker."""
+
+    def read(self) -> Sequence[Any]:
+        """Every row's payload, or a `Rejection`. Raises if a file has changed since indexing."""
+
+    def name(self, row: int) -> str:
+        """How a message or a manifest names this row, relative to the source."""
+
+    def origins(self) -> Origins:
+        """The provenance of every row."""
+
+    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
+        """Of the files that are read to index the source and to fetch these rows."""
+
+    def seekable(self, scratch: Path, pool: Pool) -> "Store":
+        """The same rows, ready to `read`: files that cannot seek are unpacked into ``scratch``."""
+
+    def require_unchanged(self, rows: Ints) -> None:
+        """Raise if a file behind these rows is not as it was when it was indexed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """A source's label index: a row for each record, the training split's first."""
+
+    path: Path
+    labels: Ints  # all zero where a source has no classes
+    splits: Mapping[str, range]
+    # Only where the source knows more of a class than its number.
+    classes: Mapping[int, ClassName] = field(default_factory=dict)
+    # Metadata of the training split, by column name.
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def rows(self, split: str) -> Ints:
+        """The rows of a split; none if the source lacks it."""
+        span = self.splits.get(split, range(0))
+        return np.arange(span.start, span.stop)
+
+    def labels_of(self, split: str) -> Ints:
+        span = self.splits.get(split, range(0))
+        return self.labels[span.start : span.stop]
+
+    def class_name(self, label: int) -> ClassName:
+        return self.classes.get(label) or ClassName(label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Table):
+    """A table, and the bytes behind it. ``rejected`` are the items that indexing found bad."""
+
+    kind: Kind
+    store: Store
+    rejected: Sequence[Skipped] = ()
+    pixels: RawPixels | None = None
+
+
+def consecutive(counts: Mapping[str, int]) -> dict[str, range]:
+    """The rows of splits that follow one another."""
+    splits, start = {}, 0
+    for split, count in counts.items():
+        splits[split] = range(start, start + count)
+        start += count
+    return splits

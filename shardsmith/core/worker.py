@@ -1,0 +1,58 @@
+"""The life of one local worker: take a task, send the result, die with the parent."""
+
+import ctypes
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+from shardsmith.core.errors import ShardsmithError
+from shardsmith.core.parallel import ticker
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(pipe: Connection, parent: int) -> NoReturn:
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        _die_with(parent)
+        ticker.set(lambda weight: pipe.send(("tick", weight)))
+        while True:
+            pipe.send(_answer(pipe.recv_bytes()))
+    finally:
+        os._exit(0)  # never return into the forked copy of the parent's stack
+
+
+def _answer(request: bytes) -> tuple[str, Any]:
+    try:
+        function, task = pickle.loads(request)
+        return "result", function(task)
+    except (ShardsmithError, OSError, MemoryError) as error:
+        return "error", error
+    except Exception:
+        return "error", RuntimeError(f"in a worker process:\n{traceback.format_exc()}")
+
+
+def _die_with(parent: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+
+
+def _watch(parent: int) -> NoReturn:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])), int(sys.argv[2]))

@@ -1,0 +1,143 @@
+"""A store whose records are byte ranges of large files."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.core.errors import DataError
+from shardsmith.core.parallel import Pool
+from shardsmith.core.source import Fingerprint, Origins
+from shardsmith.sources.files.containers import Container
+from shardsmith.sources.files.fingerprint import fingerprint
+from shardsmith.sources.files.stamps import changed, require_stamp
+
+# Reading over a gap this small costs less than another call, let alone a seek.
+_NEAR_BYTES = 16 * 2**10
+_READ_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class PackedFiles:
+    """Row i is ``sizes[i]`` bytes at ``offset[i]`` of ``files[file[i]]``, through ``extract``.
+
+    ``position`` is what people call a record there: its RecordIO key, or else its number.
+    A file that no row lies in, such as an index, still counts toward the fingerprint.
+    """
+
+    files: tuple[Container, ...]
+    file: Ints
+    offset: Ints
+    sizes: Ints
+    position: Ints
+    extract: Callable[[bytes], Any] | None = None
+
+    @classmethod
+    def joined(cls, stores: Sequence["PackedFiles"]) -> "PackedFiles":
+        """Stores of one format, end to end."""
+        firsts = boundaries([len(store.files) for store in stores])
+        return cls(
+            tuple(file for store in stores for file in store.files),
+            np.concatenate(
+                [
+                    s.file.astype(np.int32) + np.int32(n)
+                    for s, n in zip(stores, firsts, strict=False)
+                ]
+            ),
+            np.concatenate([store.offset for store in stores]),
+            np.concatenate([store.sizes for store in stores]),
+            np.concatenate([store.position for store in stores]),
+            stores[0].extract,
+        )
+
+    @classmethod
+    def regular(cls, file: Container, count: int, first: int, size: int) -> "PackedFiles":
+        """Records of one size, back to back from the offset ``first``."""
+        numbers = np.arange(count)
+        return cls(
+            (file,),
+            np.zeros(count, np.uint8),
+            first + size * numbers,
+            np.full(count, size),
+            numbers,
+        )
+
+    def take(self, rows: Ints) -> "PackedFiles":
+        used, file = np.unique(self.file[rows], return_inverse=True)
+        files = tuple(self.files[number] for number in used.tolist())
+        columns = (self.offset[rows], self.sizes[rows], self.position[rows])
+        return PackedFiles(files, file, *columns, self.extract)
+
+    def read(self) -> list[Any]:
+        order = np.lexsort((self.offset, self.file))
+        cuts = np.flatnonzero(np.diff(self.file[order])) + 1
+        in_source_order: list[Any] = []
+        for rows in np.split(order, cuts) if len(order) else []:
+            container = self.files[self.file[rows[0]]]
+            records = _read_ranges(container, self.offset[rows], self.sizes[rows])
+            try:
+                in_source_order.extend(map(self.extract, records) if self.extract else records)
+            except DataError as error:
+                require_stamp(container.path, container.stamp)
+                position = self.position[order[len(in_source_order)]]
+                raise DataError(f"{container.path}, record {position}: {error}") from None
+        return [in_source_order[place] for place in np.argsort(order).tolist()]
+
+    def name(self, row: int) -> str:
+        return f"{self.files[self.file[row]].name}, record {self.position[row]}"
+
+    def origins(self) -> Origins:
+        return Origins([file.name for file in self.files], self.file, self.position)
+
+    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
+        return fingerprint((f.name, f.size, bytes.fromhex(f.xxh3_128)) for f in self.files)
+
+    def seekable(self, scratch: Path, pool: Pool) -> "PackedFiles":
+        tasks = [(f, scratch.absolute() / str(n)) for n, f in enumerate(self.files) if f.unpack]
+        if not tasks:
+            return self
+        scratch.mkdir(parents=True, exist_ok=True)
+        copies = iter(list(pool.map(_unpack, tasks, [f.size for f, _ in tasks], "unpacking")))
+        files = tuple(next(copies) if file.unpack else file for file in self.files)
+        return dataclasses.replace(self, files=files)
+
+    def require_unchanged(self, rows: Ints) -> None:
+        for file in self.files:
+            require_stamp(file.path, file.stamp)
+
+
+def _unpack(task: tuple[Container, Path]) -> Container:
+    file, target = task
+    assert file.unpack
+    file.unpack(file.path, target)
+    require_stamp(file.path, file.stamp)
+    return Container.at(target, file.name)
+
+
+def _read_ranges(container: Container, offsets: Ints, sizes: Ints) -> Iterator[bytes]:
+    """Ranges in ascending order. Near ones share a read."""
+    starts = offsets.astype(np.int64)
+    ends = starts + sizes
+    is_far = starts[1:] - ends[:-1] > _NEAR_BYTES
+    is_far |= starts[1:] // _READ_BYTES != starts[:-1] // _READ_BYTES
+    is_far |= sizes[1:] > 4 * _NEAR_BYTES  # cutting it out of a block would cost more than a call
+    cuts = [0, *(np.flatnonzero(is_far) + 1).tolist(), len(starts)]
+    start_of, end_of = starts.tolist(), ends.tolist()
+    try:
+        descriptor = os.open(container.path, os.O_RDONLY)
+    except FileNotFoundError:
+        raise changed(container.path) from None
+    try:
+        for first, stop in itertools.pairwise(cuts):
+            base = start_of[first]
+            block = os.pread(descriptor, end_of[stop - 1] - base, base)
+            yield from [block[start_of[i] - base : end_of[i] - base] for i in range(first, stop)]
+        require_stamp(container.path, container.stamp, descriptor)
+    finally:
+        os.close(descriptor)

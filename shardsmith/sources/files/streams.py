@@ -1,0 +1,106 @@
+"""Read a file once, front to back, hashing it and perhaps inflating it on the way."""
+
+import contextlib
+import io
+import shutil
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import xxhash
+
+from shardsmith.core.errors import DataError, located
+from shardsmith.core.hashing import CHUNK_BYTES
+from shardsmith.core.parallel import tick
+
+Compression = Literal["none", "gzip", "zlib"]
+
+_BUFFER_BYTES = 2**16
+_TICK_BYTES = 32 * 2**20
+_WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
+
+
+class _Hashing(io.RawIOBase):
+    def __init__(self, file: io.FileIO) -> None:
+        self.hasher = xxhash.xxh3_128()
+        self._file = file
+        self._unreported = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.readinto(buffer) or 0
+        self.hasher.update(memoryview(buffer)[:count])
+        self._unreported += count
+        if self._unreported >= _TICK_BYTES:
+            tick(self._unreported)
+            self._unreported = 0
+        return count
+
+
+class _Inflating(io.RawIOBase):
+    """Never inflates more than is asked for, and knows a cut stream from a whole one."""
+
+    def __init__(self, raw: _Hashing, compression: Compression) -> None:
+        self._raw, self._compression = raw, compression
+        self._inflater = zlib.decompressobj(_WINDOW_BITS[compression])
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            if self._inflater.eof:
+                if not (pending := self._inflater.unused_data or self._raw.read(_BUFFER_BYTES)):
+                    return 0
+                self._inflater = zlib.decompressobj(_WINDOW_BITS[self._compression])
+            else:
+                pending = self._inflater.unconsumed_tail or self._raw.read(_BUFFER_BYTES) or b""
+            try:
+                data = self._inflater.decompress(pending, min(len(buffer), CHUNK_BYTES))
+            except zlib.error:
+                raise DataError(f"is damaged: its {self._compression} stream breaks.") from None
+            if data:
+                buffer[: len(data)] = data
+                return len(data)
+            if not pending and not self._inflater.eof:
+                raise DataError(f"is cut short: its {self._compression} stream does not end.")
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The uncompressed content of a file."""
+
+    reader: io.BufferedReader
+    _raw: _Hashing
+
+    def xxh3_128(self) -> str:
+        """The digest of the file as it is on disk. Reads what is left of it."""
+        while self._raw.read(CHUNK_BYTES):
+            pass
+        return self._raw.hasher.hexdigest()
+
+
+@contextlib.contextmanager
+def open_stream(path: Path, compression: Compression = "none") -> Iterator[Stream]:
+    with io.FileIO(path) as file:
+        raw = _Hashing(file)
+        content: io.RawIOBase = raw if compression == "none" else _Inflating(raw, compression)
+        yield Stream(io.BufferedReader(content, _BUFFER_BYTES), raw)
+
+
+def inflate(compression: Compression, path: Path, target: Path) -> None:
+    """Write a file's uncompressed content."""
+    with located(path), open_stream(path, compression) as stream, target.open("wb") as copy:
+        shutil.copyfileobj(stream.reader, copy, CHUNK_BYTES)
+
+
+def first_bytes(path: Path, count: int, compression: Compression = "none") -> bytes:
+    """How a file's uncompressed content begins. Nothing, for what is no regular file."""
+    if not path.is_file():
+        return b""
+    with open_stream(path, compression) as stream:
+        return stream.reader.read(count)
