@@ -20,3 +20,14 @@ def picture_type(data: bytes | memoryview) -> str | None:
     """One of jpg, png, ppm, pgm, bmp, tif and webp; None for anything else. 18 bytes suffice."""
     found = _SIGNS.match(data)
     return found.lastgroup if found else None
+
+
+def is_picture_name(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in EXTENSIONS
+
+
+def ends_whole(data: bytes) -> bool:
+    """Whether this is a JPEG or PNG that ends as one should. If not, only decoding can tell."""
+    if data.startswith(b"\xff\xd8\xff"):
+        return data.endswith(b"\xff\xd9")
+    return data.startswith(b"\x89PNG\r\n\x1a\n") and data.endswith(b"IEND\xaeB`\x82")

@@ -1,0 +1,65 @@
+"""What the standard library does not offer: atomic exchange, early writeback, one sync for many."""
+
+import contextlib
+import ctypes
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+_AT_FDCWD = -100
+_EXCHANGE = 2  # both Linux's RENAME_EXCHANGE and macOS's RENAME_SWAP
+_SYNC_FILE_RANGE_WRITE = 2
+# Past this many files, one flush of the file system is quicker than one for each.
+_SYNCED_ONE_BY_ONE = 256
+
+
+def exchange(one: Path, other: Path) -> bool:
+    """Swap two folders in one step. False where the system or the file system cannot."""
+    first, second = os.fsencode(one), os.fsencode(other)
+    if call := _libc("renameat2"):
+        return bool(call(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE) == 0)
+    if call := _libc("renamex_np"):
+        return bool(call(first, second, _EXCHANGE) == 0)
+    return False
+
+
+def start_writeback(descriptor: int, offset: int, length: int) -> None:
+    """Let the disk work while the processor does, so that the final sync has little to wait for."""
+    if call := _libc("sync_file_range"):
+        call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
+
+
+def sync_tree(folder: Path, names: Sequence[str]) -> None:
+    """Make these files, and the folders that hold them, survive a power cut."""
+    if len(names) > _SYNCED_ONE_BY_ONE and (call := _libc("syncfs")):
+        with _opened(folder) as descriptor:
+            if call(descriptor) != 0:
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
+        return
+    for name in names:
+        with _opened(folder / name) as descriptor:
+            os.fsync(descriptor)
+    for parent in sorted({parent for name in names for parent in Path(name).parents}):
+        sync_folder(folder / parent)
+
+
+def sync_folder(folder: Path) -> None:
+    # Some network file systems refuse this, and have no need of it.
+    with contextlib.suppress(OSError), _opened(folder) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@functools.cache
+def _libc(name: str) -> Any:
+    return getattr(ctypes.CDLL(None, use_errno=True), name, None)

@@ -1,0 +1,83 @@
+"""Once a part's records are encoded, settle which file each goes to."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from shardsmith.build.engine.plan import Part
+from shardsmith.build.engine.receipts import Encoded
+from shardsmith.build.engine.shard import Extent, Shard
+from shardsmith.build.engine.sink import Sink
+from shardsmith.core.arrays import Ints, boundaries, windows
+from shardsmith.core.errors import DataError
+
+
+def settle(
+    sink: Sink,
+    part: Part,
+    encoded: Sequence[Encoded],
+    segments: Path,
+    rows: Ints,
+    labels: Ints | None,
+    is_complete: bool,
+) -> list[Shard]:
+    """``rows`` and ``labels`` are those of the records that were not skipped, if any were."""
+    pieces = [each for each in encoded if each.sizes]
+    sizes = np.concatenate([np.zeros(0, np.int64), *(np.array(each.sizes) for each in pieces)])
+    piece_starts = boundaries([sum(each.sizes) for each in pieces])
+    segment_bytes: Counter[str] = Counter()
+    for each in pieces:
+        segment_bytes[each.segment] += sum(each.sizes)
+    record_starts = boundaries(sizes)
+    cuts = _cut(sink, part, sizes)
+    shards = []
+    for number, (first, stop) in enumerate(cuts):
+        low, high = int(record_starts[first]), int(record_starts[stop])
+        extents = _extents(pieces, piece_starts, segments, low, high)
+        owns_file = (
+            len(extents) == 1
+            and extents[0].offset == sink.head_bytes
+            and extents[0].length == segment_bytes[extents[0].path.name]
+        )
+        records = (sizes[first:stop], None if labels is None else labels[first:stop])
+        flags = (owns_file, is_complete and first == 0)
+        shards.append(Shard(part, number, len(cuts), extents, *records, rows[first:stop], *flags))
+    return shards
+
+
+def _cut(sink: Sink, part: Part, sizes: Ints) -> list[tuple[int, int]]:
+    if not len(sizes):
+        return [(0, 0)] if sink.keeps_empty else []
+    if sink.max_bytes is None:
+        starts = [*range(0, len(sizes), sink.max_records or len(sizes)), len(sizes)]
+        return list(itertools.pairwise(starts))
+    room = sink.max_bytes - sink.head_bytes - sink.tail_bytes
+    if sizes.max() > room:
+        needed = sizes.max() + sink.max_bytes - room
+        raise DataError(
+            f"{part.stem}: one record needs a file of {needed:,} bytes, "
+            f"but max_bytes is {sink.max_bytes:,}. Raise it."
+        )
+    return list(windows(sizes, room, sink.max_records))
+
+
+def _extents(
+    pieces: Sequence[Encoded], starts: Ints, segments: Path, low: int, high: int
+) -> list[Extent]:
+    """Where bytes ``low`` to ``high`` of the part lie. Adjoining ranges become one."""
+    extents: list[Extent] = []
+    for n in range(
+        int(np.searchsorted(starts, low, "right")) - 1, int(np.searchsorted(starts, high))
+    ):
+        skip = max(low - int(starts[n]), 0)
+        length = min(high, int(starts[n + 1])) - int(starts[n]) - skip
+        extent = Extent(segments / pieces[n].segment, pieces[n].offset + skip, length)
+        last = extents[-1] if extents else None
+        if last and (last.path, last.offset + last.length) == (extent.path, extent.offset):
+            extents[-1] = Extent(last.path, last.offset, last.length + length)
+        else:
+            extents.append(extent)
+    return extents

@@ -1,0 +1,117 @@
+"""A shard whose records are encoded and settled, and the folder that its files go to."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import xxhash
+
+from shardsmith.build.engine.plan import Part
+from shardsmith.core.arrays import Ints, boundaries, windows
+from shardsmith.core.hashing import CHUNK_BYTES, chunks_of, file_digest
+from shardsmith.formats.manifest import FileEntry
+
+Piece = bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Whole encoded records, in a scratch file."""
+
+    path: Path
+    offset: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Shard:
+    """File ``number`` of the ``count`` that a part was cut into."""
+
+    part: Part
+    number: int
+    count: int
+    extents: Sequence[Extent]
+    sizes: Ints
+    labels: Ints | None
+    rows: Ints
+    # Whether the extents are all of one scratch file, which can then become the shard.
+    owns_file: bool
+    # Whether each record is at the place in this file that `Batch.first` gave it.
+    is_as_planned: bool
+
+    def chunks(self) -> Iterator[memoryview]:
+        for extent in self.extents:
+            yield from chunks_of(extent.path, extent.offset, extent.length)
+
+    def batches(self) -> Iterator[tuple[int, Ints, bytearray]]:
+        """Runs of whole records: the number of the first, their boundaries, and their bytes."""
+        chunks, held = self.chunks(), bytearray()
+        for start, stop in windows(self.sizes, CHUNK_BYTES):
+            bounds = boundaries(self.sizes[start:stop])
+            while len(held) < bounds[-1]:
+                held += next(chunks)
+            yield start, bounds, held[: bounds[-1]]
+            del held[: bounds[-1]]
+
+
+@dataclass(frozen=True)
+class Output:
+    """The dataset folder, while it is still hidden."""
+
+    folder: Path
+
+    def write(
+        self,
+        name: str,
+        pieces: Iterable[Piece],
+        file_format: str,
+        part: Part | None = None,
+        records: int | None = None,
+    ) -> FileEntry:
+        hasher, size = xxhash.xxh3_128(), 0
+        with self._fresh(name).open("wb") as file:
+            for piece in pieces:
+                hasher.update(piece)
+                size += file.write(piece)
+        split, client = (part.split, part.client) if part else (None, None)
+        return FileEntry(name, size, hasher.hexdigest(), file_format, split, client, records)
+
+    def write_shard(
+        self, name: str, shard: Shard, file_format: str, head: bytes = b"", tail: bytes = b""
+    ) -> FileEntry:
+        """``head``, the shard's records as they are, and ``tail``. Copies only if it must."""
+        if not (shard.owns_file and self._adopt(name, shard, head, tail)):
+            pieces = _between(head, shard.chunks(), tail)
+            return self.write(name, pieces, file_format, shard.part, len(shard.sizes))
+        path, part = self.folder / name, shard.part
+        size, digest = path.stat().st_size, file_digest(path)
+        return FileEntry(name, size, digest, file_format, part.split, part.client, len(shard.sizes))
+
+    def _adopt(self, name: str, shard: Shard, head: bytes, tail: bytes) -> bool:
+        """Link rather than rename, so that the extents still hold if the build is killed now."""
+        first, last = shard.extents[0], shard.extents[-1]
+        assert first.offset == len(head)
+        target = self._fresh(name)
+        try:
+            os.link(first.path, target)
+        except OSError:  # a file system without hard links
+            return False
+        with target.open("r+b") as file:
+            file.write(head)
+            file.seek(last.offset + last.length)
+            file.write(tail)
+            file.truncate()
+        return True
+
+    def _fresh(self, name: str) -> Path:
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # an earlier attempt may have linked it to a scratch file
+        return path
+
+
+def _between(head: bytes, middle: Iterable[Piece], tail: bytes) -> Iterator[Piece]:
+    yield head
+    yield from middle
+    yield tail

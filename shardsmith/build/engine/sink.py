@@ -1,0 +1,60 @@
+"""A sink writes one format, in two steps that may run in different processes.
+
+`Sink.encode` turns any run of records into bytes that can be laid end to end. Once it is known
+which records a file holds, `Sink.finish` adds what depends on that: its head, tail and index.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from shardsmith.build.engine.shard import Output, Piece, Shard
+from shardsmith.core.arrays import Ints
+from shardsmith.formats.manifest import FileEntry
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive records of one part. ``first`` is the planned place of the first in that part."""
+
+    values: Sequence[Any]
+    labels: Ints | None
+    rows: Ints
+    first: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sink:
+    """Base of every sink. One is pickled for the workers, so keep it small."""
+
+    format: ClassVar[str]
+    # Whether a part with no records still gets a file.
+    keeps_empty: ClassVar[bool] = False
+    # What a record and a file take beyond the payloads, at the most.
+    record_overhead: ClassVar[int] = 0
+    tail_bytes: ClassVar[int] = 0
+
+    max_records: int | None = None
+    max_bytes: int | None = None
+
+    @property
+    def head_bytes(self) -> int:
+        """The room to leave before a file's records, so that finishing need not copy them."""
+        return 0
+
+    @property
+    def record_bytes(self) -> int | None:
+        """The size of every encoded record, if it is fixed: workers can then share a file."""
+        return None
+
+    def encoding(self) -> dict[str, Any]:
+        """What a reader must know beyond the format's name. It goes into the manifest."""
+        return {}
+
+    def encode(self, batch: Batch) -> tuple[Sequence[Piece], Ints]:
+        """The bytes of these records, and the size of each."""
+        raise NotImplementedError
+
+    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
+        """Write the files of one shard."""
+        raise NotImplementedError

@@ -1,0 +1,73 @@
+"""What a build returns, and prints."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from shardsmith.core.progress import counted, human_bytes
+from shardsmith.formats.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class DatasetSummary:
+    """One dataset folder. ``files`` counts its shards, and ``splits`` the records of each split."""
+
+    folder: Path
+    format: str
+    splits: dict[str, int]
+    clients: int
+    files: int
+    bytes: int
+    skipped: int = 0
+    reused: int = 0
+
+    @classmethod
+    def of(cls, folder: Path, manifest: Manifest, reused: int = 0) -> "DatasetSummary":
+        splits: Counter[str] = Counter()
+        owners = [(each.split or "", each.client, each.records or 0) for each in manifest.shards]
+        # A dataset of indices alone has no shards.
+        owners = owners or [(c.split, c.client, sum(c.counts)) for c in manifest.label_counts]
+        for split, _, count in owners:
+            splits[split] += count
+        clients = len({client for _, client, _ in owners} - {None})
+        size = sum(file.bytes for file in manifest.files)
+        counts = (clients, len(manifest.shards), size, len(manifest.skipped), reused)
+        return cls(folder, manifest.format, dict(splits), *counts)
+
+    @property
+    def records(self) -> int:
+        return sum(self.splits.values())
+
+    def __str__(self) -> str:
+        splits = ", ".join(f"{split} {count:,}" for split, count in self.splits.items())
+        facts = [
+            f"{counted(self.records, 'record')} ({splits})" if splits else "",
+            counted(self.clients, "client") if self.clients else "",
+            counted(self.files, f"{self.format} file") if self.files else self.format,
+            human_bytes(self.bytes),
+            f"{self.skipped:,} skipped (named in manifest.json)" if self.skipped else "",
+            f"resumed with {self.reused:,} done" if self.reused else "",
+        ]
+        return f"{self.folder}: {', '.join(filter(None, facts))}"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A finished build or, if ``free_bytes`` is set, the plan of a dry run."""
+
+    datasets: tuple[DatasetSummary, ...]
+    seconds: float
+    free_bytes: int | None = None
+
+    def __str__(self) -> str:
+        size = sum(each.bytes for each in self.datasets)
+        if self.free_bytes is not None:
+            last = (
+                f"Dry run: would write about {human_bytes(size)}, "
+                f"with {human_bytes(self.free_bytes)} free. Nothing was written."
+            )
+        else:
+            records = sum(each.records for each in self.datasets)
+            rates = f"{records / self.seconds:,.0f} records/s, {human_bytes(size / self.seconds)}/s"
+            last = f"Built in {self.seconds:.1f} s" + (f" ({rates})." if records else ".")
+        return "\n".join([*map(str, self.datasets), last])

@@ -1,0 +1,101 @@
+"""Cut a plan into tasks: a batch of small parts, or a row range of a large one.
+
+The cuts do not depend on the workers, so a build resumes with any number of them.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardsmith.build.engine.job import Job
+from shardsmith.core.arrays import Ints, windows
+from shardsmith.core.source import Store
+
+# What a worker reads at once. Its memory is a small multiple of this.
+BATCH_BYTES = 16 * 2**20
+# A part up to this size is written by one worker, straight into its final file.
+TASK_BYTES = 256 * 2**20
+PARTS_PER_TASK = 256
+# What Python needs to hold a record, beyond its bytes.
+_OBJECT_BYTES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The places ``start`` to ``stop`` of the plan, all in one part, and where their bytes go."""
+
+    part: int
+    start: int
+    stop: int
+    first: int  # the place of ``start`` within the part
+    segment: str
+    offset: int
+    is_whole: bool  # the span is all of its part, so its worker can finish the files
+    is_final: bool  # the segment is expected to become a shard without being copied
+
+
+def output_sizes(job: Job, store: Store) -> Ints:
+    """About how many bytes each planned record will take."""
+    fixed = job.sink.record_bytes or job.transform.output_bytes
+    if fixed is None:
+        return store.sizes[job.plan.rows].astype(np.int64) + job.sink.record_overhead
+    return np.broadcast_to(np.int64(fixed), len(job.plan.rows))
+
+
+def weights_of(job: Job, store: Store) -> Ints:
+    """About how much memory each planned record takes in a worker."""
+    weights: Ints = np.maximum(store.sizes[job.plan.rows], output_sizes(job, store))
+    return weights + _OBJECT_BYTES
+
+
+def cut_tasks(job: Job, weights: Ints, shares_files: bool) -> list[list[Span]]:
+    """``shares_files`` says that workers may write to different places of one file."""
+    at_most = min(max(len(weights) // 256, 16), 512) if job.transform.is_slow else None
+    spans = [
+        span
+        for part in range(len(job.plan.parts))
+        for span in _spans_of(job, part, weights, at_most, shares_files)
+    ]
+    return list(_grouped(spans, weights, at_most))
+
+
+def _spans_of(
+    job: Job, part: int, weights: Ints, at_most: int | None, shares_files: bool
+) -> Iterator[Span]:
+    whole, sink = job.plan.span(part), job.sink
+    count, head = whole.stop - whole.start, sink.head_bytes
+    if not count:
+        yield Span(part, whole.start, whole.stop, 0, f"{part}-0", head, True, False)
+        return
+    per_file = sink.max_records or count
+    for file_first in range(0, count, per_file):
+        in_file = weights[whole][file_first : file_first + per_file]
+        for low, high in windows(in_file, TASK_BYTES, at_most):
+            first, start = file_first + low, whole.start + file_first + low
+            if shares_files and sink.record_bytes:
+                place, is_final = (f"{part}-{file_first}", head + low * sink.record_bytes), True
+            else:
+                place, is_final = (f"{part}-{first}", head), high - low == len(in_file)
+            is_final &= sink.max_bytes is None
+            yield Span(
+                part, start, start + high - low, first, *place, high - low == count, is_final
+            )
+
+
+def _grouped(spans: Sequence[Span], weights: Ints, at_most: int | None) -> Iterator[list[Span]]:
+    task: list[Span] = []
+    weight = 0
+    for span in spans:
+        own = int(weights[span.start : span.stop].sum())
+        if task and (
+            weight + own > BATCH_BYTES
+            or len(task) == PARTS_PER_TASK
+            or (at_most is not None and span.stop - task[0].start > at_most)
+        ):
+            yield task
+            task, weight = [], 0
+        task.append(span)
+        weight += own
+    if task:
+        yield task

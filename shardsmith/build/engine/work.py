@@ -1,0 +1,154 @@
+"""What a worker does. A task is a pure function of its slice of the plan, so it can be retried."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from shardsmith.build.engine.disk import start_writeback
+from shardsmith.build.engine.plan import Part
+from shardsmith.build.engine.receipts import Encoded, Receipt, Workspace
+from shardsmith.build.engine.settle import settle
+from shardsmith.build.engine.shard import Output, Shard
+from shardsmith.build.engine.sink import Batch, Sink
+from shardsmith.build.engine.tasks import BATCH_BYTES, Span
+from shardsmith.build.engine.transform import Transform
+from shardsmith.core.arrays import Ints, windows
+from shardsmith.core.hashing import CHUNK_BYTES
+from shardsmith.core.parallel import tick
+from shardsmith.core.source import Rejection, Store
+
+
+@dataclass(frozen=True)
+class EncodeTask:
+    """Consecutive spans. The store and the arrays hold their records alone."""
+
+    workspace: Workspace
+    spans: Sequence[Span]
+    parts: Sequence[Part]
+    store: Store
+    rows: Ints
+    labels: Ints | None
+    weights: Ints
+    transform: Transform
+    sink: Sink
+
+    def run(self) -> Receipt:
+        first = self.spans[0]
+        return self.workspace.once(f"encode-{first.part}-{first.first}", _Encoding(self).run)
+
+
+@dataclass(frozen=True)
+class FinishTask:
+    """A shard whose records several tasks encoded."""
+
+    workspace: Workspace
+    part: int
+    shard: Shard
+    sink: Sink
+
+    def run(self) -> Receipt:
+        # Redone tasks may have skipped other records, so the name says which ones the shard holds.
+        content = xxhash.xxh3_64_hexdigest(self.shard.rows.tobytes() + self.shard.sizes.tobytes())
+        name = f"finish-{self.part}-{self.shard.number}-{self.shard.count}-{content}"
+        return self.workspace.once(name, self._finish)
+
+    def _finish(self) -> Receipt:
+        files = self.sink.finish(self.shard, Output(self.workspace.dataset))
+        return Receipt([(self.part, file) for file in files])
+
+
+@dataclass
+class _Segment:
+    """The bytes of one span, as they grow."""
+
+    span: Span
+    sizes: list[int] = field(default_factory=list)
+    length: int = 0
+    hasher: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
+
+
+class _Encoding:
+    """One run of an `EncodeTask`."""
+
+    def __init__(self, task: EncodeTask) -> None:
+        self.task, self.receipt = task, Receipt()
+        self.base = task.spans[0].start
+        self.is_kept = np.ones(len(task.rows), bool)
+        self.segments = [_Segment(span) for span in task.spans]
+
+    def run(self) -> Receipt:
+        task = self.task
+        for start, stop in windows(task.weights, BATCH_BYTES):
+            payloads = task.store.take(np.arange(start, stop)).read()
+            values = task.transform(payloads, task.rows[start:stop], self._remark)
+            self._reject(start, values)
+            for segment in self.segments:
+                low = max(segment.span.start - self.base, start)
+                high = min(segment.span.stop - self.base, stop)
+                if low < high:
+                    self._append(segment, low, values[low - start : high - start])
+            tick(stop - start)
+        for segment, part in zip(self.segments, task.parts, strict=True):
+            self._close(segment, part)
+        return self.receipt
+
+    def _remark(self, row: int, text: str) -> None:
+        count, first = self.receipt.remarks.get(text, (0, row))
+        self.receipt.remarks[text] = (count + 1, min(first, row))
+
+    def _reject(self, start: int, values: Sequence[Any]) -> None:
+        if isinstance(values, np.ndarray) or Rejection not in set(map(type, values)):
+            return
+        for place, value in enumerate(values, start):
+            if isinstance(value, Rejection):
+                self.is_kept[place] = False
+                self.receipt.rejected.append((self.base + place, value.reason, value.is_fault))
+
+    def _kept(self, low: int, high: int) -> tuple[Ints, Ints | None]:
+        is_kept, labels = self.is_kept[low:high], self.task.labels
+        return self.task.rows[low:high][is_kept], None if labels is None else labels[low:high][
+            is_kept
+        ]
+
+    def _append(self, segment: _Segment, low: int, values: Sequence[Any]) -> None:
+        span = segment.span
+        rows, labels = self._kept(low, low + len(values))
+        if len(rows) < len(values):
+            values = [value for value in values if not isinstance(value, Rejection)]
+        if not len(rows):
+            return
+        first = span.first + self.base + low - span.start
+        pieces, sizes = self.task.sink.encode(Batch(values, labels, rows, first))
+        offset, length = span.offset + segment.length, int(sizes.sum())
+        path = self.task.workspace.segments / span.segment
+        with os.fdopen(
+            os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb", CHUNK_BYTES // 16
+        ) as file:
+            file.seek(offset)
+            file.writelines(pieces)
+            file.flush()
+            if span.is_final:
+                start_writeback(file.fileno(), offset, length)
+        if not span.is_whole:
+            for piece in pieces:
+                segment.hasher.update(piece)
+        segment.sizes += sizes.tolist()
+        segment.length += length
+
+    def _close(self, segment: _Segment, part: Part) -> None:
+        span, sink, workspace = segment.span, self.task.sink, self.task.workspace
+        digest = segment.hasher.hexdigest()
+        encoded = Encoded(span.start, span.segment, span.offset, segment.sizes, digest)
+        if not span.is_whole:
+            self.receipt.encoded.extend([encoded] if segment.sizes else [])
+            return
+        rows, labels = self._kept(span.start - self.base, span.stop - self.base)
+        is_complete = len(rows) == span.stop - span.start
+        for shard in settle(sink, part, [encoded], workspace.segments, rows, labels, is_complete):
+            files = sink.finish(shard, Output(workspace.dataset))
+            self.receipt.files.extend((span.part, file) for file in files)
+        (workspace.segments / span.segment).unlink(missing_ok=True)

@@ -1,0 +1,39 @@
+"""WebDataset: tar shards of KEY.jpg and KEY.cls, where KEY is the record's row in the source."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from shardsmith.build.engine.shard import Output, Piece, Shard
+from shardsmith.build.engine.sink import Batch, Sink
+from shardsmith.core.arrays import Ints
+from shardsmith.formats import tar
+from shardsmith.formats.manifest import FileEntry
+from shardsmith.images.sniff import picture_type
+
+
+@dataclass(frozen=True, kw_only=True)
+class WebDatasetSink(Sink):
+    """Takes encoded pictures of a known type."""
+
+    format: ClassVar[str] = "webdataset"
+    record_overhead: ClassVar[int] = 4 * tar.BLOCK_BYTES
+    tail_bytes: ClassVar[int] = len(tar.END)
+
+    def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
+        assert batch.labels is not None
+        pieces: list[Piece] = []
+        sizes = []
+        for picture, row, label in zip(
+            batch.values, batch.rows.tolist(), batch.labels.tolist(), strict=True
+        ):
+            sample = tar.member(f"{row:08d}.{picture_type(picture)}", picture)
+            sample += tar.member(f"{row:08d}.cls", b"%d" % label)
+            sizes.append(sum(map(len, sample)))
+            pieces += sample
+        return pieces, np.array(sizes)
+
+    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
+        name = f"{shard.part.stem}-{shard.number:06d}.tar"
+        return [output.write_shard(name, shard, self.format, tail=tar.END)]
