@@ -1,0 +1,125 @@
+"""Find out from its content what kind of source a path holds, and open it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from shardsmith.core.errors import DataError
+from shardsmith.core.impostors import read_head
+from shardsmith.core.parallel import Pool
+from shardsmith.core.params import REQUIRED, option
+from shardsmith.core.source import Source
+from shardsmith.formats.manifest import MANIFEST, PROVENANCE
+from shardsmith.formats.recordio import MAGIC
+from shardsmith.images.sniff import is_picture_name
+from shardsmith.sources import mnist, webdataset
+from shardsmith.sources.cifar.forms import has_batches
+from shardsmith.sources.cifar.locate import DownloadParams, fetched
+from shardsmith.sources.cifar.source import open_cifar
+from shardsmith.sources.files.series import shards_by_split
+from shardsmith.sources.files.walk import Contents, contents, descend, nothing_found, require_exists
+from shardsmith.sources.folder.source import ClassOrder, open_folder
+from shardsmith.sources.listed import open_listed
+from shardsmith.sources.recordio.layout import Layout
+from shardsmith.sources.recordio.source import open_recordio, rec_names
+from shardsmith.sources.tfrecord import source as tfrecord
+from shardsmith.sources.tfrecord.scan import Keys
+from shardsmith.sources.written import open_written
+
+SourceKind = Literal[
+    "dataset", "recordio", "tfrecord", "webdataset", "cifar", "mnist", "csv", "folder"
+]
+
+_KINDS = (
+    "RecordIO, TFRecord or WebDataset shards, folders of classes, CIFAR batches, idx files, "
+    "or a dataset that shardsmith wrote"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnySourceParams(DownloadParams):
+    """How a source of any kind is read."""
+
+    source: Path = option(REQUIRED, f"a CSV of paths and labels, {_KINDS}", recorded="local")
+    image_key: str | None = option(
+        None, "the TFRecord feature, or WebDataset extension, of the picture", metavar="KEY"
+    )
+    label_key: str | None = option(
+        None, "the TFRecord feature, or WebDataset extension, of the label", metavar="KEY"
+    )
+    source_layout: Layout | None = option(
+        None, "a RecordIO source's layout (default: found from its records)"
+    )
+    class_order: ClassOrder = option("text", "how class folders that are numbers are sorted")
+
+
+def open_any(params: AnySourceParams, pool: Pool) -> Source:
+    kind, path = detect(fetched(params, params.source, pool.runtime))
+    keys = (params.image_key, params.label_key)
+    openers: dict[SourceKind, Callable[[], Source]] = {
+        "dataset": lambda: open_written(path, pool),
+        "recordio": lambda: open_recordio(path, pool, params.source_layout),
+        "tfrecord": lambda: tfrecord.open_tfrecords(path, pool, Keys.of(*keys)),
+        "webdataset": lambda: webdataset.open_webdataset(path, pool, *keys),
+        "cifar": lambda: open_cifar(path, pool),
+        "mnist": lambda: mnist.open_mnist(path, pool),
+        "csv": lambda: open_listed(path),
+        "folder": lambda: open_folder(path, params.class_order),
+    }
+    source = openers[kind]()
+    if len(source) and source.labels.min() < 0:
+        row = int(source.labels.argmin())
+        raise DataError(
+            f"{path}: {source.store.name(row)} has the label {source.labels[row]}, but a class "
+            "is a whole number from 0. Leave unlabelled shards out of the folder."
+        )
+    return source
+
+
+def detect(path: Path) -> tuple[SourceKind, Path]:
+    """The kind, and the file or folder to open: ``path``, or what it only wraps."""
+    require_exists(path)
+    if not path.is_dir():
+        return _kind_of_file(path), path
+    folder = descend(path, lambda folder, found: _kind_of_folder(folder, found) is not None)
+    if folder is not None and (kind := _kind_of_folder(folder, contents(folder))):
+        return kind, folder
+    if contents(path).folders or any(map(is_picture_name, contents(path).files)):
+        return "folder", path
+    raise nothing_found(path, _KINDS)
+
+
+def _kind_of_file(path: Path) -> SourceKind:
+    head, name = read_head(path), path.name.lower()
+    if head[:4] == MAGIC.to_bytes(4, "little") or name.endswith(".rec"):
+        return "recordio"
+    if name.endswith((".csv", ".tsv", ".txt")):
+        return "csv"
+    if webdataset.is_shard(path):
+        return "cifar" if name.startswith("cifar") else "webdataset"
+    if tfrecord.is_shard(path):
+        return "tfrecord"
+    raise DataError(f"{path}: is neither a CSV nor a shard. Name a folder of {_KINDS}.")
+
+
+def _kind_of_folder(folder: Path, found: Contents) -> SourceKind | None:
+    """Any kind but a folder of classes, which is what remains."""
+    if MANIFEST in found.files and PROVENANCE in found.files:
+        return "dataset"
+    if rec_names(found):
+        return "recordio"
+    if mnist.has_idx_files(found):
+        return "mnist"
+    has_cifar = any(name.lower().startswith("cifar-10") for name in (*found.files, *found.folders))
+    if has_batches(found) or has_cifar:
+        is_tfrecord = any(tfrecord.has_records(folder / name) for name in found.files)
+        return "tfrecord" if is_tfrecord else "cifar"
+    if shards_by_split(folder, found, tfrecord.is_shard):
+        return "tfrecord"
+    # Beside class folders, a tar file is the archive that they came from.
+    if (tars := shards_by_split(folder, found, webdataset.is_shard)) and not (
+        found.folders and all("/" not in name for names in tars.values() for name in names)
+    ):
+        return "webdataset"
+    return None

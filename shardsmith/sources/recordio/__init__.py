@@ -1,0 +1,1 @@
+"""RecordIO sets, as MXNet, InsightFace and FedFR write them."""

@@ -1,0 +1,61 @@
+"""Read an .idx: a key and an offset on each line."""
+
+import itertools
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError
+from shardsmith.core.impostors import read_head
+from shardsmith.core.text import encoding_of
+
+REMEDY = "Use the .idx that was written with this .rec, or delete it to have the .rec walked."
+
+_LINE = re.compile(r'[\s"]*(\d{1,18})[\s",;|]+(\d{1,18})[\s",;|]*', re.ASCII)
+_BLANK = re.compile(r'[\s",;|]*')
+_LINE_CHARACTERS = 4096
+_TITLES_AT_MOST = 5
+
+
+def read_index(path: Path) -> tuple[Ints, Ints]:
+    """Keys and offsets, in the file's order."""
+    encoding = encoding_of(read_head(path))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            table = np.loadtxt(path, np.int64, comments=None, encoding=encoding, ndmin=2)
+        is_plain = table.shape[1] == 2 and table.min() >= 0
+    except (OverflowError, ValueError, Warning):
+        is_plain = False
+    if not is_plain:  # a spreadsheet saved it, or a line is bad: go line by line
+        pairs = (number for _, *pair in _entries(path) for number in pair)
+        table = np.fromiter(pairs, np.int64).reshape(-1, 2)
+    if not len(table):
+        raise DataError(f"{path}: lists no records. {REMEDY}")
+    return table[:, 0].astype(np.min_scalar_type(table[:, 0].max())), table[:, 1].copy()
+
+
+def bad_entry(path: Path, entry: int, cause: str) -> DataError:
+    """The error for the pair that `read_index` gave at this place."""
+    line, _, _ = next(itertools.islice(_entries(path), entry, None))
+    return DataError(f"{path}, line {line}: {cause} {REMEDY}")
+
+
+def _entries(path: Path) -> Iterator[tuple[int, int, int]]:
+    with path.open(encoding=encoding_of(read_head(path)), errors="replace") as file:
+        has_begun = False
+        for number, line in enumerate(iter(lambda: file.readline(_LINE_CHARACTERS), ""), start=1):
+            if pair := _LINE.fullmatch(line):
+                has_begun = True
+                yield number, int(pair[1]), int(pair[2])
+                continue
+            is_title = number <= _TITLES_AT_MOST and line.lstrip(' "#')[:1].isalpha()
+            if not _BLANK.fullmatch(line) and (has_begun or not is_title):
+                raise DataError(
+                    f"{path}, line {number}: has {line.strip()[:40]!r}, "
+                    f"but needs a key and an offset. {REMEDY}"
+                )

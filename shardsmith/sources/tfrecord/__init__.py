@@ -1,0 +1,1 @@
+"""TFRecord shards of labelled pictures."""

@@ -1,0 +1,66 @@
+"""TFRecord shards as a source."""
+
+import dataclasses
+import functools
+import re
+from pathlib import Path
+
+from shardsmith.core.errors import DataError
+from shardsmith.core.parallel import Pool
+from shardsmith.core.source import ClassName, Source
+from shardsmith.formats import tfrecord
+from shardsmith.images.sniff import is_picture_name
+from shardsmith.sources.files.containers import index_containers
+from shardsmith.sources.files.series import split_of_file
+from shardsmith.sources.files.shards import ShardNames, find_shards, source_of_shards
+from shardsmith.sources.files.streams import first_bytes
+from shardsmith.sources.tfrecord.scan import Keys, features_of, picture_of, scan
+
+_BESIDE_SHARDS = re.compile(
+    r"\.(idx|index|json|txt|md|csv|tsv|ya?ml|log|py|sh|dvc|md5|sha\d*|crc|sfv)(sums?)?$", re.I
+)
+_SHARD = re.compile(r"\d-of-\d+(\.(gz|zz|zlib))?$|\.(tfrecords?|tfrec|records?)([-_.]|$)", re.I)
+
+
+def open_tfrecords(path: Path, pool: Pool, keys: Keys, keep_features: bool = False) -> Source:
+    """Payloads are encoded pictures or, with ``keep_features``, mappings of features."""
+    root, names = find_shards(path, is_shard, "TFRecord shards")
+    return read_shards(path, root, names, pool, keys, keep_features)
+
+
+def read_shards(
+    path: Path,
+    root: Path,
+    names: ShardNames,
+    pool: Pool,
+    keys: Keys,
+    keep_features: bool = False,
+) -> Source:
+    flat = [name for split in names.values() for name in split]
+    indexed = index_containers(root, flat, functools.partial(scan, keys), repr(keys), pool)
+    extract = functools.partial(features_of if keep_features else picture_of, keys)
+    classes: dict[int, ClassName] = {}
+    for label, text, synset in (each for _, entry in indexed for each in entry.facts["names"]):
+        classes.setdefault(label, ClassName(label, text or synset, synset))
+    source = source_of_shards(path, "tfrecord", names, indexed, extract)
+    return dataclasses.replace(source, classes=classes)
+
+
+def is_shard(path: Path) -> bool:
+    """By content or, so that a damaged shard is reported rather than passed over, by name."""
+    if _BESIDE_SHARDS.search(path.name) or is_picture_name(path.name):
+        return False
+    if _SHARD.search(path.name) or (split_of_file(path.name) and not path.suffix):
+        return True
+    return has_records(path)
+
+
+def has_records(path: Path) -> bool:
+    """Whether a file begins with a TFRecord, compressed or not."""
+    try:
+        head = first_bytes(path, tfrecord.HEAD_BYTES)
+        if (compression := tfrecord.compression_of(head)) != "none":
+            head = first_bytes(path, tfrecord.HEAD_BYTES, compression)
+    except (DataError, OSError):
+        return False
+    return tfrecord.begins_plainly(head)
