@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
-from shardsmith.policy.schemes.columns import column_of, texts
+from shardsmith.policy.schemes.columns import column_of
 from shardsmith.policy.schemes.counting import members, numbered
 from shardsmith.policy.schemes.draw import draw
 from shardsmith.policy.schemes.holdouts import hold_out
 from shardsmith.policy.schemes.inputs import checked_labels, request_for
-from shardsmith.policy.schemes.natural import holders
 from shardsmith.policy.schemes.request import NOBODY, Matrix
 from shardsmith.policy.schemes.skew import skew
 
@@ -41,7 +40,6 @@ class Assignment:
     unused: Ints
     moved: int = 0
     skew: float = 0.0  # of clients, without client_test
-    client_of_value: dict[str, int] = field(default_factory=dict)  # for the scheme natural
 
     @property
     def train(self) -> Ints:
@@ -50,10 +48,6 @@ class Assignment:
         free[np.concatenate([*self.clients, *self.client_test, self.val, self.test])] = False
         free[self.unused] = False
         return np.flatnonzero(free)
-
-    def clients_of(self, values: ArrayLike) -> Ints:
-        """The natural client for each value of another split's column; -1 where there is none."""
-        return np.array([self.client_of_value.get(text, NOBODY) for text in texts(values)], int)
 
 
 def assign(
@@ -103,10 +97,6 @@ def assign(
     used = undivided.parameters | params.scheme_settings() | {"clients": request.clients}
     if "alpha" in used:
         used["alpha"] = drawn.alpha
-    client_of_value = {}
-    if params.partition == "natural" and request.by:
-        owners = holders(request.by, request.clients).tolist()
-        client_of_value = dict(zip(texts(request.by.values), owners, strict=True))
     return dataclasses.replace(
         undivided,
         parameters=dict(sorted(used.items())),
@@ -115,5 +105,4 @@ def assign(
         unused=np.flatnonzero(unused),
         moved=drawn.moved,
         skew=skew(drawn.train, request.classes),
-        client_of_value=client_of_value,
     )

@@ -1,7 +1,5 @@
 """The parameters of a partition and of its holdouts."""
 
-# ruff: noqa: RUF009 - option() is dataclasses.field() with a declaration attached
-
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any

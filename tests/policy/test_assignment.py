@@ -167,11 +167,11 @@ def test_skew_of_known_tables():
     assert of((0, 0, 30), (1, 1, 10)) == 0.75 * 0.25 + 0.25 * 0.75
 
 
-def test_natural_clients_carry_over_to_other_splits():
+def test_a_natural_client_has_the_same_values_in_its_training_and_test_sets():
     by = np.array(["w1", "w2", "w3", "w4"])[np.arange(1000) % 4]
-    result = assigned(partition="natural", by="writer", clients=2, data={"by": by})
-    assert result.clients_of(["w4", "w1", "w9", "w2"]).tolist() == [1, 0, -1, 0]
-    assert set(result.clients_of(by[result.clients[1]])) == {1}
+    result = assigned(partition="natural", by="writer", clients=2, client_test=0.2, data={"by": by})
+    for lists in (result.clients, result.client_test):
+        assert [set(by[rows]) for rows in lists] == [{"w1", "w2"}, {"w3", "w4"}]
 
 
 def test_the_parameters_are_those_that_were_used():

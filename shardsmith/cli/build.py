@@ -1,0 +1,50 @@
+"""Every command that runs a pipeline: shardsmith NAME SOURCE OUT."""
+
+import argparse
+
+from shardsmith.build.engine.run import build_from_options
+from shardsmith.cli.flags import add_flags, spellings
+from shardsmith.core.errors import UsageError
+from shardsmith.core.params import REQUIRED, Option, options_of
+from shardsmith.core.runtime import BuildRuntime
+from shardsmith.pipelines.table import pipeline_named
+
+# How the scripts that these commands replace spell OUT.
+_OUT_FLAGS = {"face": "output_dir", "cifar": "output"}
+
+
+def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
+    source = _source_option(command)
+    parser.usage = f"%(prog)s {'SOURCE' if source.default is REQUIRED else '[SOURCE]'} OUT [flags]"
+    parser.add_argument("first", nargs="?", metavar="SOURCE", help=source.help)
+    parser.add_argument("second", nargs="?", metavar="OUT", help="the folder to write")
+    hidden = {
+        "source": source.aliases,
+        "out": (_OUT_FLAGS[command],) if command in _OUT_FLAGS else (),
+    }
+    for name, aliases in hidden.items():
+        parser.add_argument(*spellings(name, *aliases), dest=name, help=argparse.SUPPRESS)
+    declared = options_of(pipeline_named(command).params)
+    add_flags(parser, "what to build", (each for each in declared if each is not source))
+    add_flags(parser, "how to run", options_of(BuildRuntime))
+
+
+def run(command: str, arguments: argparse.Namespace) -> int:
+    options = vars(arguments)
+    paths = [path for path in (options.pop("first"), options.pop("second")) if path is not None]
+    source, out = options.pop("source"), options.pop("out")
+    needs_source = _source_option(command).default is REQUIRED
+    if source is None and paths and (needs_source or out is not None or len(paths) == 2):
+        source = paths.pop(0)
+    if out is None and paths:
+        out = paths.pop(0)
+    if paths:
+        raise UsageError(f"{paths[0]} is one path too many: give one SOURCE and one OUT.")
+    if out is None:
+        raise UsageError(f"a path is missing. Run: shardsmith {command} SOURCE OUT")
+    print(build_from_options(pipeline_named(command), source, out, options))
+    return 0
+
+
+def _source_option(command: str) -> Option:
+    return next(o for o in options_of(pipeline_named(command).params) if o.name == "source")

@@ -1,0 +1,62 @@
+"""Flags from the declarations of a `Params` class."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any, Literal, get_args, get_origin
+
+from shardsmith.core.coerce import without_none
+from shardsmith.core.params import Option
+
+_METAVARS = {int: "N", float: "X"}
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def choices_of(option: Option) -> tuple[str, ...]:
+    kind = without_none(option.type)
+    return tuple(map(str, get_args(kind))) if get_origin(kind) is Literal else ()
+
+
+def default_of(option: Option) -> str | None:
+    """As a person would type it; None where there is nothing to say."""
+    if option.default is None or option.default is False:
+        return None
+    values = option.default if isinstance(option.default, tuple) else (option.default,)
+    return ",".join(f"{value:g}" if isinstance(value, float) else str(value) for value in values)
+
+
+def add_flags(parser: argparse.ArgumentParser, title: str, options: Iterable[Option]) -> None:
+    """Values stay text: `Params.parse` reads and checks them, as it does for params.yaml."""
+    group = parser.add_argument_group(title)
+    for option in options:
+        kind = without_none(option.type)
+        how: dict[str, Any] = {"dest": option.name, "default": argparse.SUPPRESS}
+        if kind is bool:
+            how["action"] = "store_true"
+        else:
+            how["action"] = "append" if get_origin(kind) is dict else "store"
+            how["metavar"] = _metavar(option)
+        group.add_argument(flag_of(option.name), help=_help(option).replace("%", "%%"), **how)
+        if others := spellings(option.name, *option.aliases)[1:]:
+            group.add_argument(*others, help=argparse.SUPPRESS, **how)
+
+
+def spellings(*names: str) -> list[str]:
+    """Each name as a flag, with hyphens and with underscores."""
+    return list(dict.fromkeys(flag for name in names for flag in (flag_of(name), f"--{name}")))
+
+
+def _metavar(option: Option) -> str:
+    choices = choices_of(option)
+    if choices and len("".join(choices)) < 24:
+        return "|".join(choices)
+    return option.metavar or _METAVARS.get(without_none(option.type), option.name.upper())
+
+
+def _help(option: Option) -> str:
+    choices, default = choices_of(option), default_of(option)
+    listed = f"; one of {', '.join(choices)}" if choices and "|" not in _metavar(option) else ""
+    notes = [f"default: {default}"] * bool(default) + [f"also --{name}" for name in option.aliases]
+    return f"{option.help}{listed}" + (f" ({'; '.join(notes)})" if notes else "")

@@ -1,0 +1,127 @@
+"""Split CIFAR among workers as pickles, as Zeno++ (Xie et al., ICML 2020) reads them."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline
+from shardsmith.build.engine.plan import Part, Plan
+from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.summary import Summary
+from shardsmith.build.sinks.worker_pickle import WorkerPickleSink
+from shardsmith.build.transforms.cifar import AugmentAndNormalise
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError, UsageError, located
+from shardsmith.core.limits import MAX_CLIENTS
+from shardsmith.core.parallel import Pool
+from shardsmith.core.params import SEED, SHARE, at_least, between, option, options_of
+from shardsmith.core.source import Source, Table
+from shardsmith.formats.manifest import ClassEntry
+from shardsmith.formats.partition import FILE_NAME, PartitionFile, encode
+from shardsmith.formats.worker_pickle import ArrayType
+from shardsmith.pipelines.partitioning import partition_of, warn_of_moves
+from shardsmith.policy.batches import deal_batches, shuffle_and_hold_out
+from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
+from shardsmith.policy.schemes.table import SchemeName
+from shardsmith.sources.cifar.forms import usual_place
+from shardsmith.sources.cifar.locate import DownloadParams, fetched
+from shardsmith.sources.cifar.source import open_cifar
+from shardsmith.sources.columns import with_columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class CifarParams(PartitionParams, DownloadParams, BuildParams):
+    source: Path | None = option(
+        None,
+        "CIFAR-10 or CIFAR-100 in either official form, unpacked or as its archive "
+        "(default: where MXNet or Keras keeps it)",
+        recorded="local",
+    )
+    clients: int = option(20, "the number of workers", between(1, MAX_CLIENTS), aliases=("nsplit",))
+    val: float = option(0.05, "the share of the batches that the server validates on", SHARE)
+    batch_size: int = option(10, "the pictures in a batch that is dealt", at_least(1))
+    no_augment: bool = option(False, "neither crop nor mirror the training pictures")
+    array_type: ArrayType = option("numpy", "the type of the pickled arrays")
+    seed: int = option(0, "the seed of the shuffle, the augmentation and the partition", SEED)
+    partition: SchemeName | None = option(  # type: ignore[assignment]
+        None, "divide by this scheme, and write partition.json (default: deal batches in turn)"
+    )
+
+    @property
+    def scheme(self) -> PartitionParams | None:
+        """The partition that replaces the dealing, if any of its parameters is set."""
+        names = {each.name for each in options_of(PartitionParams)} - {"clients", "seed"}
+        if not self.changed(*names):
+            return None
+        return self.part(PartitionParams, partition=self.partition or "iid")
+
+    def check_together(self) -> None:
+        DownloadParams.check_together(self)
+        _ = self.scheme  # checks itself
+        if self.download and self.source is None:
+            raise UsageError("download needs a source: the folder to fetch into.")
+
+
+@dataclass(frozen=True)
+class _Deal:
+    """Rows in their shuffled order."""
+
+    val: Ints
+    clients: list[Ints]
+    partition: PartitionFile | None = None
+
+
+def cifar(source: StrPath | None, out: StrPath, **options: Any) -> Summary:
+    """Write the pickles below ``out``. ``options`` are the fields of `CifarParams`."""
+    return build_from_options(PIPELINE, source, out, options)
+
+
+def _open(params: CifarParams, pool: Pool) -> Source:
+    path = fetched(params, params.source or usual_place(), pool.runtime)
+    return with_columns(open_cifar(path, pool), params.metadata, [params.by])
+
+
+def _choose(params: CifarParams, table: Table) -> _Deal:
+    count = len(table.splits["train"])
+    val, rest = shuffle_and_hold_out(count, params.batch_size, params.val, params.seed)
+    if (scheme := params.scheme) is None:
+        with located(table.path):
+            return _Deal(val, deal_batches(rest, params.batch_size, params.clients))
+    partition = partition_of(scheme, HoldoutParams(), table, np.sort(rest))
+    if scheme.from_partition is None:
+        unused = np.setdiff1d(partition.unused, val)
+        used = {**partition.parameters, "val": params.val}
+        partition = dataclasses.replace(partition, parameters=used, val=np.sort(val), unused=unused)
+    elif len(partition.test):
+        raise DataError(f"{scheme.from_partition}: holds out a test set, but CIFAR has its own.")
+    place = np.argsort(np.concatenate([val, rest]))
+    val, *clients = (rows[np.argsort(place[rows])] for rows in (partition.val, *partition.clients))
+    return _Deal(val, clients, partition)
+
+
+def _jobs(params: CifarParams, source: Source, deal: _Deal, _: Pool) -> list[Job]:
+    held = {Part(f"train/train_data_{n:03d}", "train", n): r for n, r in enumerate(deal.clients)}
+    held[Part("val/val_data", "val")] = deal.val
+    augmented = np.zeros(len(source), bool)
+    augmented[np.concatenate([*held.values()])] = not params.no_augment
+    held[Part("val/test_data", "test")] = source.rows("test")
+    files = {}
+    if deal.partition:
+        warn_of_moves(deal.partition)
+        files[FILE_NAME] = [encode(deal.partition)]
+        tests = enumerate(deal.partition.client_test)
+        held |= {Part(f"test/test_data_{n:03d}", "test", n): r for n, r in tests if len(r)}
+    labels = np.unique(source.labels).tolist()
+    classes = [ClassEntry(label, label, source.class_name(label).name) for label in labels]
+    plan = Plan.of(list(held), list(held.values()), source.labels)
+    transform = AugmentAndNormalise(params.seed, np.packbits(augmented).tobytes())
+    sink = WorkerPickleSink(array_type=params.array_type)
+    return [Job(plan, sink, Annex(classes, files), transform)]
+
+
+PIPELINE = Pipeline(
+    "cifar", CifarParams, _open, _choose, _jobs, lambda params: [f"dataset_split_{params.clients}"]
+)

@@ -1,0 +1,190 @@
+"""Split a face-recognition RecordIO set so that no identity is on two clients.
+
+With the defaults, the files are those of FedFR (Liu et al., AAAI 2022), byte for byte.
+"""
+
+import dataclasses
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline
+from shardsmith.build.engine.plan import Part, Plan, client_folder
+from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.summary import Summary
+from shardsmith.build.sinks.recordio import RecordIOSink
+from shardsmith.core.arrays import Ints, boundaries, even_sizes, ranges
+from shardsmith.core.errors import UsageError, located
+from shardsmith.core.limits import MAX_CLIENTS
+from shardsmith.core.parallel import Pool
+from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
+from shardsmith.core.progress import log
+from shardsmith.core.source import Source, Table
+from shardsmith.formats.manifest import ClassEntry
+from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identities
+from shardsmith.sources.recordio.layout import Layout
+from shardsmith.sources.recordio.source import open_recordio
+
+_FEDERATED = {
+    "identities": 4000,
+    "clients": 40,
+    "min_images": 101,
+    "max_images": 109,
+    "pool": "first",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexParams(BuildParams):
+    """What decides the label index."""
+
+    source: Path = option(
+        REQUIRED,
+        "a folder with train.rec and train.idx, or a .rec",
+        aliases=("data_dir",),
+        recorded="local",
+    )
+    layout: Layout | None = option(None, "the source's layout (default: found from its records)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionParams(Params):
+    """What decides the identities."""
+
+    identities: int = option(
+        6000, "how many identities to take; 4000 if federated", at_least(1), aliases=("num_ID",)
+    )
+    min_images: int = option(
+        61, "the fewest pictures of an identity; 101 if federated", at_least(1)
+    )
+    max_images: int = option(79, "the most pictures of an identity; 109 if federated", at_least(1))
+    pool: IdentityPool = option(
+        "last", "the half of the shuffled identities to take from; first if federated"
+    )
+    seed: int = option(100, "the seed of the shuffle", SEED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaceParams(SelectionParams, IndexParams):
+    preset: Literal["pretrain", "federated"] = option(
+        "pretrain", "federated also writes a probe set and a gallery, and has its own defaults"
+    )
+    clients: int = option(
+        10,
+        "the number of clients; 40 if federated",
+        between(1, MAX_CLIENTS),
+        aliases=("num_client",),
+    )
+    no_relabel: bool = option(False, "keep the source's labels", aliases=("dis_relabel",))
+    probe_images: int = option(
+        40, "federated: the pictures of each identity that go to the probe set", at_least(1)
+    )
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {**_FEDERATED, **given} if given.get("preset") == "federated" else given
+
+    def check_together(self) -> None:
+        if self.min_images > self.max_images:
+            raise UsageError(
+                f"min_images is {self.min_images}, above max_images {self.max_images}. Change one."
+            )
+        if self.clients > self.identities:
+            raise UsageError(
+                f"clients is {self.clients}, but identities is only {self.identities}. "
+                "Each client needs one at least: change one."
+            )
+        if self.preset == "federated" and self.min_images <= self.probe_images:
+            raise UsageError(
+                f"min_images is {self.min_images}, but must exceed probe_images "
+                f"{self.probe_images}, so that every identity has a picture to train on."
+            )
+
+
+def face(source: StrPath, out: StrPath, **options: Any) -> Summary:
+    """Write client folders below ``out``. ``options`` are the fields of `FaceParams`."""
+    return build_from_options(PIPELINE, source, out, options)
+
+
+def choose(params: SelectionParams, table: Table) -> list[int]:
+    """The source labels of the identities, in the order that clients get them."""
+    index, bounds = LabelIndex.of(table.labels), (params.min_images, params.max_images)
+    with located(table.path):
+        chosen = select_identities(index, params.identities, bounds, params.pool, params.seed)
+    return [int(label) for label in chosen]
+
+
+def _open(params: IndexParams, pool: Pool) -> Source:
+    return open_recordio(params.source, pool, params.layout)
+
+
+def _folders(params: FaceParams) -> list[str]:
+    count = params.identities
+    if params.preset == "pretrain":
+        return [f"split_pretrain_{count}"]
+    clients = f"split_train_i{count:04d}c{params.clients:04d}"
+    return [f"local_veri_{count}", f"local_gallery_{count}", clients]
+
+
+@dataclass(frozen=True)
+class _People:
+    """Identities in order, and the rows of each: ``rows[starts[i]:][:counts[i]]``."""
+
+    identities: Ints
+    rows: Ints
+    starts: Ints
+    counts: Ints
+    relabels: bool
+
+    def job(self, parts: list[Part], sizes: Ints, sink: RecordIOSink) -> Job:
+        """Each part gets the next ``sizes[i]`` identities."""
+        firsts = boundaries(sizes)
+        dealt = slice(firsts[-1])
+        identities, counts = self.identities[dealt], self.counts[dealt]
+        labels = ranges(np.zeros_like(sizes), sizes) if self.relabels else identities
+        rows = self.rows[ranges(self.starts[dealt], counts)]
+        plan = Plan(parts, rows, boundaries(counts)[firsts], np.repeat(labels, counts))
+        classes = [
+            ClassEntry(
+                int(labels[n]), int(identities[n]), None, part.client if self.relabels else None
+            )
+            for part, span in zip(parts, itertools.pairwise(firsts), strict=True)
+            for n in range(*span)
+        ]
+        return Job(plan, sink, Annex(classes))
+
+
+def _jobs(params: FaceParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:
+    rows, counts = LabelIndex.of(source.labels).pictures(np.array(chosen))
+    people = _People(np.array(chosen), rows, boundaries(counts)[:-1], counts, not params.no_relabel)
+    parts = [Part(f"{client_folder(n)}/train", "train", n) for n in range(params.clients)]
+    if params.preset == "pretrain":
+        sizes = even_sizes(len(chosen), params.clients)
+        return [people.job(parts, sizes, RecordIOSink(repeats_last=True))]
+    return _federated_jobs(people, parts, params.probe_images)
+
+
+def _federated_jobs(people: _People, parts: list[Part], probes: int) -> list[Job]:
+    each, spare = divmod(len(people.identities), len(parts))
+    if spare:
+        log.warning("%d identities go to no client, since each client gets %d.", spare, each)
+    first = dataclasses.replace(people, counts=np.full_like(people.counts, probes))
+    rest = dataclasses.replace(people, starts=people.starts + probes, counts=people.counts - probes)
+    together = ([Part("test", "test")], np.array([len(people.identities)]), RecordIOSink())
+    placed = [dataclasses.replace(part, first_identity=n * each) for n, part in enumerate(parts)]
+    clients = rest.job(placed, np.full(len(parts), each), RecordIOSink())
+    return [_with_pair_list(first.job(*together)), rest.job(*together), clients]
+
+
+def _with_pair_list(job: Job) -> Job:
+    assert isinstance(job.annex, Annex)
+    assert job.plan.labels is not None
+    lines = (b"%d %d\n" % pair for pair in enumerate(job.plan.labels, start=1))
+    files = {"idx_id_pair.txt": itertools.chain([b"idx id\n"], lines)}
+    return dataclasses.replace(job, annex=Annex(job.annex.classes, files))
+
+
+PIPELINE = Pipeline("face", FaceParams, _open, choose, _jobs, _folders)

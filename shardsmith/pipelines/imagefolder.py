@@ -1,0 +1,71 @@
+"""Decode a class subset of an ImageFolder tree once, into arrays that load by memory-mapping."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline, Written
+from shardsmith.build.engine.plan import Part, Plan
+from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.summary import Summary
+from shardsmith.build.sinks.array import ArraySink
+from shardsmith.build.transforms.pictures import ToPixels, warn_of_orientation
+from shardsmith.core.errors import DataError
+from shardsmith.core.parallel import Pool
+from shardsmith.core.params import REQUIRED, SEED, between, option
+from shardsmith.core.source import Source, Table
+from shardsmith.formats.manifest import ClassEntry
+from shardsmith.images.orientation import Exif
+from shardsmith.images.resize import Resize
+from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
+from shardsmith.policy.classes.select import new_labels
+from shardsmith.sources.folder.source import ClassOrder, open_folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImagefolderParams(SubsetParams, BuildParams):
+    source: Path = option(
+        REQUIRED,
+        "a folder with train/ and perhaps val/, or one folder of classes",
+        recorded="local",
+    )
+    seed: int = option(
+        0, "the seed of the classes; 0 means imagenet100 on ImageNet", SEED, aliases=("dseed",)
+    )
+    size: int = option(224, "the side of the square that is cropped", between(1, 8192))
+    resize: Resize = option("exact", "exact equals torchvision; fast may decode at a reduced scale")
+    exif: Exif = option("ignore", "whether to turn pictures by their EXIF orientation")
+    class_order: ClassOrder = option("text", "how class folders that are numbers are sorted")
+
+
+def imagefolder(source: StrPath, out: StrPath, **options: Any) -> Summary:
+    """Write the arrays to ``out``. ``options`` are the fields of `ImagefolderParams`."""
+    return build_from_options(PIPELINE, source, out, options)
+
+
+def _open(params: ImagefolderParams, _: Pool) -> Source:
+    return open_folder(params.source, params.class_order)
+
+
+def _choose(params: ImagefolderParams, table: Table) -> Subset:
+    return subset_of(params, table, params.seed)
+
+
+def _jobs(params: ImagefolderParams, source: Source, subset: Subset, _: Pool) -> list[Job]:
+    if not len(subset.rows):
+        raise DataError(f"{source.path}: the chosen classes hold no pictures. Choose others.")
+    labels = new_labels(source.labels, subset.classes)
+    val = source.rows("val")[labels[source.rows("val")] >= 0]
+    plan = Plan.of([Part("train", "train"), Part("val", "val")], [subset.rows, val], labels)
+
+    def annex(written: Written) -> Annex:
+        warn_of_orientation(source.path, written.remarks)
+        named = enumerate(map(source.class_name, subset.classes))
+        return Annex([ClassEntry(label, each.source, each.name) for label, each in named])
+
+    side = params.size
+    transform = ToPixels(width=side, height=side, resize=params.resize, exif=params.exif)
+    return [Job(plan, ArraySink(width=side, height=side), annex, transform)]
+
+
+PIPELINE = Pipeline("imagefolder", ImagefolderParams, _open, _choose, _jobs)

@@ -1,0 +1,87 @@
+"""Pack any items into TFRecords, through a function of the caller's."""
+
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
+from shardsmith.build.engine.run import Destination, StrPath, build
+from shardsmith.build.engine.summary import Summary
+from shardsmith.build.engine.transform import RecordTransform
+from shardsmith.build.sinks.tfrecord import TFRecordSink
+from shardsmith.core.coerce import coerce
+from shardsmith.core.errors import DataError, UsageError
+from shardsmith.core.runtime import parse_options
+from shardsmith.core.source import Rejection
+from shardsmith.formats.example import as_feature
+from shardsmith.pipelines.packing import META, PackParams, meta_text, plan_of
+from shardsmith.policy.shares import shuffled, split_by_shares
+from shardsmith.sources.items import Portable, open_items
+
+
+@dataclass(frozen=True)
+class _Parse(RecordTransform):
+    parse: Portable[Callable[[Any], Any]]
+
+    @property
+    def output_bytes(self) -> int:
+        return 1  # unknown, so no room is asked for in advance
+
+    def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
+        try:
+            parsed = self.parse.value(payload)
+        except Exception as error:
+            raise DataError(f"made parse raise {type(error).__name__}: {error}") from None
+        if parsed is None:
+            return Rejection("parse returned None.", is_fault=False)
+        features = parsed.features.feature if hasattr(parsed, "features") else parsed
+        if not isinstance(features, Mapping) or not all(isinstance(key, str) for key in features):
+            raise DataError(
+                f"made parse return a {type(parsed).__name__}. "
+                "Return a dict of features by name, a tf.train.Example, or None."
+            )
+        return {key: as_feature(key, value) for key, value in features.items()}
+
+
+def pack_tfrecords(
+    items: Iterable[Any],
+    out: StrPath,
+    parse: Callable[[Any], Any],
+    *,
+    val: float = 0.05,
+    test: float = 0,
+    max_per_file: int = 3000,
+    seed: int = 0,
+    workers: int | None = None,
+    on_error: Literal["fail", "skip"] = "fail",
+    compression: Literal["none", "gzip"] = "none",
+    meta: Mapping[str, Any] | None = None,
+) -> Summary:
+    """Shuffle ``items`` into splits, and write what ``parse`` makes of each, in parallel.
+
+    ``parse(item)`` returns a `tf.train.Example`, a dict of features (bytes, text, numbers, or
+    lists or arrays of those), or None to skip the item. An exception makes the item a bad one.
+    """
+    shares = {"val": val, "test": test, "max_per_file": max_per_file, "seed": seed, "meta": meta}
+    running = {"workers": workers, "on_error": on_error, "compression": compression}
+    params, runtime = parse_options(PackParams, {**shares, **running})
+    if isinstance(items, Set):
+        raise UsageError("items is a set, whose order changes from run to run. Pass sorted(items).")
+    source = open_items(list(items))
+    if not len(source):
+        raise DataError("items is empty, so there is nothing to pack.")
+
+    def annex(written: Written) -> Annex:
+        return Annex([], {META: meta_text(written, params.meta or {})})
+
+    sink = TFRecordSink(
+        max_records=params.max_per_file,
+        index_name=None,
+        compression=params.compression,
+        content="features",
+    )
+    rows = split_by_shares(shuffled(len(source), params.seed), params.val, params.test)
+    job = Job(plan_of(rows), sink, annex, _Parse(Portable(parse)), is_resumable=False)
+    pipeline = Pipeline("pack", PackParams, lambda *_: source, lambda *_: None, lambda *_: [job])
+    return build(pipeline, params, Destination(coerce("out", out, Path)), runtime)

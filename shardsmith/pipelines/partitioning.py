@@ -1,0 +1,78 @@
+"""From partition parameters to a partition.json, for `split`, `sweep` and `cifar`."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError, located
+from shardsmith.core.impostors import read_head
+from shardsmith.core.progress import counted, log
+from shardsmith.core.source import Table
+from shardsmith.formats import partition as partition_file
+from shardsmith.formats.partition import PartitionFile
+from shardsmith.policy.assignment import assign
+from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
+from shardsmith.sources.matrix import read_matrix
+
+
+def partition_of(
+    params: PartitionParams, holdouts: HoldoutParams, table: Table, eligible: Ints
+) -> PartitionFile:
+    """Divide the ``eligible`` rows of the training split, or apply a published partition."""
+    labels = table.labels_of("train")
+    if params.from_partition:
+        return _published(params.from_partition, params.clients, labels)
+    matrix = read_matrix(params.matrix) if params.matrix else None
+    names = {label: each.name for label, each in table.classes.items() if each.name}
+    by, groups = (table.columns[name] if name else None for name in (params.by, holdouts.group_by))
+    with located(table.path):
+        assigned = assign(
+            labels,
+            eligible,
+            params,
+            holdouts,
+            by=by,
+            groups=groups,
+            matrix=matrix,
+            class_names=names,
+        )
+    shared = {each.name: getattr(assigned, each.name) for each in dataclasses.fields(assigned)}
+    return PartitionFile(labels_digest=partition_file.labels_digest(labels), **shared)
+
+
+def warn_of_moves(partition: PartitionFile) -> None:
+    if partition.moved:
+        log.warning(
+            "%s moved between clients to meet min_size.", counted(partition.moved, "sample")
+        )
+
+
+def partition_text(partition: PartitionFile, dropped: Ints) -> list[bytes]:
+    """The file's content, with the rows that were skipped listed as unused."""
+    dropped = dropped[dropped < partition.samples]
+    if len(dropped):
+        is_kept = np.ones(partition.samples, bool)
+        is_kept[dropped] = False
+        partition = dataclasses.replace(
+            partition,
+            clients=[rows[is_kept[rows]] for rows in partition.clients],
+            client_test=[rows[is_kept[rows]] for rows in partition.client_test],
+            val=partition.val[is_kept[partition.val]],
+            test=partition.test[is_kept[partition.test]],
+            unused=np.union1d(partition.unused, dropped),
+        )
+    return [partition_file.encode(partition)]
+
+
+def _published(path: Path, clients: int | None, labels: Ints) -> PartitionFile:
+    read_head(path)
+    partition = partition_file.decode(path.read_bytes(), str(path))
+    partition.check_labels(labels, str(path))
+    if clients not in (None, len(partition.clients)):
+        raise DataError(
+            f"{path}: has {len(partition.clients):,} clients, but clients is {clients}. "
+            "Make them agree."
+        )
+    return partition

@@ -1,0 +1,119 @@
+"""Pack images and their masks into TFRecords of raw pixels."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
+from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.summary import Summary
+from shardsmith.build.sinks.tfrecord import TFRecordSink
+from shardsmith.build.transforms.segmentation import PairToFeatures, mask_values, warn_of_masks
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import UsageError
+from shardsmith.core.parallel import Pool
+from shardsmith.core.params import REQUIRED, between, option
+from shardsmith.core.source import Source, Table
+from shardsmith.formats import tfrecord
+from shardsmith.formats.example import encode_example
+from shardsmith.formats.manifest import ClassEntry
+from shardsmith.images.celebamask import PART_ORDERS
+from shardsmith.images.orientation import Exif
+from shardsmith.images.resize import Resize
+from shardsmith.pipelines.packing import META, SPLITS, PackParams, meta_text, plan_of
+from shardsmith.policy.shares import shuffled, split_by_shares
+from shardsmith.sources.pairs import celebamask
+from shardsmith.sources.pairs.source import folders_of, open_pairs
+from shardsmith.sources.palette import read_palette
+
+_IGNORE = 255
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentationParams(PackParams):
+    source: Path = option(
+        REQUIRED, "the folder of images, or the root of CelebAMask-HQ", recorded="local"
+    )
+    masks: Path | None = option(None, "the folder of masks", recorded="local", metavar="FOLDER")
+    size: int = option(512, "the side of the square that both are stretched to", between(1, 8192))
+    resize: Resize = option("exact", "fast may decode a JPEG at a reduced scale")
+    exif: Exif = option("ignore", "whether to turn pictures by their EXIF orientation")
+    mask_order: Literal["celebamask", "bisenet"] = option(
+        "celebamask", "the numbering of CelebAMask-HQ's parts"
+    )
+    palette: Path | None = option(
+        None, "for coloured masks: a CSV of label, name, r, g, b", recorded="file", metavar="FILE"
+    )
+    official_split: bool = option(False, "split CelebAMask-HQ as CelebA is split")
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if not given.get("official_split"):
+            return given
+        if "val" in given or "test" in given:
+            raise UsageError("official_split decides the splits, so val and test cannot be set.")
+        return {**given, "val": 0}
+
+    def check_together(self) -> None:
+        super().check_together()
+        self.refuse_in_meta("size", "num_classes")
+
+
+def segmentation(source: StrPath, out: StrPath, **options: Any) -> Summary:
+    """Write the records to ``out``. ``options`` are the fields of `SegmentationParams`."""
+    return build_from_options(PIPELINE, source, out, options)
+
+
+def transform_of(params: SegmentationParams) -> PairToFeatures:
+    has_parts = celebamask.holds_parts(folders_of(params.source, params.masks)[1])
+    return PairToFeatures(
+        size=params.size,
+        resize=params.resize,
+        exif=params.exif,
+        palette=read_palette(params.palette) if params.palette else None,
+        part_order=params.mask_order if has_parts else None,
+    )
+
+
+def _open(params: SegmentationParams, _: Pool) -> Source:
+    source = open_pairs(params.source, params.masks)
+    return celebamask.with_official_splits(source) if params.official_split else source
+
+
+def _choose(params: SegmentationParams, table: Table) -> dict[str, Ints]:
+    order = shuffled(len(table), params.seed)
+    if params.official_split:
+        official = table.columns[celebamask.SPLIT_COLUMN]
+        return {split: order[[official[row] == split for row in order]] for split in SPLITS}
+    return split_by_shares(order, params.val, params.test)
+
+
+def _jobs(params: SegmentationParams, source: Source, rows: dict[str, Ints], _: Pool) -> list[Job]:
+    transform = transform_of(params)
+    sink = TFRecordSink(
+        max_records=params.max_per_file,
+        index_name=None,
+        compression=params.compression,
+        content="segmentation",
+        size=params.size,
+        fixed_bytes=len(encode_example(transform.blank())) + tfrecord.OVERHEAD_BYTES,
+    )
+    return [Job(plan_of(rows), sink, functools.partial(_annex, params, transform), transform)]
+
+
+def _annex(params: SegmentationParams, transform: PairToFeatures, written: Written) -> Annex:
+    warn_of_masks(params.source, written.remarks)
+    names = transform.palette.names if transform.palette else {}
+    if transform.part_order:
+        names = dict(enumerate(("background", *PART_ORDERS[transform.part_order])))
+    values = sorted({*names, *mask_values(written.remarks)})
+    # 255 means "ignore" beside other classes, and "foreground" beside the background alone.
+    count = max((v + 1 for v in values if v != _IGNORE), default=0)
+    count = max(count, 2) if _IGNORE in values else count
+    entries = {"size": params.size, "num_classes": count, **(params.meta or {})}
+    classes = [ClassEntry(value, value, names.get(value)) for value in values]
+    return Annex(classes, {META: meta_text(written, entries)})
+
+
+PIPELINE = Pipeline("segmentation", SegmentationParams, _open, _choose, _jobs)

@@ -1,0 +1,54 @@
+"""The class selection that `imagefolder`, `split` and `sweep` share."""
+
+from dataclasses import dataclass
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import UsageError, located
+from shardsmith.core.params import Params, at_least, option
+from shardsmith.core.source import Table
+from shardsmith.policy.classes.select import select_classes, training_classes, training_rows
+from shardsmith.sources.class_list import listed_classes
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubsetParams(Params):
+    num_classes: int | None = option(
+        None, "how many classes to take (default: all)", at_least(1), aliases=("nclass",)
+    )
+    phase: int = option(0, "which run of num_classes classes to take, from 0", at_least(0))
+    classes: tuple[str, ...] | None = option(
+        None,
+        "the classes in label order: a named subset such as imagenet100, a file with a class on "
+        "each line, or a list",
+        recorded="file",
+        metavar="LIST",
+    )
+    per_class: int | None = option(
+        None,
+        "keep the first so many of each training class (default: all)",
+        at_least(1),
+        aliases=("ipc",),
+    )
+
+    def check_together(self) -> None:
+        super().check_together()
+        if self.phase and self.num_classes is None:
+            raise UsageError(f"phase is {self.phase}, but num_classes is missing. Give it.")
+
+
+@dataclass(frozen=True)
+class Subset:
+    """Source labels in the order of the new ones, and the training rows that are kept."""
+
+    classes: list[int]
+    rows: Ints
+
+
+def subset_of(
+    params: SubsetParams, table: Table, seed: int, label_base: int | None = None
+) -> Subset:
+    listed = None if params.classes is None else listed_classes(params.classes)
+    with located(table.path):
+        known = training_classes(table)
+        classes = select_classes(known, listed, params.num_classes, params.phase, seed, label_base)
+        return Subset(classes, training_rows(table, classes, params.per_class))

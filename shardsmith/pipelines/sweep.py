@@ -1,0 +1,100 @@
+"""A partition.json for each combination of alpha, seed and clients, from one index."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shardsmith.build.engine.job import Annex, Job, Pipeline
+from shardsmith.build.engine.plan import Plan
+from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.summary import Summary
+from shardsmith.build.sinks.indices import IndicesSink
+from shardsmith.core.errors import UsageError, located
+from shardsmith.core.limits import MAX_CLIENTS
+from shardsmith.core.parallel import Pool
+from shardsmith.core.params import SEED, between, option
+from shardsmith.core.source import Source
+from shardsmith.formats.manifest import ClassEntry
+from shardsmith.formats.partition import FILE_NAME, encode
+from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_source
+from shardsmith.policy.partition_params import MAX_ALPHA, MIN_ALPHA
+from shardsmith.policy.schemes.table import SCHEMES, SchemeName
+
+TABLE = "sweep.csv"
+
+_COLUMNS = "name,alpha,seed,clients,skew,min_size,median_size,max_size,moved"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepParams(IndexParams, DivisionParams):
+    """Those of `split`, with lists for three of them."""
+
+    partition: SchemeName = option("dirichlet", "the scheme that divides the samples")
+    alpha: tuple[float, ...] = option(  # type: ignore[assignment]
+        (0.5,), "the concentrations to try", between(MIN_ALPHA, MAX_ALPHA), metavar="LIST"
+    )
+    seed: tuple[int, ...] = option((0,), "the seeds to try", SEED, metavar="LIST")  # type: ignore[assignment]
+    clients: tuple[int, ...] | None = option(  # type: ignore[assignment]
+        None, "the numbers of clients to try", between(1, MAX_CLIENTS), metavar="LIST"
+    )
+
+    def check_together(self) -> None:
+        self.part(IndexParams)
+        if self.from_partition:
+            raise UsageError("from_partition leaves nothing to sweep over. Use split.")
+        for name in ("alpha", "seed", "clients"):
+            if (values := getattr(self, name)) is not None and not 0 < len(set(values)) == len(
+                values
+            ):
+                raise UsageError(f"{name} is {list(values)}, but must list different values.")
+        if not all(each.has_clients for each in self.combinations().values()):
+            raise UsageError("clients is missing. Give the numbers of clients to try.")
+
+    def combinations(self) -> dict[str, DivisionParams]:
+        """By a name that spells each out, such as dirichlet_alpha0.5_clients10_seed0."""
+        uses_alpha = "alpha" in SCHEMES[self.partition].uses and self.target_skew is None
+        named = {}
+        for alpha, clients, seed in itertools.product(
+            self.alpha, self.clients or [None], self.seed
+        ):
+            words = [f"alpha{alpha:.15g}"] * uses_alpha + [f"clients{clients}"] * bool(clients)
+            each = self.part(DivisionParams, alpha=alpha, seed=seed, clients=clients)
+            named["_".join([self.partition, *words, f"seed{seed}"])] = each
+        return named
+
+
+def sweep(source: StrPath, out: StrPath, **options: Any) -> Summary:
+    """Write the partitions to ``out``. ``options`` are the fields of `SweepParams`."""
+    return build_from_options(PIPELINE, source, out, options)
+
+
+def _jobs(params: SweepParams, source: Source, _: None, __: Pool) -> list[Job]:
+    lines = [_COLUMNS]
+
+    # Generators, so that one partition is in memory at a time. The table is written last.
+    def partition_file(name: str, each: DivisionParams) -> Iterator[bytes]:
+        with located(name):
+            partition = divide(each, source)
+        sizes = [len(rows) for rows in partition.clients]
+        settings = (name, partition.parameters.get("alpha", ""), each.seed, len(sizes))
+        figures = (partition.skew, min(sizes), f"{np.median(sizes):.15g}", max(sizes))
+        lines.append(",".join(map(str, (*settings, *figures, partition.moved))))
+        yield encode(partition)
+
+    files = {f"{n}/{FILE_NAME}": partition_file(n, c) for n, c in params.combinations().items()}
+    files[TABLE] = (f"{line}\n".encode() for line in lines)
+    names = {label: source.class_name(label) for label in params.subset(source).classes}
+    classes = [ClassEntry(label, name.source, name.name) for label, name in names.items()]
+    return [Job(Plan.of([], [], None), IndicesSink(), Annex(classes, files))]
+
+
+PIPELINE = Pipeline(
+    "sweep",
+    SweepParams,
+    lambda params, pool: open_source(params, params, pool),
+    lambda *_: None,
+    _jobs,
+)

@@ -1,0 +1,27 @@
+"""Shuffle into batches and deal them to workers, as Zeno++ (Xie et al., ICML 2020) does."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError
+
+
+def shuffle_and_hold_out(count: int, batch_size: int, val: float, seed: int) -> tuple[Ints, Ints]:
+    """All rows in shuffled order, cut after the batches that are the validation set."""
+    order = np.random.RandomState(seed).permutation(count)
+    held = round(math.ceil(count / batch_size) * Fraction(str(val))) * batch_size
+    return order[:held], order[held:]
+
+
+def deal_batches(rows: Ints, batch_size: int, clients: int) -> list[Ints]:
+    """A batch to each client in turn."""
+    if (batches := math.ceil(len(rows) / batch_size)) < clients:
+        raise DataError(
+            f"has {batches:,} batches of {batch_size} to deal, but clients is {clients:,}. "
+            "Lower clients, batch_size or val."
+        )
+    owners = np.arange(len(rows)) // batch_size % clients
+    return np.split(rows[np.argsort(owners, kind="stable")], np.cumsum(np.bincount(owners))[:-1])

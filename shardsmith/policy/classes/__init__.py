@@ -1,0 +1,1 @@
+"""Choosing classes: by name, by a published list, or by seed."""

@@ -1,0 +1,73 @@
+"""Find the classes that a list names."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from shardsmith.core.errors import DataError, bullets, did_you_mean, inline
+from shardsmith.core.source import ClassName
+from shardsmith.policy.classes.named import INDEX_OF_SYNSET, NAMED_SUBSETS
+
+SYNSET = re.compile(r"n[0-9]{8}")
+
+
+def match_classes(
+    words: Sequence[str], classes: Mapping[int, ClassName], label_base: int | None = None
+) -> list[int]:
+    """The label of each word: a source's label or folder, a WordNet id, or a class's name.
+
+    ``label_base`` is that of a source which has ImageNet's labels without their WordNet ids.
+    """
+    lookups = _lookups(classes)
+    knows_synsets = any(SYNSET.fullmatch(key) for lookup in lookups for key in lookup)
+    is_numbered = all(isinstance(each.source, int) for each in classes.values())
+    labels, faults = [], []
+    for word in words:
+        key = word
+        if SYNSET.fullmatch(word) and is_numbered and not knows_synsets:
+            key = str(_label_of_synset(word, classes, label_base))
+        keys = (key, *[key.casefold()] * 2)
+        found = next(filter(None, map(dict.get, lookups, keys)), [])
+        if len(found) == 1:
+            labels.append(found[0])
+        elif found:
+            shared = inline([classes[label].source for label in found])
+            faults.append(f"{word} is the name of several classes ({shared}). Give one of those.")
+        else:
+            hint = did_you_mean(word, [*NAMED_SUBSETS, *lookups[1]]) if key == word else ""
+            faults.append(f"{word} is not among them.{hint}")
+    repeats = [classes[label] for label, count in Counter(labels).items() if count > 1]
+    faults += [f"{each.name or each.source} is listed more than once." for each in repeats]
+    if faults:
+        raise DataError(
+            f"has {len(classes):,} classes, which the list does not fit:{bullets(faults)}"
+        )
+    return labels
+
+
+def _lookups(classes: Mapping[int, ClassName]) -> list[dict[str, list[int]]]:
+    """By identifier, by whole name, and by each of the synonyms in a name such as ImageNet's."""
+    lookups: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(3)]
+    for label, each in classes.items():
+        name = (each.name or "").casefold()
+        keys = ({str(each.source), each.synset or ""}, {name}, {w.strip() for w in name.split(",")})
+        for lookup, own in zip(lookups, keys, strict=True):
+            for key in sorted(filter(None, own)):
+                lookup[key].append(label)
+    return lookups
+
+
+def _label_of_synset(synset: str, classes: Mapping[int, ClassName], base: int | None) -> int:
+    if synset not in INDEX_OF_SYNSET:
+        raise DataError(
+            f"has no image/class/synset, and {synset} is in no named subset, so its label is "
+            "unknown. List the classes by their labels."
+        )
+    if base is None:
+        if (0 in classes) == (1000 in classes):
+            raise DataError(
+                "has no image/class/synset, and its labels do not show whether they begin at 0 or "
+                f"at 1, so {synset} cannot be placed. Set source_label_base."
+            )
+        base = int(1000 in classes)
+    return INDEX_OF_SYNSET[synset] + base

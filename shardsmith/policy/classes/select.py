@@ -1,0 +1,74 @@
+"""A class subset, chosen as IDC (Kim et al., ICML 2022) chooses it."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints, boundaries, ranges
+from shardsmith.core.errors import DataError, inline
+from shardsmith.core.source import ClassName, Table
+from shardsmith.policy.classes.match import match_classes
+from shardsmith.policy.classes.named import NAMED_SUBSETS
+
+_IMAGENET_CLASSES = 1000
+
+
+def training_classes(table: Table) -> dict[int, ClassName]:
+    """By ascending label. An empty class folder counts, as it does in torchvision."""
+    folders = [label for label, each in table.classes.items() if isinstance(each.source, str)]
+    labels = sorted({*np.unique(table.labels_of("train")).tolist(), *folders})
+    return {label: table.class_name(label) for label in labels}
+
+
+def select_classes(
+    classes: Mapping[int, ClassName],
+    listed: Sequence[str] | None,
+    count: int | None,
+    phase: int,
+    seed: int,
+    label_base: int | None = None,
+) -> list[int]:
+    """Source labels, in the order of the new labels: slice ``phase`` of ``count`` classes."""
+    names = {str(each.synset or each.source) for each in classes.values()}
+    if listed is not None:
+        order, origin = match_classes(listed, classes, label_base), "the list of classes"
+    elif count is None or count == len(classes) == _IMAGENET_CLASSES:
+        order, origin = list(classes), "it"
+    elif seed == 0 and names.issuperset(NAMED_SUBSETS["imagenet100"]):
+        order = match_classes(NAMED_SUBSETS["imagenet100"], classes)
+        origin = "imagenet100, which the seed 0 selects,"
+    else:
+        order, origin = np.random.RandomState(seed).permutation(list(classes)).tolist(), "it"
+    if count is None:
+        return order
+    if count * (phase + 1) > len(order):
+        raise DataError(
+            f"num_classes {count:,} at phase {phase} needs {count * (phase + 1):,} classes, "
+            f"but {origin} has {len(order):,}. Lower one of the two."
+        )
+    return order[count * phase : count * (phase + 1)]
+
+
+def new_labels(labels: Ints, chosen: Sequence[int]) -> Ints:
+    """Each label's place in ``chosen``; -1 for the others."""
+    order = np.argsort(chosen, kind="stable").astype(np.int32)
+    known = np.asarray(chosen)[order]
+    places = np.minimum(np.searchsorted(known, labels), len(known) - 1)
+    return np.where(known[places] == labels, order[places], np.int32(-1))
+
+
+def training_rows(table: Table, chosen: Sequence[int], per_class: int | None) -> Ints:
+    """The rows of the chosen classes, or the first ``per_class`` of each, in the source's order."""
+    labels = new_labels(table.labels_of("train"), chosen)
+    rows = np.flatnonzero(labels >= 0)
+    if per_class is None:
+        return rows
+    counts = np.bincount(labels[rows], minlength=len(chosen))
+    if short := np.flatnonzero(counts < per_class).tolist():
+        named = [f"{table.class_name(chosen[label]).source} has {counts[label]}" for label in short]
+        raise DataError(
+            f"per_class is {per_class:,}, but {inline(named, 8)}. "
+            f"Lower it to {counts.min()}, or choose other classes."
+        )
+    by_class = rows[np.argsort(labels[rows], kind="stable")]
+    return np.sort(by_class[ranges(boundaries(counts)[:-1], np.full(len(chosen), per_class))])

@@ -1,0 +1,62 @@
+"""Choose face identities exactly as FedFR (Liu et al., AAAI 2022) does."""
+
+import random
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints, ranges
+from shardsmith.core.errors import DataError
+
+IdentityPool = Literal["first", "last", "all"]
+
+
+@dataclass(frozen=True)
+class LabelIndex:
+    """The runs of equal labels, since an identity's pictures nearly always lie together."""
+
+    labels: Ints
+    starts: Ints
+    sizes: Ints
+
+    @classmethod
+    def of(cls, labels: Ints) -> "LabelIndex":
+        starts = np.r_[0, np.flatnonzero(labels[1:] != labels[:-1]) + 1]
+        return cls(labels[starts], starts, np.diff(starts, append=len(labels)))
+
+    def identities(self) -> tuple[Ints, Ints]:
+        """Each label and its number of pictures, in order of first appearance."""
+        labels, first, of_run = np.unique(self.labels, return_index=True, return_inverse=True)
+        order = np.argsort(first)
+        return labels[order], np.bincount(of_run, self.sizes).astype(np.int64)[order]
+
+    def pictures(self, identities: Ints) -> tuple[Ints, Ints]:
+        """The ascending rows of each identity in turn, and how many each has."""
+        runs = np.flatnonzero(np.isin(self.labels, identities))
+        by_label = np.argsort(identities)
+        owners = by_label[np.searchsorted(identities, self.labels[runs], sorter=by_label)]
+        counts = np.bincount(owners, self.sizes[runs]).astype(np.int64)
+        runs = runs[np.argsort(owners, kind="stable")]
+        return ranges(self.starts[runs], self.sizes[runs]), counts
+
+
+def select_identities(
+    index: LabelIndex, count: int, bounds: tuple[int, int], pool: IdentityPool, seed: int
+) -> Ints:
+    """The labels of ``count`` identities whose numbers of pictures are within ``bounds``."""
+    labels, sizes = index.identities()
+    order = list(range(len(labels)))
+    random.Random(seed).shuffle(order)
+    half = len(order) // 2
+    pooled = {"first": order[:half], "last": order[len(order) - half :], "all": order}[pool]
+    fits = (sizes >= bounds[0]) & (sizes <= bounds[1])
+    fitting = np.array(pooled, np.int64)[fits[pooled]]
+    if len(fitting) < count:
+        where = "" if pool == "all" else f" in the {pool} half ({fits.sum():,} in all)"
+        raise DataError(
+            f"only {len(fitting):,} identities{where} have {bounds[0]} to {bounds[1]} images, "
+            f"but identities is {count}. Lower it, or widen min_images and max_images: the "
+            f"{len(labels):,} identities here have {sizes.min():,} to {sizes.max():,}."
+        )
+    return labels[fitting[:count]]
