@@ -1,0 +1,172 @@
+"""What a validation found. It holds no time and no host, so the same data gives the same JSON."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from shardsmith.core.errors import DataError
+from shardsmith.formats.manifest import LabelCounts
+
+Severity = Literal["error", "warning"]
+
+FORMAT_VERSION = 1
+
+# Every check by name, in the order in which they are shown, and what it proves.
+CHECKS = {
+    "manifest": "the manifest and the files that describe the data can be read",
+    "files": "no file is missing, extra, resized or changed",
+    "framing": "every record is whole, and its CRCs hold",
+    "index": "each index agrees with its shard",
+    "counts": "every stated count agrees with the records, counted afresh",
+    "labels": "labels are in range, and every class is in training",
+    "identities": "no identity is on two clients",
+    "leakage": "no source record is in two splits or clients",
+    "duplicates": "no two splits hold identical content",
+    "decode": "every picture decodes, with the right shape and mask values",
+    "source": "each record is the one that its provenance names, rightly labelled",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """``file`` is relative to the dataset. ``message`` is a predicate of it: "is cut short."."""
+
+    severity: Severity
+    check: str
+    file: str
+    position: str | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}{f', {self.position}' if self.position else ''}: {self.message}"
+
+
+def error(check: str, file: str, message: str, position: str | None = None) -> Finding:
+    return Finding("error", check, file, position, message)
+
+
+def warning(check: str, file: str, message: str, position: str | None = None) -> Finding:
+    return Finding("warning", check, file, position, message)
+
+
+@dataclass(frozen=True)
+class DatasetResult:
+    """One dataset's findings, and its figures as recounted from the files.
+
+    ``pipeline`` is None for data that others wrote. ``label_counts`` has the labels as written, for
+    each split of each client. ``skew`` is that of the clients' training sets, if there are clients.
+    """
+
+    path: Path
+    format: str
+    pipeline: str | None = None
+    findings: Sequence[Finding] = ()
+    checks: Sequence[str] = ()
+    records: dict[str, int] = field(default_factory=dict)
+    label_counts: Sequence[LabelCounts] = ()
+    files: int = 0
+    bytes: int = 0
+    skew: float | None = None
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [each for each in self.findings if each.severity == "error"]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [each for each in self.findings if each.severity == "warning"]
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+    @property
+    def client_sizes(self) -> dict[int, int]:
+        """The training records of each client."""
+        return {
+            each.client: sum(each.counts)
+            for each in self.label_counts
+            if each.client is not None and each.split == "train"
+        }
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Under ``strict``, what would have been warnings are errors already."""
+
+    datasets: Sequence[DatasetResult]
+    deep: bool = False
+    strict: bool = False
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [each for dataset in self.datasets for each in dataset.errors]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [each for dataset in self.datasets for each in dataset.warnings]
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+    def to_json(self, base: Path | None = None) -> str:
+        """With a ``base``, the paths of the datasets are written relative to it."""
+        top = {
+            "format_version": FORMAT_VERSION,
+            "ok": self.ok,
+            "errors": len(self.errors),
+            "warnings": len(self.warnings),
+            "deep": self.deep,
+            "strict": self.strict,
+            "datasets": [_dataset_fields(each, base) for each in self.datasets],
+        }
+        return _text(top, "") + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes, base: Path | None = None) -> "Validation":
+        """Relative paths are taken to lie below ``base``."""
+        try:
+            top = json.loads(text)
+            if top["format_version"] != FORMAT_VERSION:
+                raise ValueError(f"its format_version is {top['format_version']}")
+            datasets = [_dataset_of(each, base) for each in top["datasets"]]
+            return cls(datasets, top["deep"], top["strict"])
+        except (KeyError, RecursionError, TypeError, ValueError) as fault:
+            raise DataError(
+                f"is not what `shardsmith validate --json` writes ({fault}). Run that again."
+            ) from None
+
+
+def shown_path(path: Path, base: Path | None) -> str:
+    return Path(path if base is None else os.path.relpath(path, base)).as_posix()
+
+
+def _dataset_fields(dataset: DatasetResult, base: Path | None) -> dict[str, Any]:
+    fields = {each.name: getattr(dataset, each.name) for each in dataclasses.fields(dataset)}
+    return {**fields, "path": shown_path(dataset.path, base), "ok": dataset.ok}
+
+
+def _dataset_of(fields: dict[str, Any], base: Path | None) -> DatasetResult:
+    values = {each.name: fields[each.name] for each in dataclasses.fields(DatasetResult)}
+    values["path"] = Path(os.path.normpath(Path(base or "", values["path"])))
+    values["findings"] = [Finding(**each) for each in values["findings"]]
+    values["label_counts"] = [LabelCounts(**each) for each in values["label_counts"]]
+    return DatasetResult(**values)
+
+
+def _text(value: Any, indent: str) -> str:
+    """Indented, but with one line for each finding and for each client's counts."""
+    inner = f"{indent}  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{json.dumps(key)}: {_text(each, inner)}" for key, each in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list | tuple) and value and not isinstance(value[0], str):
+        return "[\n" + ",\n".join(inner + _text(each, inner) for each in value) + f"\n{indent}]"
+    return json.dumps(
+        value, default=lambda row: {f.name: getattr(row, f.name) for f in dataclasses.fields(row)}
+    )
