@@ -1,7 +1,6 @@
 """Parameters, declared once for params.yaml, the command line and the Python API alike."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -135,16 +134,20 @@ class Params:
         return [path for path in named if path is not None]
 
 
-@functools.cache
-def options_of(params: type) -> tuple[Option, ...]:
+_OPTIONS: dict[type, tuple[Option, ...]] = {}
+
+
+def options_of(params: type[Params]) -> tuple[Option, ...]:
     """The declarations of a `Params` class, in field order."""
-    types = get_type_hints(params)
-    return tuple(
-        dataclasses.replace(
-            field.metadata["option"], name=field.name, type=types[field.name], default=field.default
+    if params not in _OPTIONS:
+        types = get_type_hints(params)
+        _OPTIONS[params] = tuple(
+            dataclasses.replace(
+                f.metadata["option"], name=f.name, type=types[f.name], default=f.default
+            )
+            for f in dataclasses.fields(params)
         )
-        for field in dataclasses.fields(params)
-    )
+    return _OPTIONS[params]
 
 
 def _check(declared: Option, value: Any) -> None:
