@@ -2,11 +2,11 @@
 
 import codecs
 import csv
-import io
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from shardsmith.core.errors import DataError, did_you_mean, inline
 from shardsmith.core.impostors import read_head
@@ -14,10 +14,12 @@ from shardsmith.core.limits import MAX_TEXT_BYTES
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20
+_LINES_SAMPLED = 100
+# Fed to the CSV reader after the last line: an open quote swallows it.
+_END = "\x03"
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     """The trimmed cells of one line that is not blank."""
 
     line: int
@@ -26,21 +28,38 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """A CSV file from its header down. Every row is as wide as the header."""
+    """A CSV file below its header. Each pass reads it afresh, so it may be of any length."""
 
     path: Path
-    header: tuple[str, ...]
-    rows: tuple[Row, ...]
+    header: Row
 
-    def column(self, name: str) -> list[str]:
-        """One column's cells. Case does not matter in its name."""
-        places = [i for i, title in enumerate(self.header) if _fold(title) == _fold(name)]
+    def __iter__(self) -> Iterator[Row]:
+        """Every row, as wide as the header."""
+        top, width = self.header.line, len(self.header.cells)
+        for row in _stream_rows(self.path, None):
+            if row.line > top:
+                yield row if len(row.cells) == width else _padded(self.path, row, width)
+
+    def place(self, name: str) -> int:
+        """Which column has this name, in any case."""
+        titles = self.header.cells
+        places = [place for place, title in enumerate(titles) if folded(title) == folded(name)]
         if len(places) != 1:
             raise DataError(
                 f"{self.path}: has {len(places) or 'no'} columns named {name}. "
-                f"Its columns are {inline(self.header)}.{did_you_mean(name, self.header)}"
+                f"Its columns are {inline(titles)}.{did_you_mean(name, titles)}"
             )
-        return [row.cells[places[0]] for row in self.rows]
+        return places[0]
+
+    def column(self, name: str) -> list[str]:
+        """One column's cells. Equal ones share a string."""
+        place, seen = self.place(name), dict[str, str]()
+        return [seen.setdefault(row.cells[place], row.cells[place]) for row in self]
+
+
+def folded(title: str) -> str:
+    """One spelling of a column's title."""
+    return "_".join(title.casefold().split())
 
 
 def encoding_of(head: bytes) -> str:
@@ -51,76 +70,95 @@ def encoding_of(head: bytes) -> str:
 
 def read_text(path: Path, limit: int | None = MAX_TEXT_BYTES) -> str:
     """A file's text, with plain newlines. ``limit`` is None for files with a line per record."""
-    head = read_head(path)
-    if limit is not None and path.stat().st_size > limit:
-        raise DataError(f"{path}: is over the limit of {limit >> 20} MiB. Is it the right file?")
-    try:
-        text = path.read_text(encoding_of(head))
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise DataError(f"{path}: is not UTF-8 text. Save it as UTF-8.")
-    return text
+    return "".join(_stream_lines(path, limit))
 
 
 def read_lines(path: Path, limit: int | None = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
     """The number and trimmed text of each line that is not blank."""
-    lines = enumerate(read_text(path, limit).split("\n"), start=1)
-    return [(number, line.strip()) for number, line in lines if line.strip()]
+    lines = enumerate(map(str.strip, _stream_lines(path, limit)), start=1)
+    return [(number, line) for number, line in lines if line]
 
 
 def read_rows(path: Path, limit: int | None = MAX_TEXT_BYTES) -> list[Row]:
     """The rows of a CSV file, whichever of the usual delimiters it has."""
-    text = read_text(path, limit)
-    try:
-        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
-        return list(_rows(text, delimiter))
-    except csv.Error as error:
-        raise DataError(f"{path}: is not a CSV file ({error}). Save it as CSV.") from None
+    return list(_stream_rows(path, limit))
+
+
+def read_words(path: Path) -> list[Row]:
+    """As `read_rows`, for a file whose columns may also be set apart by spaces alone."""
+    return [
+        row if len(row.cells) > 1 else Row(row.line, tuple(row.cells[0].split()))
+        for row in read_rows(path)
+    ]
+
+
+def top_rows(path: Path, limit: int | None = MAX_TEXT_BYTES) -> list[Row]:
+    """The rows among which a header is looked for."""
+    return list(itertools.islice(_stream_rows(path, limit), _HEADER_WITHIN))
 
 
 def read_table(
     path: Path, required: Sequence[str] = (), limit: int | None = MAX_TEXT_BYTES
 ) -> Table:
     """A CSV file with a header that has the ``required`` columns. Titles above it are passed."""
-    rows = read_rows(path, limit)
-    top = rows[:_HEADER_WITHIN]
-    wanted = {_fold(name) for name in required}
-    widest = max((len(row.cells) for row in top), default=0)
-    for place, row in enumerate(top):
-        if wanted <= set(map(_fold, row.cells)) and (wanted or len(row.cells) == widest):
-            return table_from(path, rows[place:])
-    found = next((row.cells for row in top if len(row.cells) == widest), ())
+    top, wanted = top_rows(path, limit), set(map(folded, required))
+    widest = max(top, key=lambda row: len(row.cells), default=Row(0, ()))
+    fitting = [row for row in top if wanted <= set(map(folded, row.cells))]
+    if not fitting:
+        raise DataError(
+            f"{path}: needs a header with the columns {inline(required)}, "
+            f"but has {inline(widest.cells) or 'no rows'}. Add or correct the header."
+        )
+    return Table(path, fitting[0] if wanted else widest)
+
+
+def _stream_lines(path: Path, limit: int | None) -> Iterator[str]:
+    head = read_head(path)
+    if limit is not None and path.stat().st_size > limit:
+        raise DataError(f"{path}: is over the limit of {limit >> 20} MiB. Is it the right file?")
+    not_text = DataError(f"{path}: is not UTF-8 text. Save it as UTF-8.")
+    try:
+        with path.open(encoding=encoding_of(head)) as file:
+            for line in file:
+                if "\0" in line:
+                    raise not_text
+                yield line
+    except UnicodeError:
+        raise not_text from None
+
+
+def _stream_rows(path: Path, limit: int | None) -> Iterator[Row]:
+    lines = _stream_lines(path, limit)
+    top = list(itertools.islice(lines, _LINES_SAMPLED))
+    last = Row(0, ())
+    try:
+        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(top, candidate))
+        for row in _rows(itertools.chain(top, lines, [_END]), delimiter):
+            if row.cells[-1].endswith(_END):
+                if row.cells == (_END,):
+                    return
+                break
+            yield (last := row)
+    except csv.Error:  # a cell of over 128 KiB
+        pass
     raise DataError(
-        f"{path}: needs a header with the columns {inline(required)}, "
-        f"but has {inline(found) or 'no rows'}. Add or correct the header."
+        f"{path}: a quote opens after line {last.line} and never closes. Remove or double it."
     )
 
 
-def table_from(path: Path, rows: Sequence[Row]) -> Table:
-    """The first row is the header."""
-    header = rows[0].cells
-    return Table(path, header, tuple(_padded(path, row, len(header)) for row in rows[1:]))
-
-
-def _fold(title: str) -> str:
-    return "_".join(title.casefold().split())
-
-
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     for raw in reader:
-        cells = [cell.strip() for cell in raw]
+        cells = tuple(map(str.strip, raw))
         while cells and not cells[-1]:
-            cells.pop()
+            cells = cells[:-1]
         if cells:
-            yield Row(reader.line_num, tuple(cells))
+            yield Row(reader.line_num, cells)
 
 
-def _fit(text: str, delimiter: str) -> tuple[int, bool]:
-    """How many of the first rows this delimiter cuts. In a tie, commas are decimal commas."""
-    top = itertools.islice(_rows(text[: 2**16], delimiter), 100)
-    return sum(len(row.cells) > 1 for row in top), delimiter != ","
+def _fit(lines: list[str], delimiter: str) -> tuple[int, bool]:
+    """How many rows this delimiter cuts. In a tie, commas are decimal commas."""
+    return sum(len(row.cells) > 1 for row in _rows(lines, delimiter)), delimiter != ","
 
 
 def _padded(path: Path, row: Row, width: int) -> Row:

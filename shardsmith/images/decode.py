@@ -62,10 +62,10 @@ def decode_grey_or_rgb(data: bytes, *, exif: Exif, draft: int | None) -> Decoded
         )
 
 
-def dimensions(data: bytes) -> tuple[int, int]:
-    """Width and height, from the header alone."""
+def dimensions(data: bytes, exif: Exif = "ignore") -> tuple[int, int]:
+    """Width and height after any turn, from the header alone."""
     with opened(data) as image:
-        return image.size
+        return turned_size(image.size, orientation_of(image) if exif == "apply" else UPRIGHT)
 
 
 def encode_png(pixels: Pixels) -> bytes:

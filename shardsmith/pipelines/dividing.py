@@ -1,6 +1,7 @@
 """The first two steps of `split` and `sweep`: index any source, and divide it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -47,29 +48,40 @@ class IndexParams(AnySourceParams, BuildParams):
 
 def open_source(params: IndexParams, division: DivisionParams, pool: Pool) -> Source:
     source = open_any(params, pool)
-    if isinstance(source.store, LooseFiles) and (litter := source.store.listing.litter):
-        log.warning(
-            "%s: torchvision would count %s, so its indices differ from partition.json's. "
-            "Delete such litter before using them.",
-            *(source.path, inline(litter, 3)),
-        )
+    if isinstance(source.store, LooseFiles):
+        skipped = [each.item for each in source.rejected if params.on_error == "skip"]
+        _warn_of_uncounted(source.path, [*source.store.listing.litter, *skipped])
     return with_columns(source, division.metadata, [division.by, division.group_by])
 
 
+def _warn_of_uncounted(path: Path, names: list[str]) -> None:
+    if names:
+        log.warning(
+            "%s: torchvision would count %s, so its indices differ from partition.json's. "
+            "Remove them from the source before using the indices there.",
+            *(path, inline(names, 3)),
+        )
+
+
 def divide(params: DivisionParams, table: Table) -> PartitionFile:
+    _require_lacking(table, val=params.val, test=params.test)
     subset = params.subset(table)
     holdouts = params.part(HoldoutParams)
     partition = partition_of(params.part(PartitionParams), holdouts, table, subset.rows)
-    for split, held in (("val", partition.val), ("test", partition.test)):
-        if len(held) and len(table.rows(split)):
+    if params.from_partition:
+        _require_lacking(table, val=len(partition.val), test=len(partition.test))
+        if len(np.union1d(partition.unused, subset.rows)) < partition.samples:
+            raise DataError(
+                f"{params.from_partition}: uses samples that the class selection leaves out. "
+                "Select what it was made with, or nothing."
+            )
+    return partition
+
+
+def _require_lacking(table: Table, **held_out: float) -> None:
+    for split, amount in held_out.items():
+        if amount and table.splits.get(split):
             raise DataError(
                 f"{table.path}: has a {split} split of its own, which is kept as it is, so no "
                 f"other can be held out. Remove {split}, or name the training data alone."
             )
-    used = np.delete(np.arange(partition.samples), partition.unused)
-    if params.from_partition and not np.isin(used, subset.rows).all():
-        raise DataError(
-            f"{params.from_partition}: uses samples that the class selection leaves out. "
-            "Select what it was made with, or nothing."
-        )
-    return partition

@@ -44,7 +44,7 @@ def imagefolder(source: StrPath, out: StrPath, **options: Any) -> Summary:
 
 
 def _open(params: ImagefolderParams, _: Pool) -> Source:
-    return open_folder(params.source, params.class_order)
+    return open_folder(params.source, params.class_order, ("train", "val"))
 
 
 def _choose(params: ImagefolderParams, table: Table) -> Subset:

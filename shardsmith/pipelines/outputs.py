@@ -86,7 +86,7 @@ def transform_of(params: OutputParams, source: Source, rows: Ints, pool: Pool) -
     elif source.pixels:
         width, height = source.pixels.width, source.pixels.height
     elif is_array:
-        width, height = common_size(source, rows, pool)
+        width, height = common_size(source, rows, pool, params.exif)
     else:
         return CheckedCopy()
     pixels = ToPixels(

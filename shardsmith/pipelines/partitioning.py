@@ -14,6 +14,8 @@ from shardsmith.formats import partition as partition_file
 from shardsmith.formats.partition import PartitionFile
 from shardsmith.policy.assignment import assign
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
+from shardsmith.policy.schemes.counting import numbered
+from shardsmith.policy.schemes.skew import skew
 from shardsmith.sources.matrix import read_matrix
 
 
@@ -49,8 +51,10 @@ def warn_of_moves(partition: PartitionFile) -> None:
         )
 
 
-def partition_text(partition: PartitionFile, dropped: Ints) -> list[bytes]:
-    """The file's content, with the rows that were skipped listed as unused."""
+def partition_text(
+    partition: PartitionFile, dropped: Ints, labels: Ints | None = None
+) -> list[bytes]:
+    """The file's content, with the skipped rows as unused and, given ``labels``, the skew left."""
     dropped = dropped[dropped < partition.samples]
     if len(dropped):
         is_kept = np.ones(partition.samples, bool)
@@ -63,7 +67,14 @@ def partition_text(partition: PartitionFile, dropped: Ints) -> list[bytes]:
             test=partition.test[is_kept[partition.test]],
             unused=np.union1d(partition.unused, dropped),
         )
+        if labels is not None and any(map(len, partition.clients)):
+            partition = dataclasses.replace(partition, skew=_skew(partition.clients, labels))
     return [partition_file.encode(partition)]
+
+
+def _skew(clients: list[Ints], labels: Ints) -> float:
+    owners = np.repeat(np.arange(len(clients)), [len(rows) for rows in clients])
+    return skew(owners, numbered(labels[np.concatenate(clients)])[1])
 
 
 def _published(path: Path, clients: int | None, labels: Ints) -> PartitionFile:

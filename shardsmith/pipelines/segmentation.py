@@ -51,7 +51,7 @@ class SegmentationParams(PackParams):
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
         if not given.get("official_split"):
             return given
-        if "val" in given or "test" in given:
+        if given.get("val") or given.get("test"):
             raise UsageError("official_split decides the splits, so val and test cannot be set.")
         return {**given, "val": 0}
 
@@ -67,6 +67,10 @@ def segmentation(source: StrPath, out: StrPath, **options: Any) -> Summary:
 
 def transform_of(params: SegmentationParams) -> PairToFeatures:
     has_parts = celebamask.holds_parts(folders_of(params.source, params.masks)[1])
+    if has_parts and params.palette:
+        raise UsageError("palette does not apply to CelebAMask-HQ's parts. Remove it.")
+    if not has_parts and params.mask_order != "celebamask":
+        raise UsageError("mask_order applies only to CelebAMask-HQ's parts. Remove it.")
     return PairToFeatures(
         size=params.size,
         resize=params.resize,
@@ -108,12 +112,15 @@ def _annex(params: SegmentationParams, transform: PairToFeatures, written: Writt
     if transform.part_order:
         names = dict(enumerate(("background", *PART_ORDERS[transform.part_order])))
     values = sorted({*names, *mask_values(written.remarks)})
-    # 255 means "ignore" beside other classes, and "foreground" beside the background alone.
-    count = max((v + 1 for v in values if v != _IGNORE), default=0)
-    count = max(count, 2) if _IGNORE in values else count
-    entries = {"size": params.size, "num_classes": count, **(params.meta or {})}
+    entries = {"size": params.size, "num_classes": _class_count(values), **(params.meta or {})}
     classes = [ClassEntry(value, value, names.get(value)) for value in values]
     return Annex(classes, {META: meta_text(written, entries)})
+
+
+def _class_count(values: list[int]) -> int:
+    """255 means "ignore" beside other classes, and "foreground" beside the background alone."""
+    count = max((value + 1 for value in values if value != _IGNORE), default=0)
+    return max(count, 2) if _IGNORE in values else count
 
 
 PIPELINE = Pipeline("segmentation", SegmentationParams, _open, _choose, _jobs)

@@ -1,5 +1,6 @@
 """Any source, by any partition scheme, into any format."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,12 +44,7 @@ def _jobs(params: SplitParams, source: Source, partition: PartitionFile, pool: P
     chosen_format = format_of(params, source)
     labels, classes = _labels(params, source, must_count_from_0=chosen_format == "folder")
     held = _parts(source, partition, labels)
-    if chosen_format == "folder" or params.layout == "insightface":
-        held = {part: rows[np.argsort(labels[rows], kind="stable")] for part, rows in held.items()}
-    elif params.shuffle:
-        rng = np.random.RandomState(params.seed)
-        held = {part: rng.permutation(rows) for part, rows in held.items()}
-    plan = Plan.of(list(held), list(held.values()), labels)
+    plan = Plan.of(list(held), _ordered(params, chosen_format, held.values(), labels), labels)
     if chosen_format == "indices":
         files = {FILE_NAME: partition_text(partition, plan.rows[:0])}
         return [Job(Plan.of([], [], labels), IndicesSink(), Annex(classes, files, counted=plan))]
@@ -58,10 +54,20 @@ def _jobs(params: SplitParams, source: Source, partition: PartitionFile, pool: P
     def annex(written: Written) -> Annex:
         warn_of_orientation(source.path, written.remarks)
         markers = sink.markers(written.kept) if isinstance(sink, FolderSink) else []
-        files = {FILE_NAME: partition_text(partition, written.dropped)}
+        files = {FILE_NAME: partition_text(partition, written.dropped, source.labels)}
         return Annex(classes, {**dict.fromkeys(markers, ()), **files})
 
     return [Job(plan, sink, annex, transform)]
+
+
+def _ordered(
+    params: SplitParams, chosen_format: str, parts: Iterable[Ints], labels: Ints
+) -> list[Ints]:
+    """Each part's rows in the order of writing."""
+    if chosen_format == "folder" or params.layout == "insightface":
+        return [rows[np.argsort(labels[rows], kind="stable")] for rows in parts]
+    rng = np.random.RandomState(params.seed)
+    return [rng.permutation(rows) if params.shuffle else rows for rows in parts]
 
 
 def _labels(

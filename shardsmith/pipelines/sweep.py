@@ -46,9 +46,8 @@ class SweepParams(IndexParams, DivisionParams):
         if self.from_partition:
             raise UsageError("from_partition leaves nothing to sweep over. Use split.")
         for name in ("alpha", "seed", "clients"):
-            if (values := getattr(self, name)) is not None and not 0 < len(set(values)) == len(
-                values
-            ):
+            values = getattr(self, name)
+            if values is not None and not 0 < len(set(values)) == len(values):
                 raise UsageError(f"{name} is {list(values)}, but must list different values.")
         if not all(each.has_clients for each in self.combinations().values()):
             raise UsageError("clients is missing. Give the numbers of clients to try.")

@@ -4,28 +4,32 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from shardsmith.core.errors import UsageError, did_you_mean, inline
 from shardsmith.core.source import Source
+from shardsmith.core.text import folded
 from shardsmith.sources.metadata import read_column
 
 _LABEL = "label"
 
 
 def with_columns(source: Source, metadata: Path | None, names: Sequence[str | None]) -> Source:
-    """Each is from ``metadata``, else the source's own (a CSV has some), else the label itself."""
+    """Each is the label, or else from ``metadata``; without that, a CSV source's own."""
     columns = {name: _column(source, metadata, name) for name in names if name}
     return dataclasses.replace(source, columns=columns)
 
 
 def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:
-    own = {title.casefold(): column for title, column in source.columns.items()}
-    if name.casefold() in own and (metadata is None or name.casefold() == _LABEL):
-        return own[name.casefold()]
-    if name.casefold() == _LABEL:
-        texts: dict[int, str] = {}  # one string for each class, not for each row
-        return [texts.setdefault(label, str(label)) for label in source.labels_of("train").tolist()]
+    own = {folded(title): title for title in source.columns}
+    if folded(name) in own and (metadata is None or folded(name) == _LABEL):
+        return source.columns[own[folded(name)]]
+    if folded(name) == _LABEL:
+        labels = source.labels_of("train")
+        texts = {label: str(label) for label in np.unique(labels)}  # one for each class, not row
+        return [texts[label] for label in labels]
     if metadata is None:
-        known = [_LABEL, *own]
+        known = list(dict.fromkeys([_LABEL, *own]))
         raise UsageError(
             f"{source.path}: has no column {name}, only {inline(known)}."
             f"{did_you_mean(name, known)} Set metadata to a CSV file that has it."

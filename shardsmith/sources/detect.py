@@ -1,5 +1,6 @@
 """Find out from its content what kind of source a path holds, and open it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,14 @@ from shardsmith.sources.cifar.forms import has_batches
 from shardsmith.sources.cifar.locate import DownloadParams, fetched
 from shardsmith.sources.cifar.source import open_cifar
 from shardsmith.sources.files.series import shards_by_split
-from shardsmith.sources.files.walk import Contents, contents, descend, nothing_found, require_exists
+from shardsmith.sources.files.walk import (
+    Contents,
+    contents,
+    descend,
+    nothing_found,
+    require_exists,
+    require_not_archive,
+)
 from shardsmith.sources.folder.source import ClassOrder, open_folder
 from shardsmith.sources.listed import open_listed
 from shardsmith.sources.recordio.layout import Layout
@@ -31,6 +39,8 @@ SourceKind = Literal[
     "dataset", "recordio", "tfrecord", "webdataset", "cifar", "mnist", "csv", "folder"
 ]
 
+# An archive or its folder, but not a tree of pictures such as cifar-10-png.
+_CIFAR_NAME = re.compile(r"cifar-10.*(\.tar|\.gz|\.tgz|-batches-py|-bin|-python|-binary)", re.I)
 _KINDS = (
     "RecordIO, TFRecord or WebDataset shards, folders of classes, CIFAR batches, idx files, "
     "or a dataset that shardsmith wrote"
@@ -100,6 +110,7 @@ def _kind_of_file(path: Path) -> SourceKind:
         return "cifar" if name.startswith("cifar") else "webdataset"
     if tfrecord.is_shard(path):
         return "tfrecord"
+    require_not_archive(path, "a folder")
     raise DataError(f"{path}: is neither a CSV nor a shard. Name a folder of {_KINDS}.")
 
 
@@ -111,8 +122,7 @@ def _kind_of_folder(folder: Path, found: Contents) -> SourceKind | None:
         return "recordio"
     if mnist.has_idx_files(found):
         return "mnist"
-    has_cifar = any(name.lower().startswith("cifar-10") for name in (*found.files, *found.folders))
-    if has_batches(found) or has_cifar:
+    if has_batches(found) or any(map(_CIFAR_NAME.fullmatch, (*found.files, *found.folders))):
         is_tfrecord = any(tfrecord.has_records(folder / name) for name in found.files)
         return "tfrecord" if is_tfrecord else "cifar"
     if shards_by_split(folder, found, tfrecord.is_shard):

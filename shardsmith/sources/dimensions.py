@@ -1,6 +1,7 @@
 """The one size that a source's pictures have, if they have one."""
 
 import contextlib
+import functools
 import tempfile
 from pathlib import Path
 
@@ -12,33 +13,35 @@ from shardsmith.core.hashing import code_digest, digest
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Source, Store
 from shardsmith.images.decode import dimensions
+from shardsmith.images.orientation import Exif
 from shardsmith.sources.files import cache
 
 _TASK_BYTES = 16 * 2**20
 _TASK_RECORDS = 2048
 
 
-def common_size(source: Source, rows: Ints, pool: Pool) -> tuple[int, int]:
+def common_size(source: Source, rows: Ints, pool: Pool, exif: Exif = "ignore") -> tuple[int, int]:
     """Width and height, from every picture's header. Undecodable ones are left to the build."""
     rows = np.sort(rows)
     content = f"{source.store.fingerprint(rows, pool).xxh3_128} {digest(rows.tobytes())}"
     entry = cache.cached(
         f"size {source.path.absolute()}",
-        f"{content} {code_digest()}",
-        lambda: cache.Entry({}, {"size": _measure(source, rows, pool)}),
+        f"{content} {exif} {code_digest()}",
+        lambda: cache.Entry({}, {"size": _measure(source, rows, pool, exif)}),
     )
     width, height = entry.facts["size"]
     return width, height
 
 
-def _measure(source: Source, rows: Ints, pool: Pool) -> tuple[int, int]:
+def _measure(source: Source, rows: Ints, pool: Pool, exif: Exif) -> tuple[int, int]:
     spans = list(windows(source.store.sizes[rows], _TASK_BYTES, _TASK_RECORDS))
     first_rows: dict[tuple[int, int], int] = {}
     with tempfile.TemporaryDirectory() as scratch:
         store = source.store.seekable(Path(scratch), Pool())
         pool = pool if store is source.store else Pool()  # a cluster cannot see this folder
         tasks = (store.take(rows[start:stop]) for start, stop in spans)
-        results = pool.map(_sizes, tasks, [b - a for a, b in spans], "measuring", " pictures")
+        measure = functools.partial(_sizes, exif)
+        results = pool.map(measure, tasks, [b - a for a, b in spans], "measuring", " pictures")
         with contextlib.closing(results):
             for (start, _), found in zip(spans, results, strict=True):
                 for size, place in found.items():
@@ -54,11 +57,11 @@ def _measure(source: Source, rows: Ints, pool: Pool) -> tuple[int, int]:
     return next(iter(first_rows))
 
 
-def _sizes(store: Store) -> dict[tuple[int, int], int]:
+def _sizes(exif: Exif, store: Store) -> dict[tuple[int, int], int]:
     """Each size that occurs, and the first place that has it."""
     found: dict[tuple[int, int], int] = {}
     for place, payload in enumerate(store.read()):
         if isinstance(payload, bytes):
             with contextlib.suppress(DataError):
-                found.setdefault(dimensions(payload), place)
+                found.setdefault(dimensions(payload, exif), place)
     return found

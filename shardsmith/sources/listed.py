@@ -1,117 +1,160 @@
 """A CSV of paths and labels as a source. Paths are relative to its folder."""
 
 import os
-from collections import Counter
+import re
+from array import array
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.hashing import file_digest
-from shardsmith.core.source import ClassName, Skipped, Source, consecutive
-from shardsmith.core.text import Row, Table, read_rows, table_from
+from shardsmith.core.source import ClassName, Source, consecutive
+from shardsmith.core.text import Row, Table, folded, top_rows
 from shardsmith.images.sniff import is_picture_name
-from shardsmith.sources.files.fingerprint import fingerprint
+from shardsmith.sources.files.containers import Container
+from shardsmith.sources.files.fingerprint import fingerprint_of_file
 from shardsmith.sources.files.loose import LooseFiles
+from shardsmith.sources.files.names import NameIndex, keys_of
 from shardsmith.sources.files.series import SPLITS, split_of_folder
+from shardsmith.sources.files.stamps import require_stamp
 from shardsmith.sources.files.walk import list_files
 
-_PATH_TITLES = (
-    "path",
-    "filepath",
-    "file_path",
-    "image_path",
-    "filename",
-    "file_name",
-    "file",
-    "image",
-)
-_LABEL_TITLES = ("label", "class", "target", "class_id", "category")
+_PATH_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
+_LABEL_TITLES = ("label", "class", "target", "classid", "category")
+_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
+# Spreadsheets write 3.0 or 3,00.
+_WHOLE = re.compile(r"\+?([0-9]{1,18})([.,]00?)?")
+
+
+@dataclass(frozen=True)
+class _Entries:
+    """The file's rows. ``texts`` are the distinct labels, and ``text`` each row's place in them."""
+
+    names: list[str]
+    lines: Ints
+    split: Ints
+    text: Ints
+    texts: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns(Mapping[str, list[str]]):
+    """The training samples' cells. Only a column that is asked for is read into memory."""
+
+    table: Table
+    stamp: int
+    rows: Ints
+
+    def __getitem__(self, title: str) -> list[str]:
+        if title not in self.table.header.cells:
+            raise KeyError(title)
+        cells = self.table.column(title)
+        require_stamp(self.table.path, self.stamp)
+        return [cells[row] for row in self.rows]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.table.header.cells)
+
+    def __len__(self) -> int:
+        return len(self.table.header.cells)
 
 
 def open_listed(path: Path) -> Source:
     """Rows keep the file's order within each split. Its other columns serve as metadata."""
-    table, path_title, label_title = _table(path)
-    names = [_relative(path.parent, cell) for cell in table.column(path_title)]
-    texts, splits = table.column(label_title), _splits(table)
-    _require_filled(table, names, texts)
-    order = sorted(range(len(names)), key=lambda row: SPLITS.index(splits[row]))
-    rejected: list[Skipped] = []
-    listing = list_files(path.parent, [names[row] for row in order], rejected)
-    lost = {each.item for each in rejected}
-    order = [row for row in order if names[row] not in lost]
-    label_of, classes = _numbering(texts)
-    counts = Counter(splits[row] for row in order)
-    training = order[: counts["train"]]
-    own = fingerprint([("", path.stat().st_size, bytes.fromhex(file_digest(path)))])
+    stamp = Container.at(path, path.name).stamp
+    table, path_place, label_place = _table(path)
+    entries = _entries(table, path_place, label_place)
+    _require_distinct(path, entries)
+    label_of_text, classes = _numbering(path, entries)
+    rows = np.argsort(entries.split, kind="stable")
+    listing = list_files(path.parent, [entries.names[row] for row in rows], [])
+    if lost := {each.item for each in listing.rejected}:
+        rows = rows[[entries.names[row] not in lost for row in rows]]
+    counts = dict(zip(SPLITS, np.bincount(entries.split[rows], minlength=3).tolist(), strict=True))
     return Source(
         path=path,
         kind="folder",
-        store=LooseFiles(listing, own),
-        labels=np.array([label_of[texts[row]] for row in order], np.int64),
-        splits=consecutive(
-            {split: counts[split] for split in SPLITS if counts[split] or split == "train"}
-        ),
+        store=LooseFiles(listing, fingerprint_of_file(path)),
+        labels=label_of_text[entries.text[rows]],
+        splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,
-        columns={
-            title: [table.rows[row].cells[place] for row in training]
-            for place, title in enumerate(table.header)
-        },
-        rejected=rejected,
+        columns=_Columns(table, stamp, rows[: counts["train"]]),
+        rejected=listing.rejected,
     )
 
 
-def _table(path: Path) -> tuple[Table, str, str]:
-    """The rows under their header, and the titles of the path and of the label."""
-    rows = read_rows(path, limit=None)
-    for place, row in enumerate(rows[:20]):
-        titles = ["_".join(cell.casefold().split()) for cell in row.cells]
-        found = [
-            [each for each in known if each in titles] for known in (_PATH_TITLES, _LABEL_TITLES)
-        ]
-        if all(found):
-            return table_from(path, rows[place:]), found[0][0], found[1][0]
+def _table(path: Path) -> tuple[Table, int, int]:
+    """The rows under their header, and the columns of the path and of the label."""
+    top = top_rows(path, limit=None)
+    for row in top:
+        titles = [folded(cell).replace("_", "") for cell in row.cells]
+        paths, labels = (
+            [t for t in known if t in titles] for known in (_PATH_TITLES, _LABEL_TITLES)
+        )
+        if paths and labels:
+            table = Table(path, row)
+            named = (row.cells[titles.index(title)] for title in (paths[0], labels[0]))
+            return table, table.place(next(named)), table.place(next(named))
         if is_picture_name(row.cells[0]) and len(row.cells) == 2:  # no header that we know
-            return table_from(path, [Row(0, ("path", "label")), *rows[place:]]), "path", "label"
+            return Table(path, Row(row.line - 1, ("path", "label"))), 0, 1
     raise DataError(
         f"{path}: needs the columns path and label, but begins with "
-        f"{inline(rows[0].cells) if rows else 'nothing'}. Name them so in its header."
+        f"{inline(top[0].cells) if top else 'nothing'}. Name them so in its header."
     )
+
+
+def _entries(table: Table, path_place: int, label_place: int) -> _Entries:
+    split_place = table.place("split") if "split" in map(folded, table.header.cells) else None
+    folder, names, texts = table.path.parent, list[str](), dict[str, int]()
+    lines, split, text = array("I"), array("B"), array("I")
+    for line, cells in table:
+        if not (cells[path_place] and cells[label_place]):
+            raise DataError(f"{table.path}, line {line}: lacks a path or a label. Fill it in.")
+        names.append(_relative(folder, cells[path_place]))
+        lines.append(line)
+        split.append(0 if split_place is None else _split(table.path, line, cells[split_place]))
+        text.append(texts.setdefault(cells[label_place], len(texts)))
+    if not names:
+        raise DataError(f"{table.path}: has a header but no rows. Add one for each picture.")
+    return _Entries(names, np.asarray(lines), np.asarray(split), np.asarray(text), list(texts))
 
 
 def _relative(folder: Path, cell: str) -> str:
     name = cell.replace("\\", "/")
-    return os.path.relpath(name, folder) if name.startswith("/") else os.path.normpath(name or ".")
+    return os.path.relpath(name, folder) if name.startswith("/") else os.path.normpath(name)
 
 
-def _splits(table: Table) -> list[str]:
-    if "split" not in map(str.casefold, table.header):
-        return ["train"] * len(table.rows)
-    splits = []
-    for row, cell in zip(table.rows, table.column("split"), strict=True):
-        if (split := split_of_folder(cell)) is None:
+def _split(path: Path, line: int, cell: str) -> int:
+    if (split := split_of_folder(cell)) is None:
+        raise DataError(f"{path}, line {line}: split is {cell!r}, but must be train, val or test.")
+    return SPLITS.index(split)
+
+
+def _require_distinct(path: Path, entries: _Entries) -> None:
+    keys = keys_of(entries.names)
+    if repeat := NameIndex(keys).first_repeat(keys):
+        first, again = repeat
+        raise DataError(
+            f"{path}, line {entries.lines[again]}: lists {entries.names[first]}, as line "
+            f"{entries.lines[first]} does. Keep one."
+        )
+
+
+def _numbering(path: Path, entries: _Entries) -> tuple[Ints, dict[int, ClassName]]:
+    """The label of each text. Numbers are the labels themselves; names count in text order."""
+    if not all(map(_NUMBER.fullmatch, entries.texts)):
+        label_of = {text: label for label, text in enumerate(sorted(entries.texts))}
+        classes = {label: ClassName(text, text) for text, label in label_of.items()}
+        return np.array([label_of[text] for text in entries.texts]), classes
+    labels = []
+    for place, text in enumerate(entries.texts):
+        if not (whole := _WHOLE.fullmatch(text)):
             raise DataError(
-                f"{table.path}, line {row.line}: split is {cell!r}, but must be train, val or test."
+                f"{path}, line {entries.lines[np.argmax(entries.text == place)]}: the label is "
+                f"{text}, but must be a name or a whole number from 0. Correct or remove the row."
             )
-        splits.append(split)
-    return splits
-
-
-def _require_filled(table: Table, names: list[str], labels: list[str]) -> None:
-    lines: dict[str, int] = {}
-    for row, name, label in zip(table.rows, names, labels, strict=True):
-        if name == "." or not label:
-            raise DataError(f"{table.path}, line {row.line}: lacks a path or a label. Fill it in.")
-        if lines.setdefault(name, row.line) != row.line:
-            raise DataError(
-                f"{table.path}, line {row.line}: lists {name}, as line {lines[name]} does."
-            )
-
-
-def _numbering(texts: list[str]) -> tuple[dict[str, int], dict[int, ClassName]]:
-    """Whole numbers are the labels themselves. Names are numbered in text order."""
-    whole = {text: text.removesuffix(".0") for text in sorted(set(texts))}
-    if all(each.isdecimal() and len(each) < 19 for each in whole.values()):
-        return {text: int(each) for text, each in whole.items()}, {}
-    label_of = {text: label for label, text in enumerate(whole)}
-    return label_of, {label: ClassName(text, text) for text, label in label_of.items()}
+        labels.append(int(whole[1]))
+    return np.array(labels), {}

@@ -1,14 +1,18 @@
 """Read one column of a CSV that describes a source's samples by their relative paths."""
 
+import itertools
 import unicodedata
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, bullets, inline
-from shardsmith.core.text import Table, read_table
+from shardsmith.core.text import Row, Table, read_table
+from shardsmith.sources.files.names import NameIndex, key_of, keys_of
 
 _TRAIN = "train/"
 _ROWS_SAMPLED = 1000
@@ -20,61 +24,66 @@ def read_column(path: Path, names: Sequence[str], column: str) -> NDArray[np.obj
     The column of paths is the one that holds most of the names, whatever its title.
     """
     table = read_table(path, [column], limit=None)
-    cells = table.column(column)
-    wanted = [_normal(name) for name in names]
-    key = _key_column(table, wanted)
-    rows = _rows_of(table, key, wanted)
-    if missing := [name for name, row in zip(names, rows, strict=True) if row is None]:
+    place = table.place(column)
+    if not names:
+        return np.array([], object)
+    wanted = keys_of(map(_normal, names))
+    key = _key_column(table, NameIndex(wanted), names[0])
+    keys, lines, cells = _read(table, key, place)
+    index = NameIndex(keys)
+    rows = index.find(wanted)
+    if repeat := index.first_repeat(wanted):
+        name = names[int(np.argmax(rows == repeat[0]))]
         raise DataError(
-            f"{path}: its column {table.header[key]} lacks {len(missing):,} of the "
+            f"{path}: has {name} on line {lines[repeat[0]]} and again on line {lines[repeat[1]]}. "
+            "Keep one."
+        )
+    if missing := [names[sample] for sample in np.flatnonzero(rows < 0).tolist()]:
+        raise DataError(
+            f"{path}: its column {table.header.cells[key]} lacks {len(missing):,} of the "
             f"{len(names):,} samples. Add a row for each:{bullets(missing)}"
         )
-    found = [row for row in rows if row is not None]
-    if blank := [table.rows[row].line for row in found if not cells[row]]:
-        raise DataError(f"{path}: {column} is empty on line {inline(sorted(blank))}. Fill it in.")
-    return np.array([cells[row] for row in found], object)
+    found: NDArray[np.object_] = cells[rows]
+    if blank := np.sort(lines[rows[found == ""]]).tolist():
+        raise DataError(f"{path}: {column} is empty on line {inline(blank)}. Fill it in.")
+    return found
 
 
 def _normal(name: str) -> str:
-    """One spelling for Windows, macOS and Linux."""
+    """One spelling for Windows, macOS and Linux, with or without the training folder."""
     name = unicodedata.normalize("NFC", name).replace("\\", "/")
     while name.startswith("./"):
         name = name[2:]
+    while name.startswith(_TRAIN):  # a class may be called train too
+        name = name[len(_TRAIN) :]
     return name
 
 
-def _key_column(table: Table, wanted: list[str]) -> int:
-    known = {name.removeprefix(_TRAIN) for name in wanted}
-
-    def hits(column: int, step: int) -> int:
-        paths = {_normal(row.cells[column]) for row in table.rows[::step]}
-        return sum(path.removeprefix(_TRAIN) in known for path in paths)
-
-    for step in (len(table.rows) // _ROWS_SAMPLED + 1, 1):
-        scores = [hits(column, step) for column in range(len(table.header))]
-        if max(scores) or not wanted:
-            return scores.index(max(scores))
+def _key_column(table: Table, samples: NameIndex, example: str) -> int:
+    """Judged by the first run of rows that names any sample."""
+    rows = iter(table)
+    while run := list(itertools.islice(rows, _ROWS_SAMPLED)):
+        hits = [_hits(run, column, samples) for column in range(len(table.header.cells))]
+        if max(hits):
+            return hits.index(max(hits))
     raise DataError(
-        f"{table.path}: none of its columns ({inline(table.header)}) holds the samples' paths. "
-        f"Add one with paths relative to the source, such as {wanted[0]}."
+        f"{table.path}: none of its columns ({inline(table.header.cells)}) holds the samples' "
+        f"paths. Add one with paths relative to the source, such as {example}."
     )
 
 
-def _rows_of(table: Table, key: int, wanted: list[str]) -> list[int | None]:
-    """The row of each name: as it is, else without train/, else with it."""
-    first: dict[str, int] = {}
-    again: dict[str, int] = {}
-    for place, row in enumerate(table.rows):
-        if first.setdefault(path := _normal(row.cells[key]), place) != place:
-            again.setdefault(path, row.line)
-    rows = []
-    for name in wanted:
-        path = name if name in first else name.removeprefix(_TRAIN)
-        path = path if path in first else _TRAIN + name
-        if path in again:
-            raise DataError(
-                f"{table.path}: has {path} on line {table.rows[first[path]].line} and again on "
-                f"line {again[path]}. Keep one."
-            )
-        rows.append(first.get(path))
-    return rows
+def _hits(rows: Iterable[Row], column: int, samples: NameIndex) -> int:
+    keys = keys_of({_normal(row.cells[column]) for row in rows})
+    return int(np.count_nonzero(samples.find(keys) >= 0))
+
+
+def _read(table: Table, key: int, place: int) -> tuple[Ints, Ints, NDArray[np.object_]]:
+    """Of each row: the key of its path, its line, and its cell. Equal cells share a string."""
+    keys, lines = array("Q"), array("I")
+    cells: list[str] = []
+    seen: dict[str, str] = {}
+    for line, row in table:
+        keys.append(key_of(_normal(row[key])))
+        lines.append(line)
+        cells.append(seen.setdefault(row[place], row[place]))
+    return np.asarray(keys), np.asarray(lines), np.array(cells, object)

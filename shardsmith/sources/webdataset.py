@@ -15,6 +15,7 @@ from shardsmith.core.errors import DataError, inline
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.impostors import read_head
 from shardsmith.core.limits import MAX_RECORD_BYTES
+from shardsmith.core.litter import is_litter
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Source
 from shardsmith.formats.tar import BLOCK_BYTES
@@ -26,6 +27,7 @@ from shardsmith.sources.files.streams import Compression, open_stream
 
 _COLUMNS = ("offset", "size", "position", "label")
 _LABEL_BYTES = 32
+_NOTES = ("readme", "license", "checksums", "md5sums", "sha256sums")
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,15 @@ def scan(image_key: str | None, label_key: str, path: Path) -> Entry:
         content = _Forward(stream.reader)
         samples = itertools.groupby(_members(content), lambda member: member.key)
         try:
-            for position, (key, members) in enumerate(samples):
+            for position, (key, group) in enumerate(samples):
+                members = list(group)
                 fields = {member.field: member for member in members}
                 is_labelled |= label_key in fields
                 try:
+                    if len(fields) < len(members):
+                        raise DataError(
+                            "has two members of one name. Give each sample its own key."
+                        )
                     picture = _picture(fields, image_key)
                     rows.append((picture.offset, picture.size, position, _label(fields, label_key)))
                 except DataError as error:
@@ -117,16 +124,20 @@ def _members(content: "_Forward") -> Iterator[_Member]:
     try:
         with tarfile.TarFile(fileobj=file) as archive:
             while member := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]
+                vars(archive)["members"].clear()  # or it would keep every header
                 folder, slash, name = member.name.rpartition("/")
                 stem, _, field = name.partition(".")
-                if member.isfile() and stem and field:
+                if member.isfile() and not member.issparse() and field and not _is_aside(name):
                     text = content.read(member.size) if 0 <= member.size <= _LABEL_BYTES else None
                     place = (member.offset_data, member.size)
                     yield _Member(folder + slash + stem, field.lower(), *place, text)
     except (tarfile.TarError, OverflowError, RecursionError, ValueError):
         raise DataError("is cut short or damaged: no tar member is here.") from None
     content.require_end()
+
+
+def _is_aside(name: str) -> bool:
+    return is_litter(name) or name.partition(".")[0].lower() in _NOTES
 
 
 class _Forward:

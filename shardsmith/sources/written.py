@@ -29,9 +29,8 @@ from shardsmith.sources.tfrecord.scan import Keys
 def open_written(folder: Path, pool: Pool) -> Source:
     """All clients together. Labels that restart on each client become the original ones."""
     manifest, classes = read_manifest(folder), read_classes(folder)
-    if manifest.format not in _OPENERS or manifest.encoding.get("content", "classification") != (
-        "classification"
-    ):
+    content = manifest.encoding.get("content", "classification")
+    if manifest.format not in _OPENERS or content != "classification":
         raise DataError(
             f"{folder}: holds no labelled pictures. Name the source that it was made of."
         )

@@ -36,7 +36,8 @@ def texts(values: ArrayLike) -> list[str]:
 
 def column_of(name: str, values: ArrayLike | None, samples: int, rows: Ints) -> Column:
     """The ``rows`` of a column that must have a value for each of ``samples``."""
-    whole = np.asarray(values)
+    is_text = isinstance(values, list) and set(map(type, values)) == {str}
+    whole = np.asarray(values, object if is_text else None)  # not a copy of each string
     if whole.shape != (samples,):
         found = "no values" if values is None else f"the shape {whole.shape}"
         raise UsageError(f"column {name} has {found}. Give one for each of {samples:,} samples.")
@@ -57,7 +58,7 @@ def column_of(name: str, values: ArrayLike | None, samples: int, rows: Ints) -> 
 
 def _from_text(name: str, cells: list[str]) -> Column:
     seen: dict[str, int] = {}
-    places = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.int64)
+    places = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), np.int64)
     values, numbers = np.array(list(seen), object), np.array(list(map(_number, seen)))
     order = np.argsort(values if np.isnan(numbers).any() else numbers, kind="stable")
     if (np.diff(numbers[order]) == 0).any() and not np.isnan(numbers).any():  # such as 1 and 01

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import SupportsInt
 
 import xxhash
 
+from shardsmith.core.hashing import file_digest
 from shardsmith.core.source import Fingerprint
 
 
@@ -16,6 +18,11 @@ def fingerprint(files: Iterable[tuple[str, SupportsInt, bytes]]) -> Fingerprint:
         hasher.update(b"%b\0%d\0%b" % (os.fsencode(name), int(size), content_digest))
         count, total = count + 1, total + int(size)
     return Fingerprint(count, total, hasher.hexdigest())
+
+
+def fingerprint_of_file(path: Path) -> Fingerprint:
+    """Of its content alone: for a list of labels, whose name and place do not matter."""
+    return fingerprint([("", path.stat().st_size, bytes.fromhex(file_digest(path)))])
 
 
 def combined(*parts: Fingerprint) -> Fingerprint:

@@ -16,7 +16,7 @@ from shardsmith.core.source import Fingerprint, Origins, Rejection
 from shardsmith.sources.files import cache
 from shardsmith.sources.files.fingerprint import combined, fingerprint
 from shardsmith.sources.files.stamps import changed, require_stamp
-from shardsmith.sources.files.walk import Listing
+from shardsmith.sources.files.walk import Listing, unreadable
 
 _HASH_TASK_BYTES = 64 * 2**20
 _HASH_TASK_FILES = 4096
@@ -24,7 +24,7 @@ _HASH_TASK_FILES = 4096
 
 @dataclass(frozen=True)
 class LooseFiles:
-    """Each row's payload is a whole file. ``listed_in`` is of a file that gave their names."""
+    """Each row's payload is a whole file. ``listed_in`` is of a file that describes them."""
 
     listing: Listing
     listed_in: Fingerprint | None = None
@@ -39,7 +39,7 @@ class LooseFiles:
     def read(self) -> list[bytes | Rejection]:
         # Neighbours by name tend to be neighbours on disk.
         order = sorted(range(len(self.sizes)), key=self.listing.names.__getitem__)
-        contents = {row: self._read(row) for row in order}
+        contents = {row: self.read_one(row) for row in order}
         return [contents[row] for row in range(len(order))]
 
     def name(self, row: int) -> str:
@@ -59,13 +59,13 @@ class LooseFiles:
         return self
 
     def require_unchanged(self, rows: Ints) -> None:
-        for row in np.unique(rows).tolist():
+        for row in np.unique(rows):
             require_stamp(self._path(row), int(self.listing.stamps[row]))
 
     def _path(self, row: int) -> str:
-        return os.path.join(self.listing.root, self.listing.names[row])  # noqa: PTH118
+        return f"{self.listing.root}/{self.listing.names[row]}"
 
-    def _read(self, row: int) -> bytes | Rejection:
+    def read_one(self, row: int) -> bytes | Rejection:
         path, size = self._path(row), int(self.sizes[row])
         if size > MAX_RECORD_BYTES:
             return Rejection(f"has {size:,} bytes, over the limit of {MAX_RECORD_BYTES >> 20} MiB.")
@@ -81,7 +81,7 @@ class LooseFiles:
         except FileNotFoundError:
             raise changed(path) from None
         except OSError as error:
-            return Rejection(f"cannot be read ({error.strerror}). Mend or remove it.")
+            return Rejection(unreadable(error))
         return content
 
 
@@ -119,7 +119,7 @@ def _hash_in_parallel(listing: Listing, pool: Pool) -> NDArray[np.uint8]:
 
 def _hash_each(files: LooseFiles) -> bytes:
     """A file that cannot be read has a digest of zeros; the build names it."""
-    contents = map(files._read, range(len(files.sizes)))
+    contents = map(files.read_one, range(len(files.sizes)))
     return b"".join(
         xxhash.xxh3_128_digest(each) if isinstance(each, bytes) else bytes(16) for each in contents
     )

@@ -15,6 +15,8 @@ from shardsmith.core.litter import is_litter
 from shardsmith.core.source import Skipped
 from shardsmith.sources.files.stamps import is_settled, stamp_of
 
+BROKEN_LINK = "is a broken link. Mend or remove it."
+
 _ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
 _WRAPPERS_AT_MOST = 4
 
@@ -44,6 +46,7 @@ class Contents:
     folders: list[str]
     files: list[str]
     litter: list[str]  # folders only
+    broken: list[str] = field(default_factory=list)  # of the files, links that may be to folders
 
 
 @dataclass
@@ -58,17 +61,17 @@ class _Walk:
         path = self.root / folder
         try:
             real = os.path.realpath(path)
-            if real in above:
+            if any(f"{each}/".startswith(f"{real.rstrip('/')}/") for each in above):
                 self.rejected.append(
                     Skipped(folder, "links to a folder above it. Remove the link.")
                 )
                 return
-            with os.scandir(path) as scan:
-                entries = sorted((entry.name, _is_folder(entry)) for entry in scan)
+            entries, broken = _entries(path)
         except OSError as error:
-            self.rejected.append(Skipped(folder, _unreadable(error)))
+            self.rejected.append(Skipped(folder, unreadable(error)))
             return
         prefix = f"{folder}/" if folder else ""
+        self.rejected += [Skipped(prefix + name, BROKEN_LINK) for name in broken]
         files = []
         for name, is_folder in entries:
             if is_litter(name):
@@ -99,12 +102,13 @@ def list_files(
     found: list[str] = []
     sizes, stamps = np.zeros(len(names), np.int64), np.zeros(len(names), np.uint64)
     settled = np.zeros(len(names), bool)
-    prefix = os.fspath(root.absolute())
+    prefix = f"{root.absolute()}/"
     for name in names:
         try:
-            status = os.stat(os.path.join(prefix, name))  # noqa: PTH116, PTH118 - once a record
+            status = os.stat(prefix + name)  # noqa: PTH116 - a Path for each record is slow
         except OSError as error:
-            rejected.append(Skipped(name, _unreadable(error)))
+            is_link = os.path.islink(prefix + name)  # noqa: PTH114
+            rejected.append(Skipped(name, BROKEN_LINK if is_link else unreadable(error)))
             continue
         row = len(found)
         sizes[row], stamps[row], settled[row] = status.st_size, stamp_of(status), is_settled(status)
@@ -129,15 +133,15 @@ def joined(listings: list[Listing]) -> Listing:
 
 def contents(folder: Path) -> Contents:
     try:
-        with os.scandir(folder) as scan:
-            entries = sorted((entry.name, _is_folder(entry)) for entry in scan)
+        entries, broken = _entries(folder)
     except OSError as error:
-        raise DataError(f"{folder}: {_unreadable(error)}") from None
+        raise DataError(f"{folder}: {unreadable(error)}") from None
     kept = [(name, is_folder) for name, is_folder in entries if not is_litter(name)]
     return Contents(
         [name for name, is_folder in kept if is_folder],
         [name for name, is_folder in kept if not is_folder],
         [name for name, is_folder in entries if is_folder and is_litter(name)],
+        broken,
     )
 
 
@@ -186,6 +190,17 @@ def _ancestors(root: Path, top: str) -> frozenset[str]:
     return frozenset(os.path.realpath(root / parent) for parent in Path(top).parents)
 
 
+def _entries(folder: Path) -> tuple[list[tuple[str, bool]], list[str]]:
+    """Each name and whether it is a folder's; and the broken links that have no extension."""
+    entries, broken = [], []
+    with os.scandir(folder) as scan:
+        for entry in scan:
+            entries.append((entry.name, _is_folder(entry)))
+            if "." not in entry.name and entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110
+                broken.append(entry.name)
+    return sorted(entries), sorted(broken)
+
+
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
@@ -193,5 +208,5 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _unreadable(error: OSError) -> str:
+def unreadable(error: OSError) -> str:
     return f"cannot be read ({error.strerror}). Mend or remove it."

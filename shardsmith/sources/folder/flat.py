@@ -1,13 +1,14 @@
 """Labels for a split whose pictures lie in one folder, as Tiny ImageNet and Kaggle ship it."""
 
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.progress import log
 from shardsmith.core.source import Skipped
-from shardsmith.core.text import read_lines, read_table
+from shardsmith.core.text import read_table, read_words
+from shardsmith.images.sniff import is_picture_name
 from shardsmith.sources.files.walk import Listing
 
 _TINY_IMAGENET = "val_annotations.txt"
@@ -16,14 +17,22 @@ _KAGGLE = "LOC_val_solution.csv"
 _FOLDERS_UP = 3
 
 
-def flat_split(
-    root: Path, split: str, folder: str, listing: Listing
-) -> tuple[Listing, list[str]] | None:
+def find_labels(root: Path, folder: str) -> Path:
+    """The file that labels the pictures of ``root / folder``."""
+    near = [root / folder, root]
+    above = root.resolve().parents[:_FOLDERS_UP]
+    places = [*(at / _TINY_IMAGENET for at in near), *(at / _KAGGLE for at in (*near, *above))]
+    if path := next(filter(Path.is_file, places), None):
+        return path
+    raise DataError(
+        f"{root / folder}: holds pictures but no class folders, and no {_TINY_IMAGENET} or "
+        f"{_KAGGLE} gives their labels. Add one of those, or sort the pictures into class folders."
+    )
+
+
+def labelled_by(path: Path, listing: Listing) -> tuple[Listing, list[str]]:
     """The pictures in the order that class folders would give, and the class of each."""
-    if split == "test":
-        log.warning("%s: has no class folders, so it is not read.", root / folder)
-        return None
-    path, class_of = _labels(root, folder)
+    class_of = _classes_by_stem(path)
     classes = [class_of.get(PurePosixPath(name).stem) for name in listing.names]
     unlabelled = [
         Skipped(name, f"has no line in {path.name}. Add one, or remove the picture.")
@@ -35,24 +44,23 @@ def flat_split(
     return listing.take(rows, (*listing.rejected, *unlabelled)), [found for found, _ in order]
 
 
-def _labels(root: Path, folder: str) -> tuple[Path, dict[str, str]]:
-    """The file of labels, and the class of each picture by its stem."""
-    for place in (root / folder, root, *root.absolute().parents[:_FOLDERS_UP]):
-        if (path := place / _TINY_IMAGENET).is_file():
-            lines = (
-                line.replace(",", " ").replace(";", " ").split() for _, line in read_lines(path)
+def _classes_by_stem(path: Path) -> dict[str, str]:
+    class_of: dict[str, str] = {}
+    for line, name, found in _lines(path):
+        stem = PurePosixPath(name).stem if is_picture_name(name) else name
+        if class_of.setdefault(stem, found) != found:
+            raise DataError(
+                f"{path}, line {line}: gives {name} the class {found}, but an earlier line gives "
+                f"it {class_of[stem]}. Keep one."
             )
-            pairs = [
-                (cells[0].strip('"'), cells[1].strip('"')) for cells in lines if len(cells) > 1
-            ]
-        elif (path := place / _KAGGLE).is_file():
-            table = read_table(path, ("ImageId", "PredictionString"))
-            boxes = zip(table.column("ImageId"), table.column("PredictionString"), strict=True)
-            pairs = [(name, text.split()[0]) for name, text in boxes if text]
-        else:
-            continue
-        return path, {PurePosixPath(name).stem: found for name, found in pairs}
-    raise DataError(
-        f"{root / folder}: holds pictures but no class folders, and no {_TINY_IMAGENET} or "
-        f"{_KAGGLE} gives their labels. Add one of those, or sort the pictures into class folders."
-    )
+    return class_of
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str, str]]:
+    """The number, picture and class of each line that has them."""
+    if path.name == _TINY_IMAGENET:
+        yield from ((line, cells[0], cells[1]) for line, cells in read_words(path) if cells[1:])
+        return
+    table = read_table(path, ("ImageId", "PredictionString"))
+    name, boxes = table.place("ImageId"), table.place("PredictionString")
+    yield from ((line, row[name], row[boxes].split()[0]) for line, row in table if row[boxes])

@@ -1,6 +1,8 @@
 """An ImageFolder tree as a source, in torchvision's order."""
 
 import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -8,11 +10,13 @@ import numpy as np
 
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.progress import log
-from shardsmith.core.source import ClassName, Source, consecutive
+from shardsmith.core.source import ClassName, Skipped, Source, consecutive
 from shardsmith.images.sniff import is_picture_name
+from shardsmith.sources.files.fingerprint import fingerprint_of_file
 from shardsmith.sources.files.loose import LooseFiles
-from shardsmith.sources.files.series import split_folders
+from shardsmith.sources.files.series import SPLITS, split_folders
 from shardsmith.sources.files.walk import (
+    BROKEN_LINK,
     Contents,
     Listing,
     contents,
@@ -22,34 +26,50 @@ from shardsmith.sources.files.walk import (
     require_folder,
     walk,
 )
-from shardsmith.sources.folder.flat import flat_split
+from shardsmith.sources.folder.flat import find_labels, labelled_by
 
 ClassOrder = Literal["text", "numeric"]
 
 
-def open_folder(path: Path, class_order: ClassOrder = "text") -> Source:
+@dataclass(frozen=True)
+class _Split:
+    """A split's pictures, the class of each, and the file that says so if no folder does."""
+
+    listing: Listing
+    classes: list[str]
+    labels_file: Path | None = None
+
+
+def open_folder(
+    path: Path, class_order: ClassOrder = "text", wanted: Sequence[str] = SPLITS
+) -> Source:
     """``path`` has train/ and perhaps val/ and test/, or is itself one folder of classes."""
     root = find_root(path)
-    folders = split_folders(root, contents(root))
-    if "train" not in folders:
-        folders = {"train": ""}
-    held = {split: _labelled(root, split, folder) for split, folder in folders.items()}
-    splits = {split: pair for split, pair in held.items() if pair is not None}
+    folders = {split: name for split, name in _split_folders(root).items() if split in wanted}
     top = contents(root / folders["train"])
     classes = ordered_classes(root, top.folders, class_order)
+    read = {split: _read_split(root, split, name, classes) for split, name in folders.items()}
+    splits = {split: each for split, each in read.items() if each is not None}
+    for split, each in splits.items():
+        _compare_classes(root / folders[split], classes, set(each.classes))
+    if len(classes) == 1:
+        log.warning(
+            "%s: has the one class %s. If a CSV gives the labels, name that as the source.",
+            *(root, classes[0]),
+        )
+    listing = joined([each.listing for each in splits.values()])
+    listing = dataclasses.replace(listing, litter=(*top.litter, *splits["train"].listing.litter))
+    labels_file = splits["val"].labels_file if "val" in splits else None
     label_of = {name: label for label, name in enumerate(classes)}
-    for split, (_, names) in splits.items():
-        _compare_classes(root / folders[split], classes, set(names))
-    listing = joined([listing for listing, _ in splits.values()])
-    labels = [label_of[name] for _, names in splits.values() for name in names]
+    labels = (label_of[name] for each in splits.values() for name in each.classes)
     return Source(
         path=path,
         kind="folder",
-        store=LooseFiles(dataclasses.replace(listing, litter=(*top.litter, *listing.litter))),
-        labels=np.array(labels, np.int32),
-        splits=consecutive({split: len(names) for split, (_, names) in splits.items()}),
+        store=LooseFiles(listing, fingerprint_of_file(labels_file) if labels_file else None),
+        labels=np.fromiter(labels, np.int32),
+        splits=consecutive({split: len(each.classes) for split, each in splits.items()}),
         classes={label: ClassName(name, name) for label, name in enumerate(classes)},
-        rejected=listing.rejected,
+        rejected=[*_broken_links(root, folders.values()), *listing.rejected],
     )
 
 
@@ -89,22 +109,48 @@ def _holds_classes(folder: Path, found: Contents) -> bool:
     return len(inner.folders) < 2 and any(map(is_picture_name, inner.files))
 
 
-def _labelled(root: Path, split: str, folder: str) -> tuple[Listing, list[str]] | None:
-    """A split's pictures, and the class of each. None for a test split without labels."""
+def _split_folders(root: Path) -> dict[str, str]:
+    """The folder of each split; "" is the root. CIFAR-100 and VOC have a class called train."""
+    found = contents(root)
+    folders = split_folders(root, found)
+    has_others = len(found.folders) > len(folders)
+    if "train" not in folders or (has_others and not contents(root / folders["train"]).folders):
+        return {"train": ""}
+    return folders
+
+
+def _read_split(root: Path, split: str, folder: str, classes: list[str]) -> _Split | None:
+    """None for a test split without labels."""
     found, prefix = contents(root / folder), f"{folder}/" if folder else ""
     loose = [name for name in found.files if is_picture_name(name)]
-    if split != "train" and (found.folders == ["images"] or (loose and not found.folders)):
-        is_class = found.folders and any((root / t / "images").is_dir() for t in ("train", "Train"))
-        if not is_class:
-            return flat_split(root, split, folder, walk(root, is_picture_name, [folder]))
+    is_flat = found.folders == ["images"] and "images" not in classes
+    if split != "train" and (is_flat or (loose and not found.folders)):
+        if split == "test":
+            log.warning("%s: has no class folders, so it is not read.", root / folder)
+            return None
+        path = find_labels(root, folder)
+        return _Split(*labelled_by(path, walk(root, is_picture_name, [folder])), path)
+    listing = walk(root, is_picture_name, [prefix + name for name in found.folders])
+    if split == "train" and not listing.names and not listing.rejected:
+        raise nothing_found(root / folder, "folders of pictures")
+    if not found.folders and found.files:  # such as an archive that nobody unpacked
+        log.warning("%s", nothing_found(root / folder, "folders of pictures"))
     if loose:
         log.warning(
             "%s: %s lie in no class folder, and are not read.", root / folder, inline(loose, 3)
         )
-    listing = walk(root, is_picture_name, [prefix + name for name in found.folders])
-    if split == "train" and not listing.names and not listing.rejected:
-        raise nothing_found(root / folder, "folders of pictures")
-    return listing, [name[len(prefix) :].partition("/")[0] for name in listing.names]
+    shared = {name: name for name in found.folders}  # a string for each class, not each picture
+    start = len(prefix)
+    return _Split(listing, [shared[name[start : name.index("/", start)]] for name in listing.names])
+
+
+def _broken_links(root: Path, folders: Iterable[str]) -> list[Skipped]:
+    """Those where a split or a class would be, which must not vanish unseen."""
+    return [
+        Skipped(f"{folder}/{name}".lstrip("/"), BROKEN_LINK)
+        for folder in sorted({"", *folders})
+        for name in contents(root / folder).broken
+    ]
 
 
 def _compare_classes(folder: Path, classes: list[str], present: set[str]) -> None:

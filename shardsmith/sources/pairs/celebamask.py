@@ -3,12 +3,12 @@
 import bisect
 import dataclasses
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.source import Source
-from shardsmith.core.text import read_lines
+from shardsmith.core.text import folded, read_words
 from shardsmith.sources.files.series import SPLITS
 from shardsmith.sources.files.walk import descend
 
@@ -16,7 +16,9 @@ IMAGES = "CelebA-HQ-img"
 MASKS = "CelebAMask-HQ-mask-anno"
 MAPPING = "CelebA-HQ-to-CelebA-mapping.txt"
 SPLIT_COLUMN = "split"
+NO_MASK = "has no mask. Add one, or remove the image."
 
+_COLUMNS = ("idx", "orig_idx")
 _PART = re.compile(r"([0-9]{5})_([a-z_]+)")
 # Where validation and test begin among CelebA's own indexes.
 _SPLIT_STARTS = (162771, 182638)
@@ -32,34 +34,58 @@ def holds_parts(masks: Path) -> bool:
 
 
 def match_parts(images: list[str], masks: list[str]) -> list[list[int] | str]:
+    """The rows of each image's parts, or the reason that it has no mask."""
     parts: defaultdict[int | None, list[int]] = defaultdict(list)
     for row, name in enumerate(masks):
         if found := _PART.fullmatch(PurePosixPath(name).stem):
             parts[int(found[1])].append(row)
-    return [parts[_id_of(name)] or "has no mask. Add one, or remove the image." for name in images]
+
+    def match(rows: list[int]) -> list[int] | str:
+        counts = Counter(PurePosixPath(masks[row]).stem for row in rows)
+        if twice := [stem for stem, count in counts.items() if count > 1]:
+            return f"has several files for the part {twice[0]}. Keep one."
+        return rows or NO_MASK
+
+    return [match(parts[_id_of(name)]) for name in images]
 
 
 def with_official_splits(source: Source) -> Source:
     """Adds the column that says which of CelebA's splits each image is of."""
     images = [source.store.name(row) for row in range(len(source))]
     root = find_root(source.path) or source.path
-    places = [root / MAPPING, root.absolute().parent / MAPPING]
+    places = [root / MAPPING, root.resolve().parent / MAPPING]
     path = next((place for place in places if place.exists()), None)
     if path is None:
         raise DataError(f"{places[0]}: is missing, but official_split needs it. Put it there.")
-    original: dict[int | None, int] = {}
-    for number, line in read_lines(path):
-        cells = re.split(r'[\s,;"]+', line.strip('"'))
-        if len(cells) >= 2 and cells[0].isdecimal() and cells[1].isdecimal():
-            original[int(cells[0])] = int(cells[1])
-        elif original and any(cells):
-            raise DataError(f"{path}, line {number}: has {line!r}, but needs idx and orig_idx.")
+    original = _original_indexes(path)
     if absent := next((name for name in images if _id_of(name) not in original), None):
         raise DataError(f"{path}: has no line for {absent}. Copy it again.")
     splits = [SPLITS[bisect.bisect(_SPLIT_STARTS, original[_id_of(name)])] for name in images]
     return dataclasses.replace(source, columns={SPLIT_COLUMN: splits})
 
 
+def _original_indexes(path: Path) -> dict[int | None, int]:
+    """Each image's index in CelebA. Without a header, the first two columns say."""
+    places, original = [0, 1], dict[int | None, int]()
+    for line, cells in read_words(path):
+        if set(_COLUMNS) <= set(titles := list(map(folded, cells))):
+            places = [titles.index(title) for title in _COLUMNS]
+            continue
+        numbers = [int(cell) for at in places for cell in cells[at : at + 1] if _is_index(cell)]
+        if len(numbers) < 2 and not original:  # a title
+            continue
+        if len(numbers) < 2 or original.setdefault(numbers[0], numbers[1]) != numbers[1]:
+            raise DataError(
+                f"{path}, line {line}: has {' '.join(cells)}, but needs a new idx and its "
+                "orig_idx, as whole numbers. Copy the file again."
+            )
+    return original
+
+
+def _is_index(text: str) -> bool:
+    return text.isdecimal() and len(text) < 19
+
+
 def _id_of(image: str) -> int | None:
     stem = PurePosixPath(image).stem
-    return int(stem) if stem.isdecimal() else None
+    return int(stem) if _is_index(stem) else None

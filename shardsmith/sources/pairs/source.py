@@ -81,7 +81,8 @@ def _pictures(folder: Path, other: Path) -> Listing:
     rows = [row for row, name in enumerate(listing.names) if not name.startswith(inside)]
     if not rows:
         raise nothing_found(folder, "pictures")
-    return listing.take(np.array(sorted(rows, key=listing.names.__getitem__)), listing.rejected)
+    rejected = tuple(each for each in listing.rejected if not each.item.startswith(inside))
+    return listing.take(np.array(sorted(rows, key=listing.names.__getitem__)), rejected)
 
 
 def _bare(name: str) -> str:
@@ -101,18 +102,15 @@ def _grouped(names: list[str], key: Callable[[str], str]) -> defaultdict[str, li
 
 def _match_by_name(images: list[str], masks: list[str]) -> list[Match]:
     """By relative path less the extension, or else by a stem that is unique on both sides."""
-    by_path, by_stem, namesakes = (
-        _grouped(masks, _bare),
-        _grouped(masks, _stem),
-        _grouped(images, _stem),
-    )
+    by_path, by_stem = _grouped(masks, _bare), _grouped(masks, _stem)
+    namesakes = _grouped(images, _stem)
 
     def match(name: str) -> Match:
         rows = by_path[_bare(name)] or by_stem[_stem(name)]
         if len(rows) > 1:
             return f"fits several masks: {inline([masks[row] for row in rows])}. Keep one."
         if not rows:
-            return "has no mask. Add one, or remove the image."
+            return celebamask.NO_MASK
         if not by_path[_bare(name)] and len(namesakes[_stem(name)]) > 1:
             return "has no mask at its path, and other images have its name. Give it one there."
         return rows
