@@ -1,0 +1,39 @@
+"""A small tree of lossless pictures whose pixels and labels a test knows, and splits of it."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+from shardsmith.pipelines.split import split
+
+FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder")
+CLASS_NAMES = ("ant", "bee", "cat", "dog")
+PER_CLASS = {"train": 6, "val": 2}
+
+
+def write_tree(root, shape=(10, 12, 3)):
+    """Returns each split's (pixels, label) pairs, in torchvision's order."""
+    rng, known = np.random.RandomState(0), {}
+    for part, count in PER_CLASS.items():
+        for label, name in enumerate(CLASS_NAMES):
+            (root / part / name).mkdir(parents=True)
+            for number in range(count):
+                pixels = rng.randint(0, 256, shape, np.uint8)
+                Image.fromarray(pixels).save(root / part / name / f"{number}.png")
+                known.setdefault(part, []).append((pixels, label))
+    return known
+
+
+def split_tree(source, out, kind, **options):
+    """Three clients, each of which lacks two classes. Returns each one's rows of the source."""
+    if kind in ("tfrecord", "webdataset"):
+        options = {"max_per_file": 4, **options}
+    scheme = {"clients": 3, "partition": "pathological", "classes_per_client": 2}
+    split(source, out, format=kind, workers=1, quiet=True, **scheme, **options)
+    return json.loads((out / "partition.json").read_text())["clients"]
+
+
+def as_bytes(pairs):
+    """Pictures and labels in a form that compares exactly."""
+    return [(np.shape(image), np.asarray(image).tobytes(), int(label)) for image, label in pairs]
