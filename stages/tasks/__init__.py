@@ -1,0 +1,1 @@
+"""What the Makefile runs before, after and beside the stages."""

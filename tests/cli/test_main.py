@@ -1,0 +1,74 @@
+import filecmp
+import re
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from shardsmith.cli.main import COMMANDS, main
+from tests.support.repository import ROOT
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(command, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main([command, "--help"])
+    assert stop.value.code == 0
+    assert capsys.readouterr().out.startswith(f"usage: shardsmith {command}")
+
+
+def test_the_overview_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "shardsmith", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert all(f"\n  {name} " in done.stdout for name in COMMANDS)
+    assert "argparse" in done.stderr
+    assert not re.search(r"\b(numpy|PIL|protobuf|jinja2)\b", done.stderr)
+
+
+def test_the_installed_script_names_the_release():
+    script = Path(sys.executable).with_name("shardsmith")
+    done = subprocess.run([script, "--version"], capture_output=True, text=True, check=True)
+    assert done.stdout == f"shardsmith {metadata.version('shardsmith')}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("fase a b", 2, "there is no command fase. Did you mean face?"),
+        ("face a b --clents 3", 2, "there is no flag --clents. Did you mean --clients?"),
+        ("face a b --clients=0", 2, "clients is 0, but must be from 1 to 1,000,000."),
+        ("face a b --preset federal", 2, "must be one of pretrain, federated."),
+        ("face a", 2, "shardsmith face SOURCE OUT"),
+        ("face my data out", 2, "out is one argument too many."),
+        ("face --data_dir a --output_dir b c", 2, "c is one path too many"),
+        ("face a b", 1, "a: does not exist."),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(
+    line, status, message, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    assert main(line.split()) == status
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_init_copies_this_very_checkout(tmp_path):
+    assert main(["init", str(tmp_path)]) == 0
+    names = [str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_file()]
+    needed = ("Makefile", "dvc.yaml", "params.yaml", "pyproject.toml", "requirements/build.txt")
+    assert {*needed, ".dvc/config", "stages/client_split.py", "shardsmith/py.typed"} <= set(names)
+    assert filecmp.cmpfiles(ROOT, tmp_path, names, shallow=False)[1:] == ([], [])
+    assert [name for name in names if name.startswith("data/")] == ["data/README.md"]
+
+
+@pytest.mark.parametrize("command", ["init", "sample"])
+def test_a_folder_in_use_is_left_alone(command, tmp_path, capsys):
+    (tmp_path / "thesis.tex").write_text("mine")
+    assert main([command, str(tmp_path)]) == 2
+    assert "holds thesis.tex" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
