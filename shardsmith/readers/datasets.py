@@ -57,8 +57,7 @@ class Dataset(Sequence[S]):
     @property
     def image_shape(self) -> tuple[int, int, int] | None:
         """Height, width and channels, where the format fixes them."""
-        size = self.selection.encoding.get("size")
-        return (size, size, 3) if size else None
+        return self.selection.image_shape
 
     def encoded(self, index: int) -> bytes:
         """The picture's file as it is stored or, where records are features, the Example."""

@@ -51,6 +51,11 @@ class Selection:
         return str(self.encoding.get("content", "classification"))
 
     @property
+    def image_shape(self) -> tuple[int, int, int] | None:
+        size = self.encoding.get("size")
+        return (size, size, 3) if size else None
+
+    @property
     def paths(self) -> list[Path]:
         return [self.folder / shard.path for shard in self.shards]
 
@@ -94,7 +99,8 @@ def _listed(folder: Path, split: str, client: int | None) -> Selection:
     shards = _chosen(folder, manifest.shards, split, client)
     owners = {None, *(shard.client for shard in shards)}
     classes = [entry for entry in read_classes(folder) if entry.client in owners]
-    return Selection(folder, shards, classes, manifest.encoding, has_manifest=True)
+    encoding = {"size": manifest.parameters.get("size"), **manifest.encoding}
+    return Selection(folder, shards, classes, encoding, has_manifest=True)
 
 
 def _unlisted(folder: Path, split: str, client: int | None) -> Selection:

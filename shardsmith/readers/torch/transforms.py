@@ -5,19 +5,20 @@ from typing import Any
 from torchvision import transforms
 
 from shardsmith.core.errors import UsageError
+from shardsmith.images import cifar
 from shardsmith.readers.torch.colour import ColorJitter, Lighting
 
 _CIFAR_NAMES = ("cifar", "cifar10", "cifar100")
 MEANS = {
     "imagenet": [0.485, 0.456, 0.406],
-    **{name: [0.4914, 0.4822, 0.4465] for name in _CIFAR_NAMES},
+    **{name: list(cifar.MEAN) for name in _CIFAR_NAMES},
     "svhn": [0.4377, 0.4438, 0.4728],
     "mnist": [0.1307],
     "fashion": [0.2861],
 }
 STDS = {
     "imagenet": [0.229, 0.224, 0.225],
-    **{name: [0.2023, 0.1994, 0.2010] for name in _CIFAR_NAMES},
+    **{name: list(cifar.STD) for name in _CIFAR_NAMES},
     "svhn": [0.1980, 0.2010, 0.1970],
     "mnist": [0.3081],
     "fashion": [0.3530],

@@ -1,0 +1,122 @@
+"""Any dataset that shardsmith wrote, as a `tf.data.Dataset`."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from shardsmith.core.errors import MissingExtraError
+from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY
+from shardsmith.images.decode import decode
+from shardsmith.readers.datasets import Arrays, Dataset, Masked
+from shardsmith.readers.opening import checked_files, open_dataset
+from shardsmith.readers.selection import Selection, StrPath, select
+
+try:
+    import tensorflow as tf
+except ModuleNotFoundError as error:
+    if error.name != "tensorflow":
+        raise
+    raise MissingExtraError.of("tensorflow", "tensorflow") from None
+
+_SHUFFLE_BYTES = 2**30
+_SHUFFLE_FILES = 16
+
+
+def load(
+    path: StrPath,
+    split: str = "train",
+    client: int | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
+) -> "tf.data.Dataset":
+    """Dicts of ``image`` with ``label``, or with ``mask`` and ``portrait_mask``, of known number.
+
+    The records of `pack_tfrecords` come unparsed, under ``example``. ``shuffle`` gives each epoch
+    a new order, which ``seed`` repeats. See `open_dataset` for the other arguments.
+    """
+    selection = select(path, split, client)
+    if selection.format != "tfrecord":
+        return _by_row(open_dataset(path, split, client), shuffle, seed)
+    if selection.has_manifest:
+        count = sum(shard.records or 0 for shard in selection.shards)
+    else:
+        count = len(open_dataset(path, split, client))
+    # The count also makes an error of a cut file, which TensorFlow may pass over in silence.
+    records = _records(selection, count, shuffle, seed)
+    records = records.apply(tf.data.experimental.assert_cardinality(count))
+    return _mapped(records, functools.partial(_parsed, selection))
+
+
+def _records(selection: Selection, count: int, shuffle: bool, seed: int) -> Any:
+    files = checked_files(selection)
+    names = [str(file.path) for file in files]
+    compression = "GZIP" if selection.encoding.get("compression") == "gzip" else ""
+    read = functools.partial(tf.data.TFRecordDataset, compression_type=compression)
+    if not shuffle:
+        return read(names)
+    mixed = tf.data.Dataset.from_tensor_slices(names).shuffle(len(names), seed)
+    mixed = mixed.interleave(_as_it_is(read), cycle_length=min(len(names), _SHUFFLE_FILES))
+    record_bytes = sum(file.size for file in files) // count
+    if selection.content == "segmentation":
+        record_bytes = 5 * selection.encoding["size"] ** 2  # more, if the files are compressed
+    return mixed.shuffle(max(1, min(count, _SHUFFLE_BYTES // record_bytes)), seed)
+
+
+def _parsed(selection: Selection, record: Any) -> dict[str, Any]:
+    text = tf.io.FixedLenFeature([], tf.string)
+    if selection.content == "features":
+        return {"example": record}
+    if selection.content == "segmentation":
+        found = tf.io.parse_single_example(record, dict.fromkeys(Masked._fields, text))
+        size = selection.encoding["size"]
+        return {
+            name: tf.reshape(tf.io.decode_raw(found[name], tf.uint8), (size, size, channels))
+            for name, channels in zip(Masked._fields, (3, 1, 1), strict=True)
+        }
+    spec = {IMAGE_KEY: text, LABEL_KEY: tf.io.FixedLenFeature([], tf.int64)}
+    found = tf.io.parse_single_example(record, spec)
+    return {"image": _decoded(found[IMAGE_KEY], selection), "label": found[LABEL_KEY]}
+
+
+def _by_row(dataset: Dataset[Any], shuffle: bool, seed: int) -> Any:
+    labels = tf.constant(dataset.labels)
+
+    def element(row: Any) -> dict[str, Any]:
+        if isinstance(dataset, Arrays):
+            dtype = tf.as_dtype(np.dtype(dataset.dtype))
+            pixels = tf.numpy_function(lambda n: dataset[n].image, [row], dtype, stateful=False)
+            image = tf.ensure_shape(pixels, dataset.image_shape)
+        else:
+            data = tf.numpy_function(dataset.encoded, [row], tf.string, stateful=False)
+            image = _decoded(tf.ensure_shape(data, ()), dataset.selection)
+        return {"image": image, "label": tf.gather(labels, row)}
+
+    rows = tf.data.Dataset.range(len(dataset))
+    return _mapped(rows.shuffle(len(dataset) or 1, seed) if shuffle else rows, element)
+
+
+def _decoded(data: Any, selection: Selection) -> Any:
+    def begins(sign: bytes) -> Any:
+        return tf.equal(tf.strings.substr(data, 0, len(sign)), sign)
+
+    def natively() -> Any:
+        # Despite its name this reads PNG too. The accurate transform is the one that Pillow uses.
+        return tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE")
+
+    def by_pillow() -> Any:
+        return tf.numpy_function(
+            lambda encoded: np.asarray(decode(encoded).image), [data], tf.uint8, stateful=False
+        )
+
+    image = tf.cond(begins(b"\xff\xd8\xff") | begins(b"\x89PNG"), natively, by_pillow)
+    return tf.ensure_shape(image, selection.image_shape or (None, None, 3))
+
+
+def _mapped(dataset: Any, function: Any) -> Any:
+    return dataset.map(_as_it_is(function), tf.data.AUTOTUNE, deterministic=True)
+
+
+def _as_it_is(function: Any) -> Any:
+    """AutoGraph has nothing to convert here, and would warn of what it cannot."""
+    return tf.autograph.experimental.do_not_convert(lambda value: function(value))

@@ -1,0 +1,132 @@
+"""A class subset of an ImageFolder tree, with the arguments and attributes of IDC's."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torchvision.datasets import DatasetFolder, VisionDataset
+
+from shardsmith.core.errors import DataError, UsageError, inline, located
+from shardsmith.core.progress import log
+from shardsmith.core.source import ClassName, Table
+from shardsmith.images.sniff import EXTENSIONS, is_picture_name
+from shardsmith.policy.classes.select import select_classes, training_rows
+from shardsmith.readers.selection import StrPath
+from shardsmith.readers.torch.preload import Loader, Transform, default_loader, preload
+from shardsmith.sources.class_list import read_class_file
+from shardsmith.sources.files.walk import Listing, contents, nothing_found, require_folder, walk
+
+_ALL_FROM = 1000
+_OWN_CLASS_LIST = Path("misc/class100.txt")
+
+
+class ImageFolder(DatasetFolder):
+    """The classes and samples that `shardsmith imagefolder` selects, in torchvision's order.
+
+    ``nclass`` of 1000 or more means all, and ``ipc`` above 0 keeps the first so many of each
+    class. ``load_memory`` applies ``load_transform`` once and holds the results in ``imgs``.
+    """
+
+    def __init__(
+        self,
+        root: StrPath,
+        transform: Transform = None,
+        target_transform: Transform = None,
+        loader: Loader = default_loader,
+        is_valid_file: Callable[[str], bool] | None = None,
+        load_memory: bool = False,
+        load_transform: Transform = None,
+        nclass: int = 100,
+        phase: int = 0,
+        slct_type: str = "random",
+        ipc: int = -1,
+        seed: int = -1,
+    ) -> None:
+        if ipc > 0 and slct_type != "random":
+            raise UsageError(f"slct_type is {slct_type!r}, but the only one is 'random'.")
+        # DatasetFolder's own would walk every class of the tree.
+        VisionDataset.__init__(self, root, transform=transform, target_transform=target_transform)
+        self.loader, self.load_memory, self.load_transform = loader, load_memory, load_transform
+        self.extensions = None if is_valid_file else tuple(sorted(EXTENSIONS))
+        self._folder = Path(root).expanduser()
+        self.classes, self.class_to_idx = self.find_subclasses(nclass, phase, seed)
+        self.nclass = len(self.classes)
+        listing, self.targets = self._selected(is_valid_file, ipc)
+        paths = map(self._path, listing.names)
+        self.samples = list(zip(paths, self.targets, strict=True))
+        self.imgs: Any = self.samples
+        if load_memory:
+            self.imgs = preload(listing, repr((self.classes, ipc)), loader, load_transform)
+
+    def find_subclasses(
+        self, nclass: int = 100, phase: int = 0, seed: int = 0
+    ) -> tuple[list[str], dict[str, int]]:
+        """The chosen folders in label order, and the label of each."""
+        if nclass < 1 or phase < 0 or not -1 <= seed < 2**32:
+            raise UsageError(
+                f"nclass is {nclass}, phase {phase} and seed {seed}, but they must be at least "
+                "1, 0 and -1, and the seed below 2**32."
+            )
+        require_folder(self._folder, "a folder of classes")
+        names = contents(self._folder).folders
+        count = None if nclass >= _ALL_FROM else nclass
+        listed = _own_classes(names) if count and seed <= 0 else None
+        with located(self._folder):
+            known = {label: ClassName(name) for label, name in enumerate(names)}
+            chosen = [names[n] for n in select_classes(known, listed, count, phase, max(seed, 0))]
+        return chosen, {name: label for label, name in enumerate(chosen)}
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        sample = self.imgs[index] if self.load_memory else self.loader(self.samples[index][0])
+        if self.transform is not None:
+            # A transform that works in place must not reach the next epoch.
+            sample = self.transform(sample.clone() if torch.is_tensor(sample) else sample)
+        target = self.targets[index]
+        return sample, self.target_transform(target) if self.target_transform else target
+
+    def all_pixels(self) -> torch.Tensor | None:
+        """See `tensors.OffersPixels`."""
+        return self.imgs if torch.is_tensor(self.imgs) and self.transform is None else None
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.root, name)  # noqa: PTH118 - spelt as torchvision spells it
+
+    def _walk(self, wanted: Callable[[str], bool]) -> tuple[Listing, list[str]]:
+        """The files, and the class of each."""
+        present = [name for name in sorted(self.classes) if (self._folder / name).is_dir()]
+        listing = walk(self._folder, wanted, present)
+        return listing, [name.partition("/")[0] for name in listing.names]
+
+    def _selected(
+        self, is_valid_file: Callable[[str], bool] | None, ipc: int
+    ) -> tuple[Listing, list[int]]:
+        listing, classes = self._walk(bool if is_valid_file else is_picture_name)
+        for bad in listing.rejected:
+            if not is_valid_file or is_valid_file(self._path(bad.item)):
+                raise DataError(f"{self._path(bad.item)}: {bad.reason}")
+        labels = np.array([self.class_to_idx.get(name, -1) for name in classes], np.int64)
+        if is_valid_file:
+            labels[[not is_valid_file(self._path(name)) for name in listing.names]] = -1
+        if not (labels >= 0).any():
+            raise nothing_found(self._folder, "folders of pictures")
+        named = dict(enumerate(map(ClassName, self.classes)))
+        splits = {"train": range(len(labels))}
+        table = Table(path=self._folder, labels=labels, splits=splits, classes=named)
+        with located(self._folder):
+            rows = training_rows(table, range(self.nclass), ipc if ipc > 0 else None)
+        if absent := [self.classes[n] for n in np.setdiff1d(range(self.nclass), labels)]:
+            log.warning("%s: has no pictures of %s.", self._folder, inline(absent, 8))
+        return listing.take(rows), labels[rows].tolist()
+
+
+def _own_classes(folders: list[str]) -> list[str] | None:
+    """The list that an IDC checkout keeps, if this tree has those folders."""
+    if not _OWN_CLASS_LIST.is_file():
+        return None
+    listed = read_class_file(_OWN_CLASS_LIST)
+    if absent := sorted(set(listed).difference(folders)):
+        log.warning("%s: is not used, as the tree lacks %s.", _OWN_CLASS_LIST, inline(absent, 3))
+    return None if absent else listed

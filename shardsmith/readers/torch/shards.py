@@ -1,0 +1,60 @@
+"""Any dataset that shardsmith wrote, as a PyTorch dataset."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch.utils.data import Dataset
+
+from shardsmith.readers.datasets import Arrays, EncodedPictures, Examples
+from shardsmith.readers.opening import open_dataset
+from shardsmith.readers.selection import StrPath
+
+
+class ShardDataset(Dataset[Any]):
+    """Pairs of a picture and its label, or its int64 mask. See `open_dataset` for the arguments.
+
+    With no ``transform`` a picture is a tensor of 3 x H x W, uint8 or, from worker pickles,
+    float32. As in torchvision, a ``transform`` is given a Pillow image; float32 cannot be one, and
+    stays a tensor. The records of `pack_tfrecords` are dicts, which ``transform`` gets whole.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        split: str = "train",
+        client: int | None = None,
+        transform: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self.dataset = open_dataset(path, split, client)
+        self.transform = transform
+        self.targets: list[int] = self.dataset.labels.tolist()
+        self.nclass = self.dataset.nclass
+        self.class_names = self.dataset.class_names
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int) -> Any:
+        if isinstance(self.dataset, Examples):
+            return self.transform(self.dataset[index]) if self.transform else self.dataset[index]
+        if self.transform and isinstance(self.dataset, EncodedPictures):
+            return self.transform(self.dataset.picture(index)), self.targets[index]
+        pixels, target, *_ = self.dataset[index]
+        if isinstance(target, np.ndarray):
+            target = torch.from_numpy(target).long()
+        if self.transform and pixels.dtype == np.uint8:
+            return self.transform(Image.fromarray(pixels)), target
+        planes = torch.from_numpy(pixels).permute(2, 0, 1).contiguous()
+        return self.transform(planes) if self.transform else planes, target
+
+    def all_pixels(self) -> NDArray[Any] | None:
+        """See `tensors.OffersPixels`."""
+        if self.transform or not isinstance(self.dataset, Arrays):
+            return None
+        planes = self.dataset.planes
+        # A pickle's floats may begin at any byte, and PyTorch needs them aligned.
+        return None if planes is None else np.require(planes, requirements=["A"])
