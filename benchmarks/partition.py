@@ -4,12 +4,14 @@ Needs shardsmith and flwr-datasets in one environment. Run: python -m benchmarks
 """
 
 import argparse
+import json
 import platform
-import statistics
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -20,8 +22,10 @@ from shardsmith.policy.partition import partition
 CLASSES, ALPHA, FEW_CLIENTS, MANY_CLIENTS = 1000, 0.5, 100, 10_000
 
 
-def seconds(run: Callable[[], Sequence[Any]], clients: int, samples: int, repeats: int) -> float:
-    """The median time of a partition, each of which must place every sample once."""
+def seconds(
+    run: Callable[[], Sequence[Any]], clients: int, samples: int, repeats: int
+) -> list[float]:
+    """The times of a partition, each of which must place every sample once."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -30,7 +34,7 @@ def seconds(run: Callable[[], Sequence[Any]], clients: int, samples: int, repeat
         placed = np.sort(np.concatenate(parts))
         if len(parts) != clients or not np.array_equal(placed, np.arange(samples)):
             raise SystemExit("a partition lost or repeated samples")
-    return statistics.median(times)
+    return times
 
 
 def flower(labels: Ints) -> Callable[[], Sequence[Any]]:
@@ -78,6 +82,7 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=1_281_167)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-flower", action="store_true", help="time only shardsmith")
+    parser.add_argument("--json", type=Path, help="where to write every time")
     args = parser.parse_args()
     rng = np.random.RandomState(0)
     labels = np.sort(rng.randint(0, CLASSES, args.samples))  # as a folder of classes lists them
@@ -88,19 +93,26 @@ def main() -> None:
         f"Python {platform.python_version()}, NumPy {np.__version__}.\n\n"
         f"| Dirichlet({ALPHA}), {FEW_CLIENTS} clients | seconds | relative |\n| --- | ---: | ---: |"
     )
-    ours = timed(lambda: partition(labels, "dirichlet", clients=FEW_CLIENTS), FEW_CLIENTS)
-    print(f"| shardsmith | {ours:.2f} | 1 |", flush=True)
-    if not args.no_flower:
-        theirs = timed(flower(labels), FEW_CLIENTS)
-        print(
-            f"| Flower Datasets {version('flwr-datasets')} | {theirs:.2f} | {theirs / ours:.0f} |"
+    few = {
+        "shardsmith": timed(
+            lambda: partition(labels, "dirichlet", clients=FEW_CLIENTS), FEW_CLIENTS
         )
+    }
+    if not args.no_flower:
+        few[f"Flower Datasets {version('flwr-datasets')}"] = timed(flower(labels), FEW_CLIENTS)
+    for name, times in few.items():
+        print(f"| {name} | {median(times):.2f} | {median(times) / median(few['shardsmith']):.0f} |")
 
     print(f"\n| scheme, {MANY_CLIENTS:,} clients | seconds |\n| --- | ---: |")
+    many = {}
     for title, own in every_scheme(args.samples, rng).items():
-        arguments = {"labels": labels, "scheme": title.split(",")[0], "clients": MANY_CLIENTS} | own
-        taken = timed(partial(partition, **arguments), MANY_CLIENTS)
-        print(f"| {title} | {taken:.2f} |", flush=True)
+        scheme = title.split(",")[0]
+        arguments: dict[str, Any] = {"labels": labels, "scheme": scheme, "clients": MANY_CLIENTS}
+        arguments |= own
+        many[title] = timed(partial(partition, **arguments), MANY_CLIENTS)
+        print(f"| {title} | {median(many[title]):.2f} |", flush=True)
+    if args.json:
+        args.json.write_text(json.dumps([few, many]))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Whole-process benchmarks of shardsmith, beside the framework way and the floor."""

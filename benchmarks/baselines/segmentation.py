@@ -1,0 +1,42 @@
+"""Pairs to TFRecords with Pillow and tf.train.Example, in a thread for each file."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from benchmarks.baselines.arguments import run
+
+
+def write(path: Path, pictures: list[Path], size: int) -> None:
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for picture in pictures:
+            image = (
+                Image.open(picture).convert("RGB").resize((size, size), Image.Resampling.BICUBIC)
+            )
+            mask = Image.open(picture.parents[1] / "masks" / f"{picture.stem}.png")
+            labels = np.asarray(mask.resize((size, size), Image.Resampling.NEAREST))
+            example = tf.train.Example()
+            for key, value in (("image", image), ("mask", labels), ("portrait_mask", labels > 0)):
+                example.features.feature[key].bytes_list.value.append(value.tobytes())
+            writer.write(example.SerializeToString())
+
+
+def pack(source: Path, out: Path, _cores: int, size: int, per_file: int) -> None:
+    pictures = sorted((source / "images").iterdir())
+    random.Random(0).shuffle(pictures)
+    held, files = len(pictures) // 20, {}
+    for split, own in (("train", pictures[held:]), ("val", pictures[:held])):
+        starts = range(0, len(own), per_file)
+        for number, start in enumerate(starts):
+            name = f"{split}-{number:05d}-of-{len(starts):05d}.tfrecord"
+            files[out / name] = own[start : start + per_file]
+    with ThreadPoolExecutor(len(files)) as pool:
+        list(pool.map(lambda path: write(path, files[path], size), files))
+
+
+if __name__ == "__main__":
+    run(pack)

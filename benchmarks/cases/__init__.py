@@ -1,0 +1,1 @@
+"""What is timed against what, the targets, and the proof that the outputs agree."""

@@ -1,0 +1,104 @@
+"""What DVC adds, measured in a scratch copy of the checkout."""
+
+import compileall
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from benchmarks.cases.agreement import same_bytes
+from benchmarks.cases.jobs import face_job
+from benchmarks.data import sources
+from benchmarks.floors.plain import files_under
+from benchmarks.harness import disk
+from benchmarks.harness.bench import CHECKOUT, Bench, Command, installed
+from benchmarks.harness.race import OURS, Side, ours, out_of, race
+from benchmarks.harness.results import MB, Result, require
+
+_DVC = "dvc repro"
+
+
+def sample(bench: Bench) -> Iterator[Result]:
+    yield _no_op(bench, _copy_checkout(bench), "the sample", most=8)
+
+
+def million_files(bench: Bench) -> Iterator[Result]:
+    count = bench.scaled(1_000_000, least=1000)
+    source = sources.tree(bench, count, 1000, sources.TINY_BYTES)
+    variant = {"source": str(source), "num_classes": 10, "size": 8}
+    copy = _copy_checkout(bench)
+    _keep_one_variant(copy, "imagefolder", variant)
+    yield _no_op(bench, copy, f"an imagefolder source of {count:,} files", most=30)
+
+
+def face(bench: Bench) -> Iterator[Result]:
+    job, copy = face_job(bench), _copy_checkout(bench)
+    _keep_one_variant(copy, "face", {"source": str(job.source), **job.params})
+    store, out = copy / ".dvc" / "cache", copy / "data" / "shards" / "face" / "bench"
+    stored_before = 0
+
+    def forget_the_build() -> None:
+        nonlocal stored_before
+        for folder in (store, copy / "data" / "work", bench.scratch / "dvc-site"):
+            disk.remove(folder)
+        (copy / "dvc.lock").unlink(missing_ok=True)
+        bench.run(_repro("sample"), copy)
+        stored_before = disk.size_of(store)
+
+    sides = [
+        ours(bench, "face", job.source, *job.flags),
+        Side(_DVC, OURS, _repro("client_split@bench"), job.source, out, forget_the_build, cwd=copy),
+    ]
+    result = race(bench, f"a build under DVC, from scan to client_split: {job.title}", sides)
+    added = disk.size_of(store) - stored_before + disk.size_of(copy / "data" / "work")
+    result.add("time that DVC adds", result.median(_DVC) - result.median(OURS), "s")
+    result.add("size of the output", disk.size_of(out) / MB, "MB")
+    result.add("disk that DVC adds, in its cache and data/work", added / MB, "MB")
+    result.checked.append(same_bytes(out_of(bench, OURS), out, "train.*"))
+    yield result
+
+
+def _no_op(bench: Bench, copy: Path, what: str, most: int) -> Result:
+    first = bench.measure(_repro(), copy)
+    before = _stamps(copy)
+    side = Side(_DVC, OURS, _repro(), keeps_cache=True, cwd=copy)
+    result = race(bench, f"a `dvc repro` with nothing to do, on {what}", [side])
+    result.add("time", result.median(_DVC), "s", most=most)
+    result.add("the build before it, once", first.seconds, "s")
+    result.notes.append("The private cache is kept, and the source is not read beforehand.")
+    require(before and before == _stamps(copy), "dvc repro built nothing, or built again")
+    result.checked.append("no shard was written again")
+    return result
+
+
+def _repro(*targets: str) -> Command:
+    return [installed("dvc"), "repro", *targets]
+
+
+def _stamps(copy: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in files_under(copy / "data" / "shards")}
+
+
+def _copy_checkout(bench: Bench) -> Path:
+    """The files that git tracks or would, as they are now, with this environment as .venv."""
+    copy = bench.scratch / "checkout"
+    listed = bench.run(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"])
+    for name in listed.split("\0"):
+        if (CHECKOUT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, copy / name)
+    (copy / ".venv").symlink_to(sys.prefix)
+    bench.run(["git", "init", "--quiet"], copy)
+    for package in ("shardsmith", "stages"):
+        compileall.compile_dir(copy / package, quiet=1)
+    return copy
+
+
+def _keep_one_variant(copy: Path, pipeline: str, variant: dict[str, Any]) -> None:
+    path = copy / "params.yaml"
+    params: dict[str, Any] = {section: {} for section in YAML(typ="safe").load(path)}
+    path.write_text(json.dumps(params | {pipeline: {"bench": variant}}))  # JSON is YAML too

@@ -1,0 +1,63 @@
+"""A folder of classes to shards, beside the other tools that do it."""
+
+import hashlib
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.baselines.labelled import SHARD_BYTES, samples
+from benchmarks.data import sources
+from benchmarks.harness.bench import CORES, Bench, pinned, python_of
+from benchmarks.harness.race import (
+    FLOOR,
+    OURS,
+    baseline,
+    compare_with_baseline,
+    ours,
+    out_of,
+    plain_floor,
+    race,
+)
+from benchmarks.harness.results import MB, Result, require
+
+_PACKAGES = {"webdataset": "webdataset", "litdata": "litdata", "mosaic": "mosaicml-streaming"}
+
+
+def folder_to_shards(bench: Bench) -> Iterator[Result]:
+    count = bench.scaled(10_000, least=100)
+    source = sources.tree(bench, count, 100, sources.PHOTO_BYTES)
+    peers = {peer: pinned("peers", package) for peer, package in _PACKAGES.items()}
+    sides = [
+        ours(bench, "split", source, "--format", "webdataset", "--max-bytes", SHARD_BYTES),
+        plain_floor(bench, source),
+    ]
+    for peer, name in peers.items():
+        sides += baseline(bench, "peers", f"with_{peer}", source, name=name)
+    title = f"split, {count:,} JPEGs to shards of {SHARD_BYTES // MB} MB, {CORES} workers each"
+    result = race(bench, title, sides)
+    result.ratio(OURS, FLOOR)
+    expected = sorted(_line(label, Path(path).read_bytes()) for path, label in samples(source))
+    for peer, name in {OURS: OURS, **peers}.items():
+        if result.ran(name):
+            found = sorted(_read_back(bench, peer, out_of(bench, name)))
+            require(found == expected, f"{name} lost, repeated or changed samples")
+            result.checked.append(f"{name} wrote each picture once, untouched, with its label")
+    for name in peers.values():
+        compare_with_baseline(result, name, least=1)
+    yield result
+
+
+def _line(label: int, picture: bytes) -> str:
+    return f"sample {label} {hashlib.sha1(picture).hexdigest()}"
+
+
+def _read_back(bench: Bench, peer: str, out: Path) -> Iterator[str]:
+    if peer in ("litdata", "mosaic"):
+        said = bench.run([python_of("peers"), "-m", "benchmarks.baselines.read_back", peer, out])
+        yield from (line for line in said.splitlines() if line.startswith("sample "))
+        return
+    for path in out.glob("*.tar"):
+        with tarfile.open(path) as tar:
+            members = {each.name: file.read() for each in tar if (file := tar.extractfile(each))}
+        for key in {name.partition(".")[0] for name in members}:
+            yield _line(int(members[f"{key}.cls"]), members[f"{key}.jpg"])

@@ -1,0 +1,52 @@
+"""A plain `validate` beside reading the files once, and its memory at two payload sizes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.cases.jobs import Job, face_job, imagenet_job
+from benchmarks.data.sources import FACE_BYTES, TINY_BYTES
+from benchmarks.floors.plain import files_under
+from benchmarks.harness import disk
+from benchmarks.harness.bench import Bench, shardsmith
+from benchmarks.harness.race import OURS, Side, out_of, plain_floor, race
+from benchmarks.harness.results import MB, Result
+
+_SMALL, _READ = f"{OURS}, small payloads", "plain read"
+
+
+def validate(bench: Bench) -> Iterator[Result]:
+    yield _race(bench, "RecordIO", face_job(bench), face_job(bench, mean_bytes=TINY_BYTES))
+    disk.remove(bench.scratch / "out")
+    yield _race(bench, "TFRecord", imagenet_job(bench), imagenet_job(bench, FACE_BYTES))
+
+
+def _race(bench: Bench, kind: str, job: Job, small_job: Job) -> Result:
+    large, small = out_of(bench, "large"), out_of(bench, "small")
+    for each, out in ((job, large), (small_job, small)):
+        bench.run(shardsmith("split", each.source, out, "--clients", 10))
+    sides = [
+        Side(OURS, OURS, shardsmith("validate", large), large),
+        plain_floor(bench, large, writes=False, name=_READ),
+        Side(_SMALL, OURS, shardsmith("validate", small), small),
+    ]
+    sizes = " and of ".join(f"{disk.size_of(out) / MB:,.0f} MB" for out in (large, small))
+    result = race(
+        bench, f"validate, {job.records:,} {kind} records on 10 clients, of {sizes}", sides
+    )
+    if result.ran(_READ):
+        result.add(
+            f"{kind}, {OURS} / {_READ}", result.median(OURS) / result.median(_READ), "times", most=2
+        )
+    growth = result.peak(OURS) / result.peak(_SMALL)
+    result.add(f"{kind}, peak memory, large / small payloads", growth, "times", most=1.25)
+    _flip_a_byte(small)
+    bench.run(shardsmith("validate", small), status=1)
+    result.checked.append("the same command fails once a byte is flipped")
+    return result
+
+
+def _flip_a_byte(dataset: Path) -> None:
+    shard = max(files_under(dataset / "client_0000"), key=lambda path: path.stat().st_size)
+    content = bytearray(shard.read_bytes())
+    content[len(content) // 2] ^= 1
+    shard.write_bytes(content)

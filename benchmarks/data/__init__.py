@@ -1,0 +1,1 @@
+"""Generated sources with the size and texture of the real ones."""
