@@ -71,23 +71,27 @@ def sweep(source: StrPath, out: StrPath, **options: Any) -> Summary:
 
 
 def _jobs(params: SweepParams, source: Source, _: None, __: Pool) -> list[Job]:
-    lines = [_COLUMNS]
-
-    # Generators, so that one partition is in memory at a time. The table is written last.
-    def partition_file(name: str, each: DivisionParams) -> Iterator[bytes]:
-        with located(name):
-            partition = divide(each, source)
-        sizes = [len(rows) for rows in partition.clients]
-        settings = (name, partition.parameters.get("alpha", ""), each.seed, len(sizes))
-        figures = (partition.skew, min(sizes), f"{np.median(sizes):.15g}", max(sizes))
-        lines.append(",".join(map(str, (*settings, *figures, partition.moved))))
-        yield encode(partition)
-
-    files = {f"{n}/{FILE_NAME}": partition_file(n, c) for n, c in params.combinations().items()}
+    """Every partition is drawn before any is written, then again, so that only one is in memory."""
+    combinations = params.combinations()
+    lines = [_COLUMNS, *(_line(name, each, source) for name, each in combinations.items())]
+    files = {f"{name}/{FILE_NAME}": _text(each, source) for name, each in combinations.items()}
     files[TABLE] = (f"{line}\n".encode() for line in lines)
     names = {label: source.class_name(label) for label in params.subset(source).classes}
     classes = [ClassEntry(label, name.source, name.name) for label, name in names.items()]
     return [Job(Plan.of([], [], None), IndicesSink(), Annex(classes, files))]
+
+
+def _line(name: str, params: DivisionParams, source: Source) -> str:
+    with located(name):
+        partition = divide(params, source)
+    sizes = [len(rows) for rows in partition.clients]
+    settings = (name, partition.parameters.get("alpha", ""), params.seed, len(sizes))
+    figures = (partition.skew, min(sizes), f"{np.median(sizes):.15g}", max(sizes))
+    return ",".join(map(str, (*settings, *figures, partition.moved)))
+
+
+def _text(params: DivisionParams, source: Source) -> Iterator[bytes]:
+    yield encode(divide(params, source))
 
 
 PIPELINE = Pipeline(

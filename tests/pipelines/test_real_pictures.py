@@ -1,0 +1,319 @@
+"""Pictures and folders as people have them, in every pipeline that reads them."""
+
+import csv
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from shardsmith.core.errors import DataError, ShardsmithError
+from shardsmith.pipelines.imagefolder import imagefolder
+from shardsmith.pipelines.segmentation import segmentation
+from shardsmith.pipelines.split import split
+from shardsmith.pipelines.sweep import sweep
+from tests.support.picture_bytes import by_pillow, noise, saved
+from tests.support.trees import LABELS, flat, name_of, put, tar_of, tree, tree_with_val
+from tests.support.written import (
+    FORMATS,
+    all_greys,
+    contents,
+    greys,
+    loaded,
+    pictures,
+    segments,
+    skipped,
+)
+
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
+
+
+def _segmentation(source, out, **options):
+    """Makes a mask for each name in the tree that has an extension."""
+    masks = out.parent / "masks"
+    masks.mkdir(exist_ok=True)
+    for path in source.rglob("*.*"):
+        put(masks / path.relative_to(source).with_suffix(".png"), flat(1))
+    segmentation(source, out, masks=masks, size=8, val=0, **options)
+
+
+PIPELINES = {
+    "imagefolder": lambda *paths, **options: imagefolder(*paths, size=8, **options),
+    "segmentation": _segmentation,
+    "split": lambda *paths, **options: split(*paths, format="array", **options),
+    "resizing split": lambda *paths, **options: split(*paths, format="array", size=8, **options),
+    "copying split": lambda *paths, **options: split(*paths, format="webdataset", **options),
+    "sweep": lambda *paths, **options: sweep(*paths, clients=2, **options),
+}
+DECODING = ["imagefolder", "segmentation", "split", "resizing split"]
+READING = [*DECODING, "copying split"]
+LABELLING = ["imagefolder", "split"]
+INDEXING = [*LABELLING, "sweep"]
+
+
+def among(names):
+    return pytest.mark.parametrize("pipeline", names)
+
+
+@pytest.fixture
+def run(pipeline, tmp_path):
+    def run(source, out="out", **options):
+        PIPELINES[pipeline](source, tmp_path / out, workers=1, **options)
+        return tmp_path / out
+
+    return run
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tree(tmp_path / "in")
+
+
+def pixels_of(out):
+    held = segments(out) if (out / "meta.json").exists() else pictures(out)
+    return sorted(each[0].tolist() for each in held)
+
+
+@among(READING)
+def test_every_mode_and_extension_becomes_rgb(run, tmp_path):
+    rgb = Image.fromarray(noise(8, 8))
+    kinds = {
+        "JPG": "JPEG",
+        "Png": "PNG",
+        "ppm": "PPM",
+        "BMP": "BMP",
+        "tiff": "TIFF",
+        "webp": "WEBP",
+    }
+    files = {f"{kind}.{ending}": saved(rgb, kind) for ending, kind in kinds.items()}
+    files |= {f"{mode}.jpeg": saved(rgb.convert(mode), "JPEG") for mode in ("CMYK", "L")}
+    files |= {f"{mode}.JPEG": saved(rgb.convert(mode)) for mode in ("P", "RGBA", "LA", "1")}
+    files |= {"g.pgm": saved(rgb.convert("L"), "PPM"), "t.tif": saved(rgb.convert("L"), "TIFF")}
+    for name, content in files.items():
+        put(tmp_path / "in/a" / name, content)
+    expected = sorted(np.asarray(by_pillow(content)).tolist() for content in files.values())
+    assert pixels_of(run(tmp_path / "in")) == expected
+
+
+@among(DECODING)
+def test_16_bit_grey_keeps_its_high_byte(run, tmp_path):
+    values = noise(8, 8, channels=1, top=65535)
+    put(tmp_path / "in/a/x.png", saved(values))
+    assert pixels_of(run(tmp_path / "in")) == [np.dstack([values >> 8] * 3).tolist()]
+
+
+@among(DECODING)
+def test_orientation_is_ignored_with_one_warning_or_applied(run, tmp_path, caplog):
+    for name in "ab":
+        put(tmp_path / f"in/{name}/x.png", saved(noise(8, 8), orientation=6))
+    assert pixels_of(run(tmp_path / "in")) == [noise(8, 8).tolist()] * 2
+    turned = run(tmp_path / "in", "turned", exif="apply")
+    assert pixels_of(turned) == [np.rot90(noise(8, 8), -1).tolist()] * 2
+    assert caplog.text.count("EXIF orientation of 2 pictures, such as a/x.png") == 1
+
+
+@among(READING)
+def test_bad_pictures_are_all_named_or_skipped(run, source):
+    clean, jpeg = pixels_of(run(source, "clean")), saved(noise(8, 8), "JPEG")
+    bad = {
+        "ant/cut.jpg": (jpeg[:-30], "is truncated"),
+        "ant/empty.jpg": (b"", "is empty"),
+        "bee/lfs.jpg": (POINTER, "is a Git LFS pointer"),
+        "bee/page.jpg": (b"<!DOCTYPE html><title>404", "is an HTML page"),
+        "cat/text.jpg": (b"no picture at all", "is not a JPEG"),
+    }
+    for name, (content, _) in bad.items():
+        put(source / name, content)
+    with pytest.raises(DataError, match="5 bad items") as error:
+        run(source)
+    assert all(f"{name}: {words}" in str(error.value) for name, (_, words) in bad.items())
+    out = run(source, on_error="skip")
+    assert sorted(skipped(out)) == list(bad)
+    assert pixels_of(out) == clean
+
+
+@among(PIPELINES)
+@pytest.mark.parametrize(
+    ("name", "target", "words"),
+    [
+        ("ant/gone.png", "nowhere", "is a broken link"),
+        ("ant/self.png", "self.png", "is a broken link"),
+        ("dog", "unmounted/dog", "is a broken link"),
+        ("ant/up", "..", "links to a folder above it"),
+        ("ant/outside", "../..", "links to a folder above it"),
+    ],
+)
+def test_bad_links_fail_or_are_skipped(run, pipeline, source, caplog, name, target, words):
+    clean = run(source, "clean")
+    (source / name).symlink_to(target)
+    with pytest.raises(DataError, match=f"{name}: {words}"):
+        run(source)
+    out = run(source, on_error="skip")
+    assert list(skipped(out)) == [name]
+    assert without_manifest(out) == without_manifest(clean)
+    assert ("indices differ" in caplog.text) == (pipeline not in ("imagefolder", "segmentation"))
+
+
+def without_manifest(out):
+    return {name: data for name, data in contents(out).items() if name != "manifest.json"}
+
+
+@among(PIPELINES)
+def test_litter_odd_paths_and_links_change_nothing(run, source, tmp_path):
+    clean = contents(run(source, "clean"))
+    odd = tree(tmp_path / "a b é 猫 [x] * $HOME 'q\" ~")
+    litter = ".DS_Store ._x.png Thumbs.db desktop.ini __MACOSX/x.png .ipynb_checkpoints/x.png"
+    for name in [*litter.split(), "README.md", "SHA256SUMS"]:
+        put(odd / name, "litter")
+        put(odd / "bee" / name, "litter")
+    (tmp_path / "link").symlink_to(odd)
+    odd.chmod(0o555)
+    assert contents(run(odd, "[o] $ut *")) == contents(run(tmp_path / "link")) == clean
+
+
+@among(["split", "sweep"])
+def test_only_litter_that_shifts_torchvisions_indices_is_a_warning(run, tmp_path, caplog):
+    put(tree_with_val(tmp_path / "in") / "val/ant/._v.png", "litter")
+    run(tmp_path / "in")
+    assert "torchvision" not in caplog.text
+    put(tmp_path / "in/train/ant/._00.png", "litter")
+    run(tmp_path / "in")
+    assert "torchvision would count train/ant/._00.png" in caplog.text
+
+
+@among(INDEXING)
+@pytest.mark.parametrize("make", [tree, tree_with_val])
+def test_a_wrapper_is_passed_through(run, tmp_path, make):
+    inner = make(tmp_path / "outer/cifar-10-png")
+    put(tmp_path / "outer/README.md", "about")
+    put(tmp_path / "outer/__MACOSX/._a", "litter")
+    assert contents(run(f"{tmp_path}/outer/")) == contents(run(inner, "direct"))
+
+
+@among(PIPELINES)
+@pytest.mark.parametrize("ending", ["zip", "tar", "gztar", "bztar"])
+def test_an_archive_must_be_unpacked(run, source, tmp_path, ending):
+    shutil.make_archive(tmp_path / "download/data", ending, source)
+    (archive,) = (tmp_path / "download").iterdir()
+    for path in (archive, archive.parent):
+        with pytest.raises(DataError, match=r"download.*Unpack"):
+            run(path)
+
+
+@among(PIPELINES)
+@pytest.mark.parametrize(
+    ("content", "words"), [(POINTER, "Git LFS"), (b"<html>", "HTML page"), (b"", "is empty")]
+)
+def test_an_impostor_for_the_source_is_named(run, tmp_path, content, words):
+    with pytest.raises(DataError, match=f"data: .*{words}"):
+        run(put(tmp_path / "data", content))
+
+
+@among(["imagefolder", "segmentation", "split", "sweep"])
+@pytest.mark.parametrize("out", ["a/in", "a/in/new", "a", "file", "theirs"])
+def test_a_target_that_is_not_ours_is_refused_untouched(pipeline, tmp_path, out):
+    source, masks = tree(tmp_path / "a/in"), tree(tmp_path / "masks")
+    put(tmp_path / "file", "kept")
+    put(tmp_path / "theirs/notes.txt", "kept")
+    before = contents(tmp_path)
+    build, options = PIPELINES[pipeline], {}
+    if pipeline == "segmentation":
+        build, options = segmentation, {"masks": masks}
+    with pytest.raises(ShardsmithError, match=out):
+        build(source, tmp_path / out, workers=1, **options)
+    assert contents(tmp_path) == before
+
+
+@among(LABELLING)
+def test_a_class_that_is_empty_or_missing_keeps_its_label(run, tmp_path, caplog):
+    source = tree_with_val(tmp_path / "in")
+    shutil.rmtree(source / "val/ant")
+    (source / "train/bat").mkdir()
+    assert greys(run(source), "val") == [(101, 2), (102, 3)]
+    assert "train: has no pictures of bat." in caplog.text
+    assert "val: has no pictures of ant, bat." in caplog.text
+    put(source / "val/dog/x.png", flat(0))
+    with pytest.raises(DataError, match="val: has the classes dog, which the training split lacks"):
+        run(source)
+
+
+@among(INDEXING)
+def test_numbered_classes(run, pipeline, tmp_path, caplog):
+    for number in (0, 1, 2, 10):
+        put(tmp_path / f"in/{number}/x.png", flat(number))
+    for order, numbers in (("text", [0, 1, 10, 2]), ("numeric", [0, 1, 2, 10])):
+        out = run(tmp_path / "in", class_order=order)
+        assert [int(each["source"]) for each in loaded(out / "classes.json")] == numbers
+        assert pipeline == "sweep" or dict(greys(out)) == {n: numbers.index(n) for n in numbers}
+    assert caplog.text.count("in text order (0, 1, 10, 2)") == 1
+
+
+@among(LABELLING)
+def test_a_class_may_be_called_train(run, source):
+    (source / "cat").rename(source / "train")
+    assert greys(run(source)) == list(LABELS.items())
+
+
+@among(LABELLING)
+def test_nested_pictures_come_in_torchvisions_order(run, tmp_path):
+    names = ["a/z.png", "a/b/10.png", "a/b/9.png", "a/b-c/x.png", "a/b/c/x.png", "a-b/x.png"]
+    for grey, name in enumerate(names):
+        put(tmp_path / "in" / name, flat(grey))
+    assert greys(run(tmp_path / "in")) == [(0, 0), (1, 0), (2, 0), (3, 0), (4, 0), (5, 1)]
+
+
+@among(LABELLING)
+@pytest.mark.parametrize(
+    ("folder", "file", "text"),
+    [
+        ("val/images", "a/b/c/val/val_annotations.txt", "0.JPEG\tcat\t0\t3\n1.JPEG\tant\t1\t2\n"),
+        ("val", "a/b/c/val_annotations.txt", "\ufeff0.JPEG  cat\r\n\r\n1.JPEG ant \r\n"),
+        ("val", "LOC_val_solution.csv", "ImageId,PredictionString\n0,cat 1 2\n1,ant 3 ant 4\n"),
+    ],
+)
+def test_a_flat_val_takes_its_labels_from_a_file(run, tmp_path, folder, file, text):
+    source = tree(tmp_path / "a/b/c/train").parent
+    for n in (0, 1):
+        put(source / folder / f"{n}.JPEG", flat(100 + n))
+    with pytest.raises(DataError, match="val: holds pictures but no class folders"):
+        run(source)
+    put(tmp_path / file, text)
+    assert greys(run(source), "val") == [(101, 0), (100, 2)]
+    put(source / folder / "2.JPEG", flat(0))
+    with pytest.raises(DataError, match=r"2\.JPEG: has no line in"):
+        run(source)
+    put(tmp_path / file, text + text.splitlines()[-1].replace("ant", "bee"))
+    with pytest.raises(DataError, match=r"line \d: gives 1.* bee, but an earlier line"):
+        run(source)
+
+
+@pytest.mark.parametrize("output", FORMATS)
+def test_hostile_class_names_stay_text_and_inside(source, tmp_path, output):
+    names = ["../../up", "/<b>root</b>", '=HYPERLINK("x")']
+    with (source / "list.csv").open("w", newline="") as file:
+        rows = [(name_of(grey), names[label]) for grey, label in LABELS.items()]
+        csv.writer(file).writerows([("path", "label"), *rows])
+    before = set(contents(tmp_path))
+    out = tmp_path / "a/b/out"
+    split(source / "list.csv", out, format=output, clients=2, workers=1)
+    assert all(name.startswith("a/b/out/") for name in set(contents(tmp_path)) - before)
+    assert [each["name"] for each in loaded(out / "classes.json")] == names
+    assert all_greys(out) == list(LABELS.items())
+
+
+@pytest.mark.parametrize("output", ["folder", "webdataset"])
+def test_hostile_tar_members_stay_inside(tmp_path, output):
+    keys = ["../../../up", f"{tmp_path}/root", "=<b>"]
+    members = [m for n, k in enumerate(keys) for m in ((f"{k}.png", flat(n)), (f"{k}.cls", b"0"))]
+    out = tmp_path / "a/b/out"
+    split(put(tmp_path / "in.tar", tar_of(members)), out, format=output, workers=1)
+    assert [name for name in contents(tmp_path) if not name.startswith("a/b/out/")] == ["in.tar"]
+    assert greys(out) == [(0, 0), (1, 0), (2, 0)]
+
+
+@among(INDEXING)
+def test_markup_in_folder_names_stays_text(run, source):
+    (source / "ant").rename(source / "<i>&amp;")
+    (source / "bee").rename(source / "=1+1")
+    names = [each["name"] for each in loaded(run(source) / "classes.json")]
+    assert names == ["<i>&amp;", "=1+1", "cat"]

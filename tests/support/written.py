@@ -1,0 +1,80 @@
+"""What a dataset folder holds, read without the library."""
+
+import gzip
+import json
+import tarfile
+
+import numpy as np
+
+from tests.support.picture_bytes import by_pillow
+from tests.support.plain_records import examples, keyed_records
+
+FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder")
+
+
+def loaded(path):
+    return json.loads(path.read_text("utf-8"))
+
+
+def contents(folder):
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def skipped(out):
+    return {each["item"]: each["reason"] for each in loaded(out / "manifest.json")["skipped"]}
+
+
+def payloads(folder, split="train"):
+    """The encoded picture and label of each record of one split."""
+    found = []
+    for path in folder.glob(f"{split}.rec"):
+        found += [(data, int(labels[0])) for _, _, labels, data in keyed_records(path) if data]
+    for path in sorted(folder.glob(f"{split}-*.tfrecord")):
+        found += [
+            (e["image/encoded"], *e["image/class/label"]) for e in examples(path.read_bytes())
+        ]
+    for path in sorted(folder.glob(f"{split}-*.tar")):
+        with tarfile.open(path) as archive:
+            members = [archive.extractfile(member).read() for member in archive]
+        found += zip(members[::2], map(int, members[1::2]), strict=True)
+    for label, own in enumerate(sorted(folder.glob(f"{split}/*"))):
+        found += [(path.read_bytes(), label) for path in sorted(own.glob("[!.]*"))]
+    return found
+
+
+def pictures(folder, split="train"):
+    """The height x width x 3 pixels and label of each record of one split."""
+    if (path := folder / f"{split}_images.npy").exists():
+        labels = np.load(folder / f"{split}_labels.npy").tolist()
+        return list(zip(np.load(path).transpose(0, 2, 3, 1), labels, strict=True))
+    return [(np.asarray(by_pillow(data)), label) for data, label in payloads(folder, split)]
+
+
+def greys(folder, split="train"):
+    return [(int(pixels[0, 0, 0]), label) for pixels, label in pictures(folder, split)]
+
+
+def all_greys(out):
+    """Of every split of every client, sorted."""
+    folders = [out, *out.glob("client_*")]
+    return sorted(
+        e for at in folders for split in ("train", "val", "test") for e in greys(at, split)
+    )
+
+
+def segments(out, split="train"):
+    """The image, mask and portrait mask of each record of one split."""
+    meta = loaded(out / "meta.json")
+    return [
+        tuple(
+            np.frombuffer(each[key], np.uint8).reshape(meta["size"], meta["size"], -1).squeeze()
+            for key in ("image", "mask", "portrait_mask")
+        )
+        for name in meta[f"{split}_batch_list"]
+        for each in examples(_inflated((out / name).read_bytes()))
+    ]
+
+
+def _inflated(content):
+    return gzip.decompress(content) if content.startswith(b"\x1f\x8b\x08") else content
