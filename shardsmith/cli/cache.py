@@ -1,6 +1,7 @@
 """shardsmith cache [show|clear]"""
 
 import argparse
+import contextlib
 
 from shardsmith.core.progress import counted, human_bytes
 from shardsmith.sources.files.cache import cache_folder, entry_paths
@@ -19,11 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
 
 
 def run(command: str, arguments: argparse.Namespace) -> int:
-    paths = entry_paths()
-    size = human_bytes(sum(path.stat().st_size for path in paths))
     clears = arguments.clear or arguments.action == "clear"
-    for path in paths if clears else ():
-        path.unlink(missing_ok=True)
-    entries = counted(len(paths), "entry", "entries")
-    print(f"{cache_folder()}: {'removed ' * clears}{entries}, {size}")
+    sizes = []
+    for path in entry_paths():
+        with contextlib.suppress(FileNotFoundError):  # a running build has just renamed it
+            sizes.append(path.stat().st_size)
+            if clears:
+                path.unlink()
+    entries = counted(len(sizes), "entry", "entries")
+    print(f"{cache_folder()}: {'removed ' if clears else ''}{entries}, {human_bytes(sum(sizes))}")
     return 0

@@ -1,70 +1,200 @@
 """The parallel map on a dask.distributed cluster whose workers share the file system."""
 
+import asyncio
+import concurrent.futures
+import contextlib
 import itertools
 import logging
+import pickle
+import queue
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from shardsmith.core.errors import (
-    MissingExtraError,
-    ShardsmithError,
-    WorkerLostError,
-    bullets,
-)
+from shardsmith.core.errors import MissingExtraError, ShardsmithError, WorkerLostError, bullets
 from shardsmith.core.parallel import Finished
+from shardsmith.core.progress import log
+from shardsmith.core.remote import Call, View, answer_if_fit, differences
+from shardsmith.core.worker import request_for
 
-_CONNECT_SECONDS = 10
-_WORKER_WAIT_SECONDS = 600  # a batch queue may be slow to start them
+CONNECT_SECONDS = 10
+FIRST_WORKER_SECONDS = 600  # a batch queue may be slow to start it
+# For a silent scheduler to answer, or for a new worker once all are gone.
+PATIENCE_SECONDS = 60
+
+_POLL_SECONDS = 0.5
 _TASKS_PER_THREAD = 2
+_TIMEOUTS = (TimeoutError, asyncio.TimeoutError)  # one class only from Python 3.11
+_LOST = (OSError, RuntimeError, asyncio.CancelledError, concurrent.futures.CancelledError)
+_RERUN = "then run this again: finished work is kept."
 
 
 class Cluster:
     """A connection to a scheduler whose workers run this very code."""
 
     def __init__(self, address: str) -> None:
-        try:
-            import distributed
-        except ImportError:
-            raise MissingExtraError.of("dask.distributed", "dask") from None
-        logging.getLogger("distributed").setLevel(logging.ERROR)
         self._address = address
-        self._distributed: Any = distributed
+        self._client = _connect(address)
+        self._paths: list[Path] = []
         try:
-            self._client = self._distributed.Client(
-                address, timeout=_CONNECT_SECONDS, set_as_default=False
-            )
-        except (OSError, ValueError) as error:
-            raise ShardsmithError(
-                f"{address}: no Dask scheduler answers ({error}). "
-                "Start one with `dask scheduler`, or correct the address."
-            ) from None
-        self._client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+            self._await_threads(FIRST_WORKER_SECONDS)
+            self.require_visible([])
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
-        self._client.close()
+        with contextlib.suppress(*_LOST, *_TIMEOUTS):
+            self._client.close(timeout=CONNECT_SECONDS)
 
     def require_visible(self, paths: list[Path]) -> None:
-        unseen = self._client.run(_unseen, [path.absolute() for path in paths])
-        if faults := [f"{name} cannot see {path}" for name in unseen for path in unseen[name]]:
-            raise ShardsmithError(f"Mount the same file system on every worker:{bullets(faults)}")
+        """Check the workers that are there now. Any that joins checks itself, at its first task."""
+        self._paths += [path.absolute() for path in paths]
+        self._view = View.of(self._paths)
+        self._require_fit()
 
     def execute(self, function: Callable[[Any], Any], tasks: Iterator[tuple[int, Any]]) -> Finished:
         numbers: dict[Any, int] = {}
+        done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         try:
             while True:
-                room = _TASKS_PER_THREAD * max(1, sum(self._client.nthreads().values()))
-                for number, task in itertools.islice(tasks, max(0, room - len(numbers))):
-                    numbers[self._client.submit(function, task, pure=False)] = number
+                room = _TASKS_PER_THREAD * self._await_threads(PATIENCE_SECONDS) - len(numbers)
+                for number, task in itertools.islice(tasks, max(0, room)):
+                    numbers[self._submit(request_for(function, task), done.put)] = number
                 if not numbers:
                     return
-                for future in self._distributed.wait(numbers, return_when="FIRST_COMPLETED").done:
-                    yield numbers.pop(future), future.result()
-        except self._distributed.KilledWorker as error:
-            raise WorkerLostError(f"Dask workers kept dying on one task: {error}") from None
+                for future in _arrivals(done):
+                    yield numbers.pop(future), self._result(future)
+        except (GeneratorExit, OSError, ShardsmithError) as error:
+            # Dask cannot stop a running task, and the caller is about to delete what it writes to.
+            if not isinstance(error, WorkerLostError):
+                _await_all(list(numbers))
+            raise
         finally:
-            self._client.cancel(list(numbers))
+            for future in numbers:
+                future.release()
+
+    def _submit(self, request: bytes, when_done: Callable[[Any], None]) -> Any:
+        call = pickle.dumps(Call(answer_if_fit, (self._view, request)))
+        with self._talking():
+            future = self._client.submit(pickle.loads, call, pure=False)
+            future.add_done_callback(when_done)
+        return future
+
+    def _result(self, future: Any) -> Any:
+        kind, value = pickle.loads(self._fetch(future))
+        if kind == "unfit":
+            self._require_fit()
+            raise WorkerLostError(
+                f"a Dask worker with other code or files joined. Stop it, {_RERUN}"
+            )
+        if kind == "error":
+            raise value
+        return value
+
+    def _fetch(self, future: Any) -> bytes:
+        from distributed import KilledWorker
+
+        seconds = 4 * _POLL_SECONDS
+        with self._talking():
+            while True:
+                try:
+                    return bytes(future.result(timeout=seconds))
+                except _TIMEOUTS:  # it is large, or it was lost with its worker and is being redone
+                    self._await_threads(PATIENCE_SECONDS)
+                    seconds *= 2
+                except (AttributeError, ImportError, TypeError):  # it could not even be unpickled
+                    return pickle.dumps(("unfit", None))
+                except KilledWorker:
+                    raise WorkerLostError(
+                        "Dask workers kept dying on the same task, most often for lack of memory. "
+                        f"Give each more, or fewer threads, {_RERUN}"
+                    ) from None
+
+    def _require_fit(self) -> None:
+        call = pickle.dumps(Call(differences, (self._view,)))
+        with self._talking():
+            replies = self._client.run(pickle.loads, call, on_error="return")
+        faults = [f"{name} {fault}" for name in sorted(replies) for fault in _faults(replies[name])]
+        if faults:
+            raise WorkerLostError(
+                f"{self._address}: every worker needs this same shardsmith and Pillow, and the "
+                f"same file system at the same paths. Mend and restart these:{bullets(faults)}"
+            )
+
+    def _await_threads(self, patience: float) -> int:
+        """How many tasks the workers can run at once, as soon as there is a worker."""
+        deadline = time.monotonic() + patience
+        for attempt in itertools.count():
+            with self._talking():
+                threads: int = sum(
+                    self._client.nthreads(callback_timeout=PATIENCE_SECONDS).values()
+                )
+            if threads:
+                return threads
+            if time.monotonic() >= deadline:
+                break
+            if not attempt:
+                log.warning("%s: has no workers. Waiting up to %d s.", self._address, patience)
+            time.sleep(_POLL_SECONDS)
+        raise WorkerLostError(
+            f"{self._address}: has had no workers for {patience:g} s. "
+            f"Start some with `dask worker`, {_RERUN}"
+        )
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        """Turn the many ways in which a client says that its scheduler is gone into one."""
+        try:
+            yield
+        except ShardsmithError:
+            raise
+        except BaseException as error:
+            is_down = isinstance(error, Exception) and self._client.status != "running"
+            if not (is_down or isinstance(error, _LOST + _TIMEOUTS)):
+                raise
+            raise WorkerLostError(
+                f"{self._address}: the Dask scheduler no longer answers. Restart it, {_RERUN}"
+            ) from error
 
 
-def _unseen(paths: list[Path]) -> list[Path]:
-    return [path for path in paths if not path.exists()]
+def _connect(address: str) -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise MissingExtraError.of("dask.distributed", "dask") from None
+    client_of: Any = distributed.Client
+    for name in ("distributed", "distributed.client"):  # they log a traceback for every fault
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    try:
+        return client_of(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, *_TIMEOUTS) as error:
+        raise ShardsmithError(
+            f"{address}: no Dask scheduler answers ({error}). "
+            "Start one with `dask scheduler`, or correct the address."
+        ) from None
+
+
+def _arrivals(done: "queue.SimpleQueue[Any]") -> Iterator[Any]:
+    """The futures that have finished, or none after a moment."""
+    with contextlib.suppress(queue.Empty):
+        yield done.get(timeout=_POLL_SECONDS)
+        while True:
+            yield done.get_nowait()
+
+
+def _await_all(futures: list[Any]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not all(future.done() for future in futures) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _faults(reply: Any) -> tuple[str, ...]:
+    if isinstance(reply, OSError):  # it has just died, and its tasks will go to others
+        return ()
+    if isinstance(reply, ImportError) and reply.name == "shardsmith":
+        return ("has no shardsmith installed",)
+    if isinstance(reply, BaseException):
+        return (f"runs other code ({type(reply).__name__}: {reply})",)
+    return tuple(reply)

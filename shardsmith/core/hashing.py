@@ -10,6 +10,7 @@ from shardsmith.core.errors import DataError
 
 # Small enough to be hashed from the processor's cache, large enough to keep a disk streaming.
 CHUNK_BYTES = 2**20
+DIGEST_LETTERS = 32
 
 
 def digest(data: bytes | memoryview) -> str:
@@ -41,4 +42,13 @@ def file_digest(path: Path, start: int = 0, length: int | None = None) -> str:
 def code_digest() -> str:
     """Names this copy of the library, so that work done by other code is never trusted."""
     package = Path(__file__).parents[1]
-    return digest(b"\0".join(path.read_bytes() for path in sorted(package.rglob("*.py"))))
+    # An editor's lock file may be a dangling link that is named like a module.
+    modules = sorted(path for path in package.rglob("*.py") if not path.name.startswith("."))
+    return digest(b"\0".join(path.read_bytes() for path in modules))
+
+
+def code_version() -> str:
+    """All the code that decides a byte of output: the library's own, and the picture codecs."""
+    import PIL
+
+    return f"shardsmith {code_digest()[:16]} with Pillow {PIL.__version__}"

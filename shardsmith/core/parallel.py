@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -108,7 +109,7 @@ def _in_this_process(
     function: Callable[[T], R], tasks: Iterator[tuple[int, T]], on_tick: OnTick
 ) -> Finished:
     for number, task in tasks:
-        token = ticker.set(lambda weight, number=number: on_tick(number, weight))  # type: ignore[misc]
+        token = ticker.set(functools.partial(on_tick, number))
         try:
             result = function(task)
         finally:

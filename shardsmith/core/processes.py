@@ -4,8 +4,10 @@ Each worker has a pipe of its own. The standard library's pools share one, so a 
 killed while it sends a result hangs them, and they cannot say which task to try again.
 """
 
+import contextlib
+import itertools
 import os
-import pickle
+import resource
 import signal
 import subprocess
 import sys
@@ -20,6 +22,9 @@ from shardsmith.core.errors import WorkerLostError
 from shardsmith.core.parallel import Finished, OnTick
 
 ATTEMPTS = 3
+
+# The open files that the parent and a task need, beside a pipe for each worker.
+_SPARE_FILES = 64
 
 # Their thread pools do not survive a fork.
 _FRAMEWORKS = frozenset({"jax", "mxnet", "tensorflow", "torch"})
@@ -60,16 +65,19 @@ class _Worker:
     def give(self, function: Callable[[Any], Any], task: tuple[int, Any]) -> None:
         self.task = task
         try:
-            self.pipe.send_bytes(pickle.dumps((function, task[1]), pickle.HIGHEST_PROTOCOL))
+            self.pipe.send_bytes(worker.request_for(function, task[1]))
         except OSError:
             return  # It is dead. Reading its pipe says so.
 
     def end(self) -> None:
         self.pipe.close()
-        os.kill(self.pid, signal.SIGKILL)
         if self._process:
+            self._process.kill()
             self._process.wait()
-        else:
+            return
+        # A program that ignores SIGCHLD has its children reaped for it.
+        with contextlib.suppress(ChildProcessError, ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)
             os.waitpid(self.pid, 0)
 
 
@@ -86,7 +94,7 @@ def in_workers(
         fresh.give(function, task)
 
     try:
-        for _, task in zip(range(count), tasks, strict=False):
+        for task in itertools.islice(tasks, _within_file_limit(count)):
             start(task)
         while busy:
             for pipe in wait(list(busy)):
@@ -110,6 +118,11 @@ def in_workers(
     finally:
         for each in busy.values():
             each.end()
+
+
+def _within_file_limit(count: int) -> int:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return count if limit == resource.RLIM_INFINITY else max(1, min(count, limit - _SPARE_FILES))
 
 
 def _receive(pipe: Connection) -> tuple[str, Any]:

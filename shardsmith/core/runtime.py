@@ -36,11 +36,16 @@ class Runtime(Params):
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
         for name, variable in _ENVIRONMENT.items():
             if name not in given and (value := os.environ.get(variable)):
-                try:
-                    given = {**given, name: getattr(cls(**{name: value}), name)}  # type: ignore[arg-type]
-                except UsageError as error:
-                    raise UsageError(f"{variable}: {error}") from None
+                given = {**given, name: _from_environment(variable, name, value)}
         return given
+
+
+def _from_environment(variable: str, name: str, value: str) -> Any:
+    alone: dict[str, Any] = {name: value}
+    try:
+        return getattr(Runtime(**alone), name)
+    except UsageError as error:
+        raise UsageError(f"{variable}: {error}") from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
@@ -27,19 +28,25 @@ def serve(pipe: Connection, parent: int) -> NoReturn:
         _die_with(parent)
         ticker.set(lambda weight: pipe.send(("tick", weight)))
         while True:
-            pipe.send(_answer(pipe.recv_bytes()))
+            pipe.send_bytes(answer(pipe.recv_bytes()))
     finally:
         os._exit(0)  # never return into the forked copy of the parent's stack
 
 
-def _answer(request: bytes) -> tuple[str, Any]:
+def request_for(function: Callable[[Any], Any], task: Any) -> bytes:
+    return pickle.dumps((function, task), pickle.HIGHEST_PROTOCOL)
+
+
+def answer(request: bytes) -> bytes:
+    """A pickle of ("result", what the task gave) or of ("error", what to raise in the parent)."""
     try:
         function, task = pickle.loads(request)
-        return "result", function(task)
+        del request
+        return pickle.dumps(("result", function(task)), pickle.HIGHEST_PROTOCOL)
     except (ShardsmithError, OSError, MemoryError) as error:
-        return "error", error
+        return pickle.dumps(("error", error))
     except Exception:
-        return "error", RuntimeError(f"in a worker process:\n{traceback.format_exc()}")
+        return pickle.dumps(("error", RuntimeError(f"in a worker:\n{traceback.format_exc()}")))
 
 
 def _die_with(parent: int) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,16 @@ def sync_folder(folder: Path) -> None:
     # Some network file systems refuse this, and have no need of it.
     with contextlib.suppress(OSError), _opened(folder) as descriptor:
         os.fsync(descriptor)
+
+
+def delete_tree(folder: Path) -> None:
+    """As much as can be deleted, also below folders that were made read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists() and not folder.is_symlink():
+        for parent, _, _ in os.walk(folder):
+            with contextlib.suppress(OSError):
+                Path(parent).chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager

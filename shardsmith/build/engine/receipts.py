@@ -6,21 +6,33 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from shardsmith.core.errors import DataError
-from shardsmith.core.hashing import digest, file_digest
+import numpy as np
+from numpy.typing import NDArray
+
+from shardsmith.build.engine.locks import acquire
+from shardsmith.core.errors import DataError, WorkerLostError
+from shardsmith.core.hashing import DIGEST_LETTERS, digest, file_digest
 from shardsmith.formats.manifest import FileEntry
+
+# How long to wait for a worker that was given up for lost, but still runs the same task.
+_TWIN_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Encoded:
     """The records of a span that wait in a segment for their files to be settled."""
 
-    start: int
+    part: int
     segment: str
     offset: int
-    sizes: list[int]
+    sizes: NDArray[np.uint32]
     xxh3_128: str
+
+    @property
+    def length(self) -> int:
+        return int(self.sizes.sum(dtype=np.int64))
 
 
 @dataclass(frozen=True)
@@ -53,15 +65,24 @@ class Workspace:
         return self.root / "receipts"
 
     def once(self, name: str, work: Callable[[], Receipt]) -> Receipt:
-        """Do the work, unless an earlier run did and all that it wrote still has its hash."""
+        """Do the work, unless an earlier run did and all that it wrote still has its hash.
+
+        The receipt is also the task's lock: a cluster's workers outlive a build that is killed,
+        so the next run may meet one of them that is still writing the same files.
+        """
         path = self.receipts / name
-        if (receipt := _load(path)) and self._holds(receipt):
-            return receipt
-        receipt = work()
-        text = json.dumps(receipt, default=_as_list).encode()
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(digest(text).encode() + text)
-        draft.replace(path)
+        with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+            if not acquire(file.fileno(), _TWIN_SECONDS):
+                raise WorkerLostError(
+                    f"{path}: is held by a worker that does not finish. "
+                    "Restart the workers, then run this again: finished work is kept."
+                )
+            if (receipt := _parse(file.read())) and self._holds(receipt):
+                return receipt
+            receipt = work()
+            file.seek(0)
+            file.write(_text(receipt))
+            file.truncate()
         return receipt
 
     def _holds(self, receipt: Receipt) -> bool:
@@ -69,30 +90,38 @@ class Workspace:
             return all(
                 file_digest(self.dataset / file.path) == file.xxh3_128 for _, file in receipt.files
             ) and all(
-                file_digest(self.segments / each.segment, each.offset, sum(each.sizes))
-                == each.xxh3_128
+                file_digest(self.segments / each.segment, each.offset, each.length) == each.xxh3_128
                 for each in receipt.encoded
+                if len(each.sizes)
             )
         except DataError:
             return False
 
 
-def _as_list(value: Receipt | Encoded | FileEntry) -> list[object]:
+def _text(receipt: Receipt) -> bytes:
+    text = json.dumps(receipt, default=_plain).encode()
+    return digest(text).encode() + text
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, np.ndarray):
+        return value.astype("<u4").tobytes().hex()
     return [getattr(value, each.name) for each in dataclasses.fields(value)]
 
 
-def _load(path: Path) -> Receipt | None:
-    try:
-        content = path.read_bytes()
-    except OSError:
+def _parse(content: bytes) -> Receipt | None:
+    """None for a receipt that is empty, half written or damaged."""
+    text = content[DIGEST_LETTERS:]
+    if content[:DIGEST_LETTERS] != digest(text).encode():
         return None
-    if content[:32] != digest(content[32:]).encode():
-        return None
-    files, encoded, rejected, remarks, _ = json.loads(content[32:])
+    files, encoded, rejected, remarks, _ = json.loads(text)
     return Receipt(
         [(part, FileEntry(*file)) for part, file in files],
-        [Encoded(*each) for each in encoded],
+        [
+            Encoded(part, segment, offset, np.frombuffer(bytes.fromhex(sizes), "<u4"), xxh3_128)
+            for part, segment, offset, sizes, xxh3_128 in encoded
+        ],
         [(place, reason, is_fault) for place, reason, is_fault in rejected],
-        {text: (count, row) for text, (count, row) in remarks.items()},
+        {remark: (count, row) for remark, (count, row) in remarks.items()},
         is_reused=True,
     )

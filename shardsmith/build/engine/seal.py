@@ -1,6 +1,8 @@
 """Make a folder of shards a dataset: the files beside them, then the manifest, then a sync."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,7 +12,6 @@ from shardsmith.build.engine.disk import sync_tree
 from shardsmith.build.engine.job import Annex, Job
 from shardsmith.build.engine.plan import Plan
 from shardsmith.build.engine.shard import Output
-from shardsmith.build.engine.target import files_below
 from shardsmith.build.engine.write import Outcome
 from shardsmith.core.source import Fingerprint, Source
 from shardsmith.formats.manifest import (
@@ -27,15 +28,16 @@ from shardsmith.formats.provenance import provenance_bytes
 _FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".txt": "text"}
 
 
-def seal(
-    folder: Path,
-    pipeline: str,
-    parameters: dict[str, Any],
-    source: Source,
-    fingerprint: Fingerprint,
-    job: Job,
-    outcome: Outcome,
-) -> Manifest:
+@dataclass(frozen=True)
+class Recipe:
+    """What a dataset is made from."""
+
+    pipeline: str
+    parameters: dict[str, Any]
+    source: Fingerprint
+
+
+def seal(folder: Path, recipe: Recipe, source: Source, job: Job, outcome: Outcome) -> Manifest:
     written, output = outcome.written, Output(folder)
     annex = job.annex if isinstance(job.annex, Annex) else job.annex(written)
     origins = provenance_bytes(source.store.origins(), written.kept.rows)
@@ -46,9 +48,9 @@ def seal(
         output.write(PROVENANCE, origins, "provenance"),
     ]
     manifest = Manifest(
-        pipeline,
-        parameters,
-        fingerprint,
+        recipe.pipeline,
+        recipe.parameters,
+        recipe.source,
         job.sink.format,
         job.sink.encoding(),
         files,
@@ -56,11 +58,21 @@ def seal(
         [*source.rejected, *outcome.skipped],
     )
     names = [file.path for file in files]
-    for leftover in set(files_below(folder)).difference(names):  # of an earlier attempt
-        (folder / leftover).unlink()
+    _prune(folder, set(names))
     output.write(MANIFEST, manifest_text(manifest), "json")
     sync_tree(folder, [*names, MANIFEST])
     return manifest
+
+
+def _prune(folder: Path, names: Set[str]) -> None:
+    """Delete whatever else an earlier attempt, or an onlooker's file manager, left there."""
+    for parent, _, files in os.walk(folder, topdown=False):
+        prefix = f"{parent}/"[len(f"{folder}/") :]
+        leftovers = [name for name in files if prefix + name not in names]
+        for name in leftovers:
+            Path(parent, name).unlink()
+        if len(leftovers) == len(files) and not any(Path(parent).iterdir()):
+            Path(parent).rmdir()
 
 
 def _format_of(name: str) -> str:

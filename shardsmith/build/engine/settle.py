@@ -25,26 +25,34 @@ def settle(
     is_complete: bool,
 ) -> list[Shard]:
     """``rows`` and ``labels`` are those of the records that were not skipped, if any were."""
-    pieces = [each for each in encoded if each.sizes]
-    sizes = np.concatenate([np.zeros(0, np.int64), *(np.array(each.sizes) for each in pieces)])
-    piece_starts = boundaries([sum(each.sizes) for each in pieces])
+    pieces = [each for each in encoded if len(each.sizes)]
+    sizes = np.concatenate([np.zeros(0, np.int64), *(each.sizes for each in pieces)])
+    piece_starts = boundaries([each.length for each in pieces])
     segment_bytes: Counter[str] = Counter()
     for each in pieces:
-        segment_bytes[each.segment] += sum(each.sizes)
-    record_starts = boundaries(sizes)
+        segment_bytes[each.segment] += each.length
     cuts = _cut(sink, part, sizes)
-    shards = []
+    shards, high = [], 0
     for number, (first, stop) in enumerate(cuts):
-        low, high = int(record_starts[first]), int(record_starts[stop])
+        low, high = high, high + int(sizes[first:stop].sum())
         extents = _extents(pieces, piece_starts, segments, low, high)
         owns_file = (
             len(extents) == 1
             and extents[0].offset == sink.head_bytes
             and extents[0].length == segment_bytes[extents[0].path.name]
         )
-        records = (sizes[first:stop], None if labels is None else labels[first:stop])
-        flags = (owns_file, is_complete and first == 0)
-        shards.append(Shard(part, number, len(cuts), extents, *records, rows[first:stop], *flags))
+        shard = Shard(
+            part,
+            number,
+            count=len(cuts),
+            extents=extents,
+            sizes=sizes[first:stop],
+            labels=None if labels is None else labels[first:stop],
+            rows=rows[first:stop],
+            owns_file=owns_file,
+            is_as_planned=is_complete and first == 0,
+        )
+        shards.append(shard)
     return shards
 
 
@@ -69,9 +77,8 @@ def _extents(
 ) -> list[Extent]:
     """Where bytes ``low`` to ``high`` of the part lie. Adjoining ranges become one."""
     extents: list[Extent] = []
-    for n in range(
-        int(np.searchsorted(starts, low, "right")) - 1, int(np.searchsorted(starts, high))
-    ):
+    first, stop = int(np.searchsorted(starts, low, "right")) - 1, int(np.searchsorted(starts, high))
+    for n in range(first, stop):
         skip = max(low - int(starts[n]), 0)
         length = min(high, int(starts[n + 1])) - int(starts[n]) - skip
         extent = Extent(segments / pieces[n].segment, pieces[n].offset + skip, length)

@@ -47,6 +47,11 @@ class Sink:
         """The size of every encoded record, if it is fixed: workers can then share a file."""
         return None
 
+    @property
+    def rewrites_records(self) -> bool:
+        """Whether `finish` never keeps the encoded bytes in place, so both need room."""
+        return False
+
     def encoding(self) -> dict[str, Any]:
         """What a reader must know beyond the format's name. It goes into the manifest."""
         return {}

@@ -1,32 +1,33 @@
-"""The hidden scratch folder of one dataset: locking it, resuming in it, publishing from it."""
+"""The hidden scratch folder of one dataset: resuming in it, and publishing from it."""
 
 import contextlib
-import fcntl
 import os
 import shutil
-import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from shardsmith.build.engine.disk import exchange, sync_folder
+from shardsmith.build.engine.disk import delete_tree, exchange, sync_folder
 from shardsmith.build.engine.receipts import Workspace
-from shardsmith.build.engine.target import existing_parent
-from shardsmith.core.errors import ShardsmithError, WorkerLostError
+from shardsmith.core.errors import DataError
+from shardsmith.core.hashing import file_digest
+from shardsmith.formats.manifest import MANIFEST
 
 SCRATCH_SUFFIX = ".shardsmith"
+# Where the earlier dataset is between the two renames of a swap.
+OLD = "old"
 
-_STALE_SECONDS = 7 * 24 * 3600
-# The workers of a killed build hold its lock for the moment that they take to die.
-_LOCK_SECONDS = 0.5
+# Holds the digest of the manifest, from the moment that a workspace's dataset may leave it.
+_LEAVING = "leaving"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Site:
     """``scratch`` is on the file system of ``target``, so that publishing is a rename."""
 
     target: Path
     scratch: Path
+    # Whether scratch still holds what an earlier run left, and nothing of this one.
+    is_inherited: bool = False
 
     @classmethod
     def of(cls, target: Path, scratch_parent: Path | None = None) -> "Site":
@@ -38,110 +39,70 @@ class Site:
     def unpacked(self) -> Path:
         return self.scratch / "unpacked"
 
-    @property
-    def _old(self) -> Path:
-        return self.scratch / "old"
+    def workspaces(self) -> list[Path]:
+        return sorted(self.scratch.glob("work-*"))
+
+    def token(self) -> Path:
+        """A new file that no other disk has, by which workers prove that they share this one."""
+        path = self.scratch / "token"
+        path.write_bytes(os.urandom(16))
+        return path
 
     def workspace(self, key: str) -> Workspace:
         """The folders for the work that ``key`` names. Work of any other key is deleted."""
+        self.is_inherited = False
         workspace = Workspace(self.scratch / f"work-{key}")
-        for other in self.scratch.glob("work-*"):
+        for other in self.workspaces():
             if other != workspace.root:
-                shutil.rmtree(other)
+                delete_tree(other)
+        if _was_published(workspace):
+            self._link_back(workspace)
+        (workspace.root / _LEAVING).unlink(missing_ok=True)
         for folder in (workspace.dataset, workspace.segments, workspace.receipts):
             folder.mkdir(parents=True, exist_ok=True)
         return workspace
 
-    def publish(self, dataset: Path) -> None:
+    def publish(self, workspace: Workspace) -> None:
         """Put a finished folder at the target. A reader finds the old or the new, never a mix."""
+        (workspace.root / _LEAVING).write_bytes(_manifest_digest(workspace))
         self.target.parent.mkdir(parents=True, exist_ok=True)
         if not self.target.exists():
-            dataset.rename(self.target)
-        elif not exchange(dataset, self.target):
-            ready = dataset.rename(self.scratch / "ready")
-            self.target.rename(self._old)
-            ready.rename(self.target)
+            workspace.dataset.rename(self.target)
+        elif not exchange(workspace.dataset, self.target):
+            self.target.rename(self.scratch / OLD)
+            workspace.dataset.rename(self.target)
         sync_folder(self.target.parent)
 
-    def finish_swap(self) -> None:
-        """Complete a publication that was stopped between its two renames."""
-        ready = self.scratch / "ready"
-        if self._old.exists() and ready.exists() and not self.target.exists():
-            ready.rename(self.target)
-        for leftover in (self._old, ready):
-            shutil.rmtree(leftover, ignore_errors=True)
+    def recover(self) -> None:
+        """Undo a swap that was stopped between its two renames, or clear up after a whole one.
+
+        The new dataset is then still in its workspace, where a rerun checks and publishes it.
+        """
+        old = self.scratch / OLD
+        if not old.exists():
+            return
+        if self.target.exists() and any(self.target.iterdir()):
+            trash = self.scratch / "trash"  # so that a half-deleted dataset is never put back
+            delete_tree(trash)
+            delete_tree(old.rename(trash))
+        else:
+            self.target.parent.mkdir(parents=True, exist_ok=True)
+            old.rename(self.target)
+
+    def _link_back(self, workspace: Workspace) -> None:
+        """Let the receipts find the files that a run published just before it was stopped."""
+        delete_tree(workspace.dataset)
+        with contextlib.suppress(OSError):  # without hard links, they are written again
+            shutil.copytree(self.target, workspace.dataset, copy_function=os.link)
 
 
-@contextlib.contextmanager
-def claim(site: Site) -> Iterator[None]:
-    """Hold a site alone. Its scratch folder is kept only if the same command could resume in it."""
-    made_from = existing_parent(site.scratch.parent)
-    lock = _lock(site.scratch, _LOCK_SECONDS)
-    if lock is None:
-        raise ShardsmithError(
-            f"{site.target}: another build is writing it. Wait for that one, or stop it."
-        )
-    is_resumable = False
+def _was_published(workspace: Workspace) -> bool:
+    leaving = workspace.root / _LEAVING
+    return leaving.exists() and leaving.read_bytes() != _manifest_digest(workspace)
+
+
+def _manifest_digest(workspace: Workspace) -> bytes:
     try:
-        site.finish_swap()
-        _remove_stale(site.scratch.parent)
-        yield
-    except (KeyboardInterrupt, MemoryError, SystemExit, WorkerLostError):
-        is_resumable = True
-        raise
-    finally:
-        try:
-            site.finish_swap()
-            if not is_resumable:
-                _remove(site.scratch)
-                _remove_empty_folders(site.scratch.parent, made_from)
-        finally:
-            os.close(lock)
-
-
-def _lock(scratch: Path, patience: float) -> int | None:
-    deadline = time.monotonic() + patience
-    while True:
-        scratch.mkdir(parents=True, exist_ok=True)
-        # The holder may delete the folder at any of these steps, and then the lock is no one's.
-        with (
-            contextlib.suppress(BlockingIOError, FileNotFoundError),
-            contextlib.ExitStack() as undo,
-        ):
-            descriptor = os.open(scratch / "lock", os.O_RDWR | os.O_CREAT, 0o666)
-            undo.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(os.fstat(descriptor), (scratch / "lock").stat()):
-                undo.pop_all()
-                return descriptor
-        if time.monotonic() >= deadline:
-            return None
-        time.sleep(0.05)
-
-
-def _remove(scratch: Path) -> None:
-    """The lock goes last, so that no other build starts in a folder that is being emptied."""
-    for folder in scratch.iterdir():
-        shutil.rmtree(folder, ignore_errors=True)
-    with contextlib.suppress(OSError):
-        (scratch / "lock").unlink()
-        scratch.rmdir()
-
-
-def _remove_stale(parent: Path) -> None:
-    """Delete what builds of other datasets here left a week ago or more."""
-    for scratch in parent.glob(f".*{SCRATCH_SUFFIX}"):
-        with contextlib.suppress(OSError):
-            is_stale = time.time() - scratch.stat().st_mtime > _STALE_SECONDS
-            is_ours = (scratch / "lock").exists() and not scratch.is_symlink()
-            is_expendable = is_stale and is_ours and not (scratch / "old").exists()
-            if is_expendable and (lock := _lock(scratch, 0)) is not None:
-                _remove(scratch)
-                os.close(lock)
-
-
-def _remove_empty_folders(folder: Path, above: Path) -> None:
-    with contextlib.suppress(OSError):
-        while folder != above:
-            folder.rmdir()
-            folder = folder.parent
+        return file_digest(workspace.dataset / MANIFEST).encode()
+    except DataError:
+        return b"none"

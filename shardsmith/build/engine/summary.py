@@ -29,10 +29,16 @@ class DatasetSummary:
         owners = owners or [(c.split, c.client, sum(c.counts)) for c in manifest.label_counts]
         for split, _, count in owners:
             splits[split] += count
-        clients = len({client for _, client, _ in owners} - {None})
-        size = sum(file.bytes for file in manifest.files)
-        counts = (clients, len(manifest.shards), size, len(manifest.skipped), reused)
-        return cls(folder, manifest.format, dict(splits), *counts)
+        return cls(
+            folder,
+            manifest.format,
+            dict(splits),
+            clients=len({client for _, client, _ in owners} - {None}),
+            files=len(manifest.shards),
+            bytes=sum(file.bytes for file in manifest.files),
+            skipped=len(manifest.skipped),
+            reused=reused,
+        )
 
     @property
     def records(self) -> int:
@@ -71,3 +77,17 @@ class Summary:
             rates = f"{records / self.seconds:,.0f} records/s, {human_bytes(size / self.seconds)}/s"
             last = f"Built in {self.seconds:.1f} s" + (f" ({rates})." if records else ".")
         return "\n".join([*map(str, self.datasets), last])
+
+
+def what_changed(old: Manifest, new: Manifest) -> str:
+    """For the notice that one dataset replaces another."""
+    changes = [
+        f"{key} was {old.parameters.get(key)}, is {value}"
+        for key, value in new.parameters.items()
+        if old.parameters.get(key) != value
+    ]
+    if old.pipeline != new.pipeline:
+        changes = [f"pipeline was {old.pipeline}, is {new.pipeline}"]
+    if old.source != new.source:
+        changes.append("other source files were read")
+    return "; ".join(changes) or "same parameters and source"

@@ -1,5 +1,6 @@
 """Which folders may be written, and which are someone's data."""
 
+import itertools
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -11,17 +12,20 @@ from shardsmith.core.progress import human_bytes
 from shardsmith.formats.manifest import MANIFEST, Manifest, read_manifest
 
 _ELSEWHERE = "Choose another output folder."
+# Enough to refuse with, without walking all of a home folder.
+_FOREIGN_AT_MOST = 1000
 
 
 def require_apart(target: Path, inputs: Sequence[Path]) -> None:
     """Refuse a target that is, holds or lies in something that the build reads."""
     for path in inputs:
         real = Path(os.path.realpath(path))
-        if real == target:
+        as_named = Path(os.path.realpath(path.parent), path.name)  # perhaps a link to elsewhere
+        if _is_same(real, target):
             raise UsageError(f"{target}: is the source itself. {_ELSEWHERE}")
-        if target.is_relative_to(real):
+        if _is_below(target, real):
             raise UsageError(f"{target}: is inside the source {path}. {_ELSEWHERE}")
-        if real.is_relative_to(target) or Path(os.path.abspath(path)).is_relative_to(target):  # noqa: PTH100
+        if _is_below(real, target) or (path.is_symlink() and _is_below(as_named, target)):
             raise UsageError(f"{target}: holds the input {path}. {_ELSEWHERE}")
     if os.path.ismount(target) or Path.cwd().is_relative_to(target):
         raise UsageError(
@@ -30,19 +34,32 @@ def require_apart(target: Path, inputs: Sequence[Path]) -> None:
         )
 
 
+def _is_same(one: Path, other: Path) -> bool:
+    """Names alone would miss a bind mount, or another spelling on a disk that ignores case."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return one == other
+
+
+def _is_below(inner: Path, outer: Path) -> bool:
+    return any(_is_same(parent, outer) for parent in inner.parents)
+
+
 def replaceable(target: Path) -> Manifest | None:
     """The manifest of the dataset at ``target``; None if nothing is there. Refuses all else."""
     if not (nearest := existing_parent(target)).is_dir():
         raise UsageError(f"{nearest}: is a file, not a folder. {_ELSEWHERE}")
-    present = set(files_below(target))
-    if not present:
+    if nearest != target:
         return None
     try:
-        manifest = read_manifest(target) if MANIFEST in present else None
+        manifest = read_manifest(target) if (target / MANIFEST).is_file() else None
     except DataError as error:
         raise UsageError(f"{error} Its folder is left as it is. {_ELSEWHERE}") from None
     ours = {MANIFEST, *(file.path for file in manifest.files)} if manifest else set()
-    if foreign := sorted(present - ours):
+    ours |= {f"{name.rpartition('/')[0]}/" for name in ours}  # its files may have been deleted
+    others = (name for name in _leaves(target) if name not in ours)
+    if foreign := sorted(itertools.islice(others, _FOREIGN_AT_MOST)):
         raise UsageError(
             f"{target}: holds files that shardsmith did not write ({inline(foreign, 5)}). "
             "Move them, or choose another output folder."
@@ -52,13 +69,35 @@ def replaceable(target: Path) -> Manifest | None:
 
 def files_below(folder: Path) -> Iterator[str]:
     """The relative name of all but folders and system litter. Links are not followed."""
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not is_system_litter(name)]
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        prefix = parent[len(str(folder)) + 1 :]
-        for name in (*files, *links):
-            if not is_system_litter(name):
-                yield f"{prefix}/{name}" if prefix else name
+    return (name for name in (_leaves(folder) if folder.is_dir() else ()) if name[-1] != "/")
+
+
+def _leaves(folder: Path | str, prefix: str = "") -> Iterator[str]:
+    """The relative names of files, links and empty folders (these end in /), but for litter."""
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not is_system_litter(entry.name)]
+    if prefix and not entries:
+        yield prefix
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from _leaves(entry.path, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name
+
+
+def require_writable(target: Path, scratch: Path) -> None:
+    """Refuse now what the last rename of a long build would."""
+    for folder in dict.fromkeys(map(existing_parent, (target, target.parent, scratch))):
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise ShardsmithError(
+                f"{target}: cannot be written, because {folder} is read-only. "
+                "Allow writing there, or choose another output folder."
+            )
+    if existing_parent(target.parent).stat().st_dev != existing_parent(scratch).stat().st_dev:
+        raise UsageError(
+            f"{target}: is on another file system than its scratch folder {scratch}, "
+            "so it could not be published by renaming. Put both on one."
+        )
 
 
 def existing_parent(path: Path) -> Path:
@@ -69,10 +108,10 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(existing_parent(path)).free
 
 
-def require_room(target: Path, scratch: Path, needed: int) -> None:
-    """Work that an earlier run left in ``scratch`` counts as room."""
-    free = free_bytes(scratch)
-    if needed > free and needed > free + _bytes_below(scratch):
+def require_room(target: Path, scratches: Sequence[Path], needed: int) -> None:
+    """Work that an earlier run left in ``scratches`` counts as room."""
+    free = free_bytes(scratches[0])
+    if needed > free and needed > free + sum(map(_bytes_below, scratches)):
         raise ShardsmithError(
             f"{target}: building needs about {human_bytes(needed)}, but only {human_bytes(free)} "
             "is free. Free some space, or write to another disk."
@@ -80,5 +119,5 @@ def require_room(target: Path, scratch: Path, needed: int) -> None:
 
 
 def _bytes_below(folder: Path) -> int:
-    statuses = [(folder / name).lstat() for name in files_below(folder)]
+    statuses = ((folder / name).lstat() for name in files_below(folder))
     return sum({status.st_ino: 512 * status.st_blocks for status in statuses}.values())

@@ -39,14 +39,16 @@ def output_sizes(job: Job, store: Store) -> Ints:
     """About how many bytes each planned record will take."""
     fixed = job.sink.record_bytes or job.transform.output_bytes
     if fixed is None:
-        return store.sizes[job.plan.rows].astype(np.int64) + job.sink.record_overhead
+        sizes: Ints = np.add(store.sizes[job.plan.rows], job.sink.record_overhead, dtype=np.int64)
+        return sizes
     return np.broadcast_to(np.int64(fixed), len(job.plan.rows))
 
 
 def weights_of(job: Job, store: Store) -> Ints:
     """About how much memory each planned record takes in a worker."""
     weights: Ints = np.maximum(store.sizes[job.plan.rows], output_sizes(job, store))
-    return weights + _OBJECT_BYTES
+    weights += _OBJECT_BYTES
+    return weights
 
 
 def cut_tasks(job: Job, weights: Ints, shares_files: bool) -> list[list[Span]]:
@@ -66,20 +68,26 @@ def _spans_of(
     whole, sink = job.plan.span(part), job.sink
     count, head = whole.stop - whole.start, sink.head_bytes
     if not count:
-        yield Span(part, whole.start, whole.stop, 0, f"{part}-0", head, True, False)
+        yield Span(
+            part, whole.start, whole.stop, 0, f"{part}-0", head, is_whole=True, is_final=False
+        )
         return
     per_file = sink.max_records or count
+    shared_record_bytes = sink.record_bytes if shares_files else None
+    may_be_final = sink.max_bytes is None and not sink.rewrites_records
     for file_first in range(0, count, per_file):
         in_file = weights[whole][file_first : file_first + per_file]
         for low, high in windows(in_file, TASK_BYTES, at_most):
-            first, start = file_first + low, whole.start + file_first + low
-            if shares_files and sink.record_bytes:
-                place, is_final = (f"{part}-{file_first}", head + low * sink.record_bytes), True
-            else:
-                place, is_final = (f"{part}-{first}", head), high - low == len(in_file)
-            is_final &= sink.max_bytes is None
+            first = file_first + low
             yield Span(
-                part, start, start + high - low, first, *place, high - low == count, is_final
+                part,
+                start=whole.start + first,
+                stop=whole.start + file_first + high,
+                first=first,
+                segment=f"{part}-{file_first if shared_record_bytes else first}",
+                offset=head + low * (shared_record_bytes or 0),
+                is_whole=high - low == count,
+                is_final=may_be_final and (bool(shared_record_bytes) or high - low == len(in_file)),
             )
 
 

@@ -3,23 +3,27 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 
+from shardsmith.build.engine import tasks
 from shardsmith.build.engine.disk import start_writeback
 from shardsmith.build.engine.plan import Part
 from shardsmith.build.engine.receipts import Encoded, Receipt, Workspace
 from shardsmith.build.engine.settle import settle
-from shardsmith.build.engine.shard import Output, Shard
+from shardsmith.build.engine.shard import Output, Piece, Shard
 from shardsmith.build.engine.sink import Batch, Sink
-from shardsmith.build.engine.tasks import BATCH_BYTES, Span
+from shardsmith.build.engine.tasks import Span
 from shardsmith.build.engine.transform import Transform
 from shardsmith.core.arrays import Ints, windows
-from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.parallel import tick
 from shardsmith.core.source import Rejection, Store
+
+# Gathers a record's small pieces into one write, and lets large payloads pass uncopied.
+_BUFFER_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,8 @@ class EncodeTask:
     sink: Sink
 
     def run(self) -> Receipt:
-        first = self.spans[0]
-        return self.workspace.once(f"encode-{first.part}-{first.first}", _Encoding(self).run)
+        name = f"encode-{self.spans[0].part}-{self.spans[0].start}-{self.spans[-1].stop}"
+        return self.workspace.once(name, _Encoding(self).run)
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,10 @@ class FinishTask:
 
     def run(self) -> Receipt:
         # Redone tasks may have skipped other records, so the name says which ones the shard holds.
-        content = xxhash.xxh3_64_hexdigest(self.shard.rows.tobytes() + self.shard.sizes.tobytes())
-        name = f"finish-{self.part}-{self.shard.number}-{self.shard.count}-{content}"
+        content = xxhash.xxh3_64()
+        for array in (self.shard.rows, self.shard.sizes):
+            content.update(np.ascontiguousarray(array).data)
+        name = f"finish-{self.part}-{self.shard.number}-{self.shard.count}-{content.hexdigest()}"
         return self.workspace.once(name, self._finish)
 
     def _finish(self) -> Receipt:
@@ -66,9 +72,32 @@ class _Segment:
     """The bytes of one span, as they grow."""
 
     span: Span
-    sizes: list[int] = field(default_factory=list)
+    path: Path
+    sizes: list[Ints] = field(default_factory=list)
     length: int = 0
     hasher: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
+
+    def append(self, pieces: Sequence[Piece], sizes: Ints) -> None:
+        offset, length = self.span.offset + self.length, int(sizes.sum())
+        # Never truncated: other workers may be writing elsewhere in it.
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
+        with os.fdopen(descriptor, "wb", _BUFFER_BYTES) as file:
+            file.seek(offset)
+            file.writelines(pieces)
+            file.flush()
+            assert file.tell() == offset + length, "the sink's sizes are not those of its bytes"
+            if self.span.is_final:
+                start_writeback(descriptor, offset, length)
+        if not self.span.is_whole:  # else the finished files are hashed instead
+            for piece in pieces:
+                self.hasher.update(piece)
+        self.sizes.append(sizes)
+        self.length += length
+
+    def encoded(self) -> Encoded:
+        span, digest = self.span, self.hasher.hexdigest()
+        sizes = np.concatenate([np.zeros(0, np.int64), *self.sizes]).astype(np.uint32)
+        return Encoded(span.part, span.segment, span.offset, sizes, digest)
 
 
 class _Encoding:
@@ -78,11 +107,13 @@ class _Encoding:
         self.task, self.receipt = task, Receipt()
         self.base = task.spans[0].start
         self.is_kept = np.ones(len(task.rows), bool)
-        self.segments = [_Segment(span) for span in task.spans]
+        self.segments = [
+            _Segment(span, task.workspace.segments / span.segment) for span in task.spans
+        ]
 
     def run(self) -> Receipt:
         task = self.task
-        for start, stop in windows(task.weights, BATCH_BYTES):
+        for start, stop in windows(task.weights, tasks.BATCH_BYTES):
             payloads = task.store.take(np.arange(start, stop)).read()
             values = task.transform(payloads, task.rows[start:stop], self._remark)
             self._reject(start, values)
@@ -110,9 +141,8 @@ class _Encoding:
 
     def _kept(self, low: int, high: int) -> tuple[Ints, Ints | None]:
         is_kept, labels = self.is_kept[low:high], self.task.labels
-        return self.task.rows[low:high][is_kept], None if labels is None else labels[low:high][
-            is_kept
-        ]
+        rows = self.task.rows[low:high][is_kept]
+        return rows, None if labels is None else labels[low:high][is_kept]
 
     def _append(self, segment: _Segment, low: int, values: Sequence[Any]) -> None:
         span = segment.span
@@ -122,33 +152,21 @@ class _Encoding:
         if not len(rows):
             return
         first = span.first + self.base + low - span.start
-        pieces, sizes = self.task.sink.encode(Batch(values, labels, rows, first))
-        offset, length = span.offset + segment.length, int(sizes.sum())
-        path = self.task.workspace.segments / span.segment
-        with os.fdopen(
-            os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb", CHUNK_BYTES // 16
-        ) as file:
-            file.seek(offset)
-            file.writelines(pieces)
-            file.flush()
-            if span.is_final:
-                start_writeback(file.fileno(), offset, length)
-        if not span.is_whole:
-            for piece in pieces:
-                segment.hasher.update(piece)
-        segment.sizes += sizes.tolist()
-        segment.length += length
+        sink = self.task.sink
+        pieces, sizes = sink.encode(Batch(values, labels, rows, first))
+        # A record of another size would overwrite its neighbour's in a shared file.
+        assert sink.record_bytes is None or (sizes == sink.record_bytes).all()
+        segment.append(pieces, sizes)
 
     def _close(self, segment: _Segment, part: Part) -> None:
         span, sink, workspace = segment.span, self.task.sink, self.task.workspace
-        digest = segment.hasher.hexdigest()
-        encoded = Encoded(span.start, span.segment, span.offset, segment.sizes, digest)
+        encoded = segment.encoded()
         if not span.is_whole:
-            self.receipt.encoded.extend([encoded] if segment.sizes else [])
+            self.receipt.encoded.append(encoded)
             return
         rows, labels = self._kept(span.start - self.base, span.stop - self.base)
         is_complete = len(rows) == span.stop - span.start
         for shard in settle(sink, part, [encoded], workspace.segments, rows, labels, is_complete):
             files = sink.finish(shard, Output(workspace.dataset))
             self.receipt.files.extend((span.part, file) for file in files)
-        (workspace.segments / span.segment).unlink(missing_ok=True)
+        segment.path.unlink(missing_ok=True)

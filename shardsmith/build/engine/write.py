@@ -1,6 +1,5 @@
 """Drive the workers through one job: encode every span, then finish the shards that remain."""
 
-import bisect
 import contextlib
 import operator
 from collections import defaultdict
@@ -48,6 +47,22 @@ def write_job(
     job: Job, source: Source, store: Store, workspace: Workspace, pool: Pool, may_skip: bool
 ) -> Outcome:
     """Write a job's shards into the workspace. ``store`` is the source's, ready to read."""
+    receipts, skipped, reused = _encode(job, source, store, workspace, pool, may_skip)
+    dropped = np.array([place for each in receipts for place, *_ in each.rejected], np.int64)
+    kept = _without(job.plan, dropped)
+    finishing = list(_finish_tasks(job, kept, receipts, workspace))
+    sizes = [int(task.shard.sizes.sum()) for task in finishing]
+    finished = list(pool.map(_run, finishing, sizes, "finishing"))
+    numbered = [pair for receipt in (*receipts, *finished) for pair in receipt.files]
+    files = [file for _, file in sorted(numbered, key=operator.itemgetter(0))]
+    written = Written(files, kept, job.plan.rows[dropped], _tallies(receipts, store))
+    return Outcome(written, skipped, reused)
+
+
+def _encode(
+    job: Job, source: Source, store: Store, workspace: Workspace, pool: Pool, may_skip: bool
+) -> tuple[list[Receipt], list[Skipped], int]:
+    """Each task's receipt, the items left out, and how many records an earlier run had done."""
     weights = weights_of(job, store)
     tasks = cut_tasks(job, weights, pool.is_local)
     counts = [spans[-1].stop - spans[0].start for spans in tasks]
@@ -64,18 +79,9 @@ def write_job(
             if len(faults) >= _FAULTS_AT_MOST:
                 break
     if faults:
-        raise refuse(source, faults, len(receipts) == len(tasks))
-
-    dropped = np.array([place for each in receipts for place, *_ in each.rejected], np.int64)
-    kept = _without(job.plan, dropped)
-    finishing = list(_finish_tasks(job, kept, tasks, receipts, workspace))
-    sizes = [int(task.shard.sizes.sum()) for task in finishing]
-    finished = list(pool.map(_run, finishing, sizes, "finishing"))
-    numbered = [pair for receipt in (*receipts, *finished) for pair in receipt.files]
-    files = [file for _, file in sorted(numbered, key=operator.itemgetter(0))]
-    written = Written(files, kept, job.plan.rows[dropped], _tallies(receipts, store))
+        raise refuse(source, faults, is_complete=len(receipts) == len(tasks))
     reused = sum(count for count, each in zip(counts, receipts, strict=True) if each.is_reused)
-    return Outcome(written, skipped, reused)
+    return receipts, skipped, reused
 
 
 def _slice(
@@ -104,20 +110,24 @@ def _without(plan: Plan, places: Ints) -> Plan:
 
 
 def _finish_tasks(
-    job: Job, kept: Plan, tasks: list[list[Span]], receipts: list[Receipt], workspace: Workspace
+    job: Job, kept: Plan, receipts: Sequence[Receipt], workspace: Workspace
 ) -> Iterator[FinishTask]:
+    """For the parts that no one task held whole."""
     encoded: defaultdict[int, list[Encoded]] = defaultdict(list)
-    bounds = job.plan.bounds.tolist()
     for each in (each for receipt in receipts for each in receipt.encoded):
-        encoded[bisect.bisect_right(bounds, each.start) - 1].append(each)
-    for part in sorted({span.part for spans in tasks for span in spans if not span.is_whole}):
-        rows = kept.rows[kept.span(part)]
-        labels = None if kept.labels is None else kept.labels[kept.span(part)]
-        records = (rows, labels, len(rows) == bounds[part + 1] - bounds[part])
-        for shard in settle(
-            job.sink, kept.parts[part], encoded[part], workspace.segments, *records
-        ):
-            yield FinishTask(workspace, part, shard, job.sink)
+        encoded[each.part].append(each)
+    for part, pieces in encoded.items():
+        span = kept.span(part)
+        shards = settle(
+            job.sink,
+            kept.parts[part],
+            pieces,
+            workspace.segments,
+            rows=kept.rows[span],
+            labels=None if kept.labels is None else kept.labels[span],
+            is_complete=span.stop - span.start == len(job.plan.rows[job.plan.span(part)]),
+        )
+        yield from (FinishTask(workspace, part, shard, job.sink) for shard in shards)
 
 
 def _tallies(receipts: Sequence[Receipt], store: Store) -> dict[str, Tally]:

@@ -14,9 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.hashing import digest, file_digest
-
-_DIGEST_BYTES = 32
+from shardsmith.core.hashing import DIGEST_LETTERS, digest, file_digest
 
 
 @dataclass(frozen=True)
@@ -28,10 +26,13 @@ class Entry:
 
 
 def cache_folder() -> Path:
-    if named := os.environ.get("SHARDSMITH_CACHE"):
-        return Path(named).expanduser()
     usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual)) / "shardsmith"  # noqa: PTH111
+    named = os.environ.get("SHARDSMITH_CACHE")
+    folder = Path(named) if named else Path(os.environ.get("XDG_CACHE_HOME") or usual, "shardsmith")
+    try:
+        return folder.expanduser()
+    except RuntimeError:  # a container's user may have no home, and then has no cache
+        return Path(os.devnull, "shardsmith")
 
 
 def entry_path(name: str) -> Path:
@@ -40,7 +41,7 @@ def entry_path(name: str) -> Path:
 
 def entry_paths() -> list[Path]:
     """The cache's own files. Its folder is the user's choice, and may hold others."""
-    return sorted(cache_folder().glob("[0-9a-f]" * _DIGEST_BYTES + ".entry*"))
+    return sorted(cache_folder().glob("[0-9a-f]" * DIGEST_LETTERS + ".entry*"))
 
 
 def load(name: str, version: str) -> Entry | None:
@@ -48,7 +49,7 @@ def load(name: str, version: str) -> Entry | None:
     path = entry_path(name)
     try:
         with path.open("rb") as file:
-            length = file.seek(-_DIGEST_BYTES, os.SEEK_END)
+            length = file.seek(-DIGEST_LETTERS, os.SEEK_END)
             if file.read() != file_digest(path, 0, length).encode():
                 return None
             file.seek(0)

@@ -53,7 +53,8 @@ def index_containers(
     """
     files = [Container.at(root / name, name) for name in names]
     statuses = [file.path.stat() for file in files]
-    is_cacheable = all(map(is_settled, [*statuses, *(each.path.stat() for each in also_read)]))
+    are_others_settled = all(is_settled(each.path.stat()) for each in also_read)
+    is_cacheable = [are_others_settled and is_settled(status) for status in statuses]
     others = " ".join([code_digest(), *(str(each.stamp) for each in also_read)])
     keys = [
         (f"{recipe} {status.st_dev} {status.st_ino}", f"{file.stamp} {others}")
@@ -66,7 +67,7 @@ def index_containers(
     with contextlib.closing(made):
         for n, entry in zip(missing, made, strict=True):
             entries[n] = entry
-            if is_cacheable:
+            if is_cacheable[n]:
                 cache.store(*keys[n], entry)
     return [
         (dataclasses.replace(file, xxh3_128=entries[n].facts["xxh3_128"]), entries[n])

@@ -1,0 +1,95 @@
+"""Hold a site alone, and clear up its scratch folder and those that others abandoned."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from shardsmith.build.engine.disk import delete_tree
+from shardsmith.build.engine.locks import acquire
+from shardsmith.build.engine.site import OLD, SCRATCH_SUFFIX, Site
+from shardsmith.build.engine.target import existing_parent
+from shardsmith.core.errors import ShardsmithError, WorkerLostError
+
+_LOCK = "lock"
+_STALE_SECONDS = 7 * 24 * 3600
+# The workers of a killed build hold its lock for the moment that they take to die.
+_LOCK_SECONDS = 0.5
+# After these, the very same command may well succeed.
+_INTERRUPTIONS = (KeyboardInterrupt, MemoryError, SystemExit, WorkerLostError)
+
+
+@contextlib.contextmanager
+def claim(site: Site) -> Iterator[None]:
+    """Lock a site. Its scratch folder is kept only if some command could resume in it."""
+    made_from = existing_parent(site.scratch.parent)
+    lock = _lock(site.scratch, _LOCK_SECONDS)
+    if lock is None:
+        raise ShardsmithError(
+            f"{site.target}: another build is writing it. Wait for that one, or stop it."
+        )
+    keeps_scratch = False
+    try:
+        site.is_inherited = bool(site.workspaces())
+        site.recover()
+        _remove_stale(site.scratch.parent)
+        yield
+    except BaseException as error:
+        # A rerun that is refused before it writes, say for a mistyped flag, must cost nothing.
+        is_interrupted = isinstance(error, _INTERRUPTIONS) and bool(site.workspaces())
+        keeps_scratch = site.is_inherited or is_interrupted
+        raise
+    finally:
+        try:
+            site.recover()
+            if not keeps_scratch:
+                _remove(site.scratch)
+                _remove_empty_folders(site.scratch.parent, made_from)
+        finally:
+            os.close(lock)
+
+
+def _lock(scratch: Path, patience: float) -> int | None:
+    # A holder may delete the folder at any of these steps, and then the lock is no one's.
+    for _ in range(10):
+        with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as undo:
+            scratch.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(scratch / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+            undo.callback(os.close, descriptor)
+            if not acquire(descriptor, patience):
+                return None
+            if os.path.samestat(os.fstat(descriptor), (scratch / _LOCK).stat()):
+                undo.pop_all()
+                return descriptor
+    raise ShardsmithError(f"{scratch}: cannot be made. Choose another output folder.")
+
+
+def _remove(scratch: Path) -> None:
+    """The lock goes last, so that no other build starts in a folder that is being emptied."""
+    with contextlib.suppress(OSError):
+        for path in sorted(scratch.iterdir(), key=lambda path: path.name == _LOCK):
+            if path.is_dir():
+                delete_tree(path)
+            else:
+                path.unlink()
+        scratch.rmdir()
+
+
+def _remove_stale(parent: Path) -> None:
+    """Delete what builds of other datasets here left a week ago or more."""
+    for scratch in parent.glob(f".*{SCRATCH_SUFFIX}"):
+        with contextlib.suppress(OSError, ShardsmithError):
+            is_stale = time.time() - scratch.stat().st_mtime > _STALE_SECONDS
+            is_ours = (scratch / _LOCK).exists() and not scratch.is_symlink()
+            is_expendable = is_stale and is_ours and not (scratch / OLD).exists()
+            if is_expendable and (lock := _lock(scratch, 0)) is not None:
+                _remove(scratch)
+                os.close(lock)
+
+
+def _remove_empty_folders(folder: Path, above: Path) -> None:
+    with contextlib.suppress(OSError):
+        while folder != above:
+            folder.rmdir()
+            folder = folder.parent
