@@ -142,6 +142,13 @@ class Validation:
             ) from None
 
 
+def printable(text: str) -> str:
+    """With an escape for each character that XML or a terminal would not take as text."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def shown_path(path: Path, base: Path | None) -> str:
     return Path(path if base is None else os.path.relpath(path, base)).as_posix()
 

@@ -1,0 +1,41 @@
+"""No file is missing, extra, resized or changed."""
+
+from shardsmith.build.engine.target import files_below
+from shardsmith.checks.recount import Recount
+from shardsmith.formats.manifest import CLASSES, MANIFEST, PROVENANCE, FileEntry
+from shardsmith.sources.files.series import require_whole_series
+
+
+def check_files(found: Recount) -> None:
+    manifest, root, ledger = found.dataset.manifest, found.dataset.root, found.ledger
+    if manifest is None:
+        return
+    present, listed = set(files_below(root)), {file.path for file in manifest.files}
+    if len(listed) < len(manifest.files):
+        ledger.error("manifest", MANIFEST, "lists a file twice. Rebuild it.")
+    for name in sorted({CLASSES, PROVENANCE} - listed):
+        ledger.error("manifest", MANIFEST, f"does not list {name}. Rebuild it.")
+    name_of = {file.xxh3_128: file.path for file in manifest.files if file.bytes}
+    for file in manifest.files:
+        if fault := _fault(file, found.files.get(file.path), file.path in present, name_of):
+            ledger.error("files", file.path, f"{fault}. Restore it, or rebuild the dataset.")
+    for name in sorted(present - listed - {MANIFEST}):
+        ledger.error("files", name, "is not in the manifest. Move it out of the dataset.")
+    if manifest.format == "tfrecord":
+        with ledger.catching("files", MANIFEST, root):
+            require_whole_series(root, [shard.name for shard in found.dataset.shards])
+
+
+def _fault(
+    file: FileEntry, read: tuple[int, str] | None, is_present: bool, name_of: dict[str, str]
+) -> str | None:
+    if read is None:
+        return "is no regular file that can be read" if is_present else "is missing"
+    size, digest = read
+    if digest != file.xxh3_128 and digest in name_of:
+        return f"has the content that the manifest gives to {name_of[digest]}"
+    if size != file.bytes:
+        return f"has {size:,} bytes, but the manifest says {file.bytes:,}"
+    if digest != file.xxh3_128:
+        return f"has changed: its XXH3-128 is {digest}, but the manifest says {file.xxh3_128}"
+    return None

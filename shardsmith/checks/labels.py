@@ -1,0 +1,119 @@
+"""Labels are in range, every class is in training, and identities keep to one client."""
+
+import numpy as np
+
+from shardsmith.checks.dataset import Shard
+from shardsmith.checks.recount import Recount
+from shardsmith.checks.scans.result import Scan
+from shardsmith.core.errors import inline
+from shardsmith.core.progress import counted
+from shardsmith.formats.manifest import CLASSES, ClassEntry
+
+# These may give a class to no client, and then list its samples as unused.
+_MAY_LEAVE_CLASSES = ("pathological", "distribution")
+
+
+def check_labels(found: Recount) -> None:
+    if found.label_counts:
+        found.checks.add("labels")
+        _check_range(found)
+        if not found.damaged:
+            _check_training(found)
+        _check_identities(found)
+    elif found.classes and any(scan.mask_values for scan in found.scans):
+        found.checks.add("labels")
+        _check_mask_values(found)
+
+
+def _check_range(found: Recount) -> None:
+    def is_wrong(split: str, client: int | None, label: int) -> bool:
+        if found.classes:
+            return found.source_class(client, label) is None
+        return label < 0 and split != "test"  # a published test set may hide its labels as -1
+
+    wrong = {
+        (each.split, each.client): [n for n in each.labels if is_wrong(each.split, each.client, n)]
+        for each in found.label_counts
+    }
+    for shard, scan in found:
+        if scan.labels is not None and wrong[shard.owner]:
+            _report_labels(found, shard, scan, wrong[shard.owner])
+
+
+def _report_labels(found: Recount, shard: Shard, scan: Scan, wrong: list[int]) -> None:
+    assert scan.labels is not None
+    expected = f"is not in {CLASSES}" if found.classes else "is below 0"
+    for row in np.flatnonzero(np.isin(scan.labels, wrong)).tolist():
+        file, position = scan.place(shard, row)
+        file = shard.companion if shard.format == "array" and shard.companion else file
+        message = f"has the label {scan.labels[row]}, which {expected}."
+        found.ledger.error("labels", file, message, position)
+
+
+def _check_training(found: Recount) -> None:
+    """A probe set or a gallery has no training split, and must itself hold every class."""
+    training = [each for each in found.label_counts if each.split == "train"] or found.label_counts
+    held = {(c, n) for each in training for n in each.labels for c in (None, each.client)}
+    if not found.classes:
+        for each in found.label_counts:
+            if unseen := [n for n in each.labels if n >= 0 and (None, n) not in held]:
+                name = next(
+                    s.name for s in found.dataset.shards if s.owner == (each.split, each.client)
+                )
+                labels = f"{counted(len(unseen), 'label')} that training lacks"
+                found.ledger.warning(
+                    "labels", name, f"{each.split} has {labels}: {inline(unseen)}."
+                )
+        return
+    absent = [each for each in found.classes if (each.client, each.label) not in held]
+    partition = found.partition
+    is_meant = partition and partition.scheme in _MAY_LEAVE_CLASSES and len(partition.unused)
+    if absent:
+        report = found.ledger.warning if is_meant else found.ledger.error
+        fix = (
+            "The partition uses none of their samples."
+            if is_meant
+            else "Add pictures, or drop them."
+        )
+        message = f"has {counted(len(absent), 'class', 'classes')} absent from training"
+        file = CLASSES if found.is_described else "."
+        report("labels", file, f"{message}: {inline(list(map(_class_text, absent)))}. {fix}")
+
+
+def _check_identities(found: Recount) -> None:
+    manifest, partition = found.dataset.manifest, found.partition
+    is_face = (manifest and manifest.pipeline == "face") or any(c.client for c in found.classes)
+    if not (is_face or (partition and partition.scheme == "by-class")):
+        return
+    first_file = {shard.client: shard.name for shard in reversed(found.dataset.shards)}
+    holders: dict[int | str | None, int] = {}
+    for each in found.label_counts:
+        if each.client is None:
+            continue
+        found.checks.add("identities")
+        for label in each.labels:
+            identity = found.source_class(each.client, label)
+            if identity is not None and holders.setdefault(identity, each.client) != each.client:
+                clients = f"client {each.client} and on client {holders[identity]}"
+                message = f"is the identity {identity}, which is on {clients}. Rebuild the dataset."
+                file = first_file.get(each.client, CLASSES)
+                found.ledger.error("identities", file, message, f"label {label}")
+
+
+def _check_mask_values(found: Recount) -> None:
+    declared, trained = {each.label for each in found.classes}, set()
+    for shard, scan in found:
+        trained |= scan.mask_values if shard.split == "train" else set()
+        if unknown := sorted(scan.mask_values - declared):
+            message = f"has masks with the values {inline(unknown)}, which are not in {CLASSES}."
+            found.ledger.error("labels", shard.name, message)
+    # A palette names every class that a mask might have, so a small set may well lack some.
+    if not found.damaged and (absent := [c for c in found.classes if c.label not in trained]):
+        names = inline(list(map(_class_text, absent)))
+        found.ledger.warning("labels", CLASSES, f"has classes in no training mask: {names}.")
+
+
+def _class_text(entry: ClassEntry) -> str:
+    name = entry.name or (entry.source if entry.source != entry.label else None)
+    text = f"{entry.label}" if name is None else f"{entry.label} ({name})"
+    return text if entry.client is None else f"{text} of client {entry.client}"

@@ -1,0 +1,123 @@
+"""No source record is in two splits or clients, and no two splits hold identical content."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardsmith.checks.dataset import Shard, owner_text
+from shardsmith.checks.ledger import Ledger
+from shardsmith.checks.recount import Recount
+from shardsmith.checks.scans.result import Digests, Scan
+from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.core.errors import LISTED_AT_MOST
+from shardsmith.core.progress import counted
+from shardsmith.core.source import Origins
+from shardsmith.sources.files.series import SPLITS
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A number for each record of a shard. ``prefix`` leads to it from the dataset in hand."""
+
+    shard: Shard
+    scan: Scan
+    values: Digests
+    prefix: str = ""
+
+
+class _Runs:
+    """Runs end to end."""
+
+    def __init__(self, runs: Sequence[_Run]) -> None:
+        self._runs, self._bounds = runs, boundaries([len(run.values) for run in runs])
+        self.values = np.concatenate([np.zeros(0, np.uint64), *(run.values for run in runs)])
+
+    def run_of(self, rows: Ints) -> Ints:
+        return np.searchsorted(self._bounds, rows, "right") - 1
+
+    def place(self, row: int) -> tuple[str, str | None]:
+        number = int(np.searchsorted(self._bounds, row, "right")) - 1
+        run, within = self._runs[number], row - int(self._bounds[number])
+        if within >= run.scan.count:
+            return run.prefix + run.shard.name, None
+        file, position = run.scan.place(run.shard, within)
+        return run.prefix + file, position
+
+    def name(self, row: int) -> str:
+        return ", ".join(filter(None, self.place(row)))
+
+
+def origin_keys(origins: Origins, numbers: dict[str, int]) -> Digests:
+    """One number for each source record. ``numbers`` numbers the files, and gains new ones."""
+    files = np.array([numbers.setdefault(name, len(numbers)) for name in origins.names], np.uint64)
+    keys: Digests = files[origins.file] * _MIXER + origins.position.astype(np.uint64)
+    return keys
+
+
+def check_overlap(found: Recount, training: Sequence[Recount] = ()) -> None:
+    """``training`` are other datasets that must share nothing with this one."""
+    prefixes = [f"../{other.dataset.root.name}/" for other in training]
+    sides = [*zip(training, prefixes, strict=True), (found, "")]
+    if found.origins and found.dataset.shards and found.dataset.manifest:
+        found.checks.add("leakage")
+        numbers: dict[str, int] = {}
+        _check_origins([run for side in sides for run in _origins(*side, numbers)], found.ledger)
+    elif found.partition:  # which does not parse if it places a sample twice
+        found.checks.add("leakage")
+    runs = [
+        _Run(shard, scan, scan.contents, prefix)
+        for side, prefix in sides
+        for shard, scan in side
+        if scan.contents is not None and scan.is_whole
+    ]
+    held = {split: _Runs([run for run in runs if run.shard.split == split]) for split in SPLITS}
+    for one, other in itertools.combinations([s for s in SPLITS if len(held[s].values)], 2):
+        found.checks.add("duplicates")
+        _check_contents(one, held[one], other, held[other], found.ledger)
+
+
+def _origins(found: Recount, prefix: str, numbers: dict[str, int]) -> Iterator[_Run]:
+    stated = [shard.records or 0 for shard in found.dataset.shards]
+    if found.origins and sum(stated) == len(found.origins.file):
+        pieces = np.split(origin_keys(found.origins, numbers), boundaries(stated)[1:-1])
+        for (shard, scan), keys in zip(found, pieces, strict=False):
+            yield _Run(shard, scan, keys, prefix)
+
+
+def _check_origins(runs: Sequence[_Run], ledger: Ledger) -> None:
+    joined = _Runs(runs)
+    if np.diff(np.sort(joined.values)).all():
+        return
+    order = np.argsort(joined.values, kind="stable")
+    repeats = np.flatnonzero(np.diff(joined.values[order]) == 0)
+    rows, firsts = order[repeats + 1], order[repeats]
+    places = (each.tolist() for each in (rows, firsts, joined.run_of(rows), joined.run_of(firsts)))
+    for row, first, here, there in sorted(zip(*places, strict=True)):
+        if runs[here].shard.owner != runs[there].shard.owner and not runs[here].prefix:
+            file, position = joined.place(row)
+            other = f"{joined.name(first)}, in {owner_text(runs[there].shard.owner)}"
+            message = f"is the same source record as {other}. Rebuild the dataset."
+            ledger.error("leakage", file, message, position)
+
+
+def _check_contents(split: str, earlier: _Runs, name: str, later: _Runs, ledger: Ledger) -> None:
+    # A table of low bits rules out most of a large training split, which then needs no sorting.
+    table = np.zeros(2**22, bool)
+    low_bits = np.uint64(len(table) - 1)
+    table[(later.values & low_bits).astype(np.int32)] = True
+    likely = np.flatnonzero(table[(earlier.values & low_bits).astype(np.int32)])
+    if not len(rows := np.flatnonzero(np.isin(later.values, earlier.values[likely]))):
+        return
+    shown = rows[:LISTED_AT_MOST].tolist()
+    twins = [int(likely[np.argmax(earlier.values[likely] == later.values[n])]) for n in shown]
+    pairs = [
+        f"{later.name(n)} = {earlier.name(twin)}" for n, twin in zip(shown, twins, strict=True)
+    ]
+    pairs += [f"and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown))
+    shared = f"{name} shares {counted(len(rows), 'record')} of {len(later.values):,} with {split}"
+    file, position = later.place(shown[0])
+    ledger.warning("duplicates", file, f"{shared}, by content: {'; '.join(pairs)}.", position)

@@ -1,0 +1,36 @@
+"""The flags of `validate`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from shardsmith.core.errors import UsageError
+from shardsmith.core.params import Params, option
+from shardsmith.sources.recordio.layout import Layout
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingParams(Params):
+    """How data that others wrote is read. A manifest says all this for its own dataset."""
+
+    image_key: str | None = option(
+        None, "the TFRecord feature, or WebDataset extension, of the picture", metavar="KEY"
+    )
+    label_key: str | None = option(
+        None, "the TFRecord feature, or WebDataset extension, of the label", metavar="KEY"
+    )
+    layout: Layout | None = option(None, "the RecordIO layout (default: found from the records)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidateParams(ReadingParams):
+    deep: bool = option(False, "decode every picture, and check shapes and mask values")
+    source: Path | None = option(
+        None, "prove each record against this source, which it was built from", metavar="SOURCE"
+    )
+    masks: Path | None = option(None, "with source: the folder of masks", metavar="FOLDER")
+    palette: Path | None = option(None, "with source: the build's palette", metavar="FILE")
+    strict: bool = option(False, "turn warnings into errors")
+
+    def check_together(self) -> None:
+        if self.source is None and (self.masks or self.palette):
+            raise UsageError("masks and palette describe a source. Give source too.")

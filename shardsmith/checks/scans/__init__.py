@@ -1,0 +1,1 @@
+"""One module per format: read a shard once, and say what it holds and what is wrong."""

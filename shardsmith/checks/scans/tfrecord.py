@@ -1,0 +1,140 @@
+"""A TFRecord shard: both CRCs of every record, its features, and its DALI index."""
+
+import math
+from array import array
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from shardsmith.checks.dataset import Shard
+from shardsmith.checks.ledger import Ledger
+from shardsmith.checks.scans.result import Request, Scan, decoding_fault
+from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.core.errors import DataError, inline
+from shardsmith.core.impostors import read_head
+from shardsmith.formats.example import IMAGE_KEY, Feature, decode_example
+from shardsmith.formats.tfrecord import OVERHEAD_BYTES, compression_of
+from shardsmith.images.sniff import picture_type
+from shardsmith.sources.files.streams import open_stream
+from shardsmith.sources.recordio.index_file import REMEDY, read_index
+from shardsmith.sources.tfrecord.scan import Keys, Located, located_records
+
+PLANES = ("image", "mask", "portrait_mask")
+
+_WRITE_AGAIN = "Write the index again."
+
+
+def scan(request: Request, shard: Shard, found: Scan) -> None:
+    path, sizes = request.root / shard.name, array("q")
+    reader, is_framed = _Reader(request, shard.name, found), True
+    with open_stream(path, compression_of(read_head(path))) as stream:
+        for record in located_records(stream):
+            sizes.append(len(record.data) + OVERHEAD_BYTES)
+            try:
+                if record.fault:
+                    is_framed = False
+                    raise DataError(record.fault)
+                reader.add(record)
+            except DataError as fault:
+                found.ledger.error("framing", shard.name, str(fault), record.place)
+        found.files[shard.name] = path.stat().st_size, stream.xxh3_128()
+    found.count = len(reader.contents)
+    found.is_whole = found.count == len(sizes)
+    found.labels = np.array(reader.labels) if reader.content == "classification" else None
+    found.contents = np.array(reader.contents) if request.wants_contents else None
+    found.proofs = np.array(reader.proofs) if request.wants_proofs else None
+    if shard.companion and is_framed:
+        _check_index(request, shard, np.array(sizes), found.ledger)
+
+
+def content_of(data: bytes, keys: Keys) -> str:
+    """What the records of a shard hold, judged by one of them."""
+    try:
+        features = decode_example(data)
+    except DataError:
+        return "bytes"
+    if all(key in features for key in PLANES):
+        return "segmentation"
+    picture = next((features[key].values for key in keys.image if key in features), [])
+    is_picture = len(picture) == 1 and isinstance(picture[0], bytes) and picture_type(picture[0])
+    if not (is_picture or IMAGE_KEY in features):
+        return "features"
+    label = next((features[key] for key in keys.label if key in features), None)
+    is_labelled = label and label.kind == "int64_list" and len(label.values) == 1
+    return "classification" if is_labelled else "pictures"
+
+
+class _Reader:
+    """Keeps a label and a digest of each record."""
+
+    def __init__(self, request: Request, name: str, found: Scan) -> None:
+        self._request, self._name, self._found = request, name, found
+        self._keys = Keys.of(request.image_key, request.label_key)
+        self._wanted = (*self._keys.image, *self._keys.label)
+        self.content = request.content or ("classification" if request.label_key else None)
+        self.labels, self.contents, self.proofs = array("q"), array("Q"), array("Q")
+
+    def add(self, record: Located) -> None:
+        self.content = self.content or content_of(record.data, self._keys)
+        request, content, fault = self._request, record.data, None
+        if self.content in ("classification", "pictures"):
+            features = decode_example(record.data, self._wanted)
+            content = _only(record, features, self._keys.image, "bytes_list")
+            if self.content == "classification":
+                self.labels.append(_only(record, features, self._keys.label, "int64_list"))
+            fault = decoding_fault(content, request.size) if request.deep else None
+        elif self.content == "segmentation":
+            wanted = PLANES if request.deep else PLANES[:1]
+            features = decode_example(record.data, wanted)
+            planes = [_only(record, features, (key,), "bytes_list") for key in wanted]
+            content, fault = planes[0], self._planes_fault(*planes) if request.deep else None
+        elif self.content == "features" and request.deep:
+            decode_example(record.data)
+        if fault:
+            self._found.ledger.error("decode", self._name, fault, record.place)
+        self.contents.append(xxh3_64_intdigest(content) if request.wants_contents else 0)
+        if request.wants_proofs:
+            self.proofs.append(xxh3_64_intdigest(record.data))
+
+    def _planes_fault(self, image: bytes, mask: bytes, portrait: bytes) -> str | None:
+        side = self._request.size or math.isqrt(len(mask))
+        for key, plane, depth in zip(PLANES, (image, mask, portrait), (3, 1, 1), strict=True):
+            if len(plane) != depth * side**2:
+                return f"has {len(plane):,} bytes of {key}, but needs {side} x {side} x {depth}."
+        values = np.frombuffer(mask, np.uint8)
+        self._found.mask_values.update(np.flatnonzero(np.bincount(values)).tolist())
+        if (values > 0).tobytes() != portrait:
+            return "has a portrait_mask that is not 1 just where its mask is above 0. Rebuild it."
+        return None
+
+
+def _only(record: Located, features: dict[str, Feature], keys: tuple[str, ...], kind: str) -> Any:
+    for key in keys:
+        if (feature := features.get(key)) and feature.kind == kind and len(feature.values) == 1:
+            return feature.values[0]
+    present = inline(list(decode_example(record.data))) or "none"
+    raise DataError(f"needs one value in a {kind} {' or '.join(keys)}. Its features are {present}.")
+
+
+def _check_index(request: Request, shard: Shard, sizes: Ints, ledger: Ledger) -> None:
+    index = str(shard.companion)
+    with ledger.catching("index", index, request.root / index):
+        try:
+            listed = np.stack([each.astype(np.int64) for each in read_index(request.root / index)])
+        except DataError as fault:  # the lines look like those of a RecordIO index
+            text = str(fault).replace("a key and an offset", "an offset and a size")
+            raise DataError(text.replace(REMEDY, _WRITE_AGAIN)) from None
+        actual, both = np.stack([boundaries(sizes)[:-1], sizes]), min(listed.shape[1], len(sizes))
+        if listed.shape != actual.shape:
+            counts = f"lists {listed.shape[1]:,} records, but {shard.name} holds {len(sizes):,}"
+            ledger.error("index", index, f"{counts}. One of the two is cut short or stale.")
+
+        def describe(n: int) -> tuple[str, str]:
+            stated, found = (
+                f"offset {each[0, n]} and size {each[1, n]}" for each in (listed, actual)
+            )
+            return f"entry {n + 1}", f"has {stated}, but {shard.name} has {found}. {_WRITE_AGAIN}"
+
+        differ = (listed[:, :both] != actual[:, :both]).any(axis=0)
+        ledger.errors("index", index, np.flatnonzero(differ), describe)

@@ -1,0 +1,142 @@
+"""Check datasets against their own bytes, and perhaps against their source."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from shardsmith.checks.counts import check_counts
+from shardsmith.checks.dataset import Dataset
+from shardsmith.checks.discover import find_datasets
+from shardsmith.checks.files import check_files
+from shardsmith.checks.findings import CHECKS, DatasetResult, Validation
+from shardsmith.checks.labels import check_labels
+from shardsmith.checks.leakage import check_overlap
+from shardsmith.checks.params import ValidateParams
+from shardsmith.checks.recount import Recount, recount
+from shardsmith.checks.scans.result import Request
+from shardsmith.core.coerce import coerce
+from shardsmith.core.errors import UsageError
+from shardsmith.core.parallel import Pool
+from shardsmith.core.runtime import Runtime
+from shardsmith.sources.files.walk import require_exists
+
+StrPath = str | os.PathLike[str]
+
+
+def validate(
+    *paths: StrPath,
+    deep: bool = False,
+    source: StrPath | None = None,
+    strict: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Validation:
+    """Check each dataset at or below ``paths``. ``options`` are further `ValidateParams`.
+
+    Bad data gives findings. Only a path that holds nothing to check raises `DataError`.
+    """
+    params = ValidateParams.parse({"deep": deep, "source": source, "strict": strict, **options})
+    runtime = Runtime.parse({"workers": workers, "scheduler": scheduler, "quiet": quiet})
+    if not paths:
+        raise UsageError("a path is missing. Give a dataset, or a folder above some.")
+    inputs = [path for path in (params.source, params.masks, params.palette) if path]
+    for path in inputs:
+        require_exists(path)
+    found = [each for path in paths for each in find_datasets(coerce("path", path, Path))]
+    datasets = list({(os.path.realpath(each.path), each.format): each for each in found}.values())
+    with Pool(runtime) as pool:
+        pool.require_visible([path.absolute() for path in (*(d.path for d in datasets), *inputs)])
+        results = dict(_results(datasets, params, pool))
+    return Validation([results[n] for n in range(len(datasets))], params.deep, params.strict)
+
+
+def _results(
+    datasets: Sequence[Dataset], params: ValidateParams, pool: Pool
+) -> Iterator[tuple[int, DatasetResult]]:
+    """One dataset is in memory at a time, but for training sets that wait for their probes."""
+    checks: list[Callable[[Recount], None]] = [check_files, check_counts, check_labels]
+    if params.source:
+        from shardsmith.checks.against_source import SourceCheck  # imports every pipeline
+
+        checks.append(SourceCheck(params, pool))
+    probes = [each for each in datasets if each.face_role == "probe"]
+    waiting: list[Recount] = []
+    for number, dataset in sorted(enumerate(datasets), key=lambda p: p[1].face_role == "probe"):
+        if dataset.is_refused:
+            names = sorted({each.check for each in dataset.findings})
+            yield number, DatasetResult(dataset.path, dataset.format, None, dataset.findings, names)
+            continue
+        is_probed = any(_is_probed_by(dataset, probe) for probe in probes)
+        training = [each for each in waiting if _is_probed_by(each.dataset, dataset)]
+        found = recount(dataset, _request(dataset, params, is_probed or bool(training)), pool)
+        for check in checks:
+            check(found)
+        check_overlap(found, training)
+        waiting += [found] * is_probed
+        yield number, _result(found, params.strict)
+
+
+def _is_probed_by(training: Dataset, probe: Dataset) -> bool:
+    """Whether these two folders of the federated face preset belong together."""
+    if (training.face_role, probe.face_role) != ("training", "probe"):
+        return False
+    one, other = (
+        (
+            each.root.resolve().parent,
+            each.manifest.source,
+            each.manifest.parameters.get("identities"),
+        )
+        for each in (training, probe)
+        if each.manifest
+    )
+    return one == other
+
+
+def _request(dataset: Dataset, params: ValidateParams, is_compared: bool) -> Request:
+    has_splits = len({shard.split for shard in dataset.shards}) > 1
+    request = Request(
+        root=dataset.root,
+        deep=params.deep,
+        wants_contents=is_compared or has_splits or params.source is not None,
+        wants_proofs=params.source is not None,
+    )
+    if (manifest := dataset.manifest) is None:
+        keys = {"image_key": params.image_key, "label_key": params.label_key}
+        return dataclasses.replace(request, layout=params.layout, **keys)  # type: ignore[arg-type]
+    size, layout = manifest.parameters.get("size"), manifest.encoding.get("layout")
+    content = manifest.encoding.get("content")
+    return dataclasses.replace(
+        request,
+        is_ours=True,
+        size=size if type(size) is int else None,
+        layout=layout if layout in ("fedfr", "insightface", "plain") else None,
+        content=content if content in ("classification", "segmentation", "features") else None,
+    )
+
+
+def _result(found: Recount, strict: bool) -> DatasetResult:
+    findings = list(dict.fromkeys(found.ledger.findings()))
+    if strict:
+        findings = [dataclasses.replace(each, severity="error") for each in findings]
+    order = {name: place for place, name in enumerate(CHECKS)}
+    findings.sort(key=lambda each: (each.severity != "error", order[each.check]))
+    records: dict[str, int] = {}
+    sizes = found.sizes or {(c.split, c.client): sum(c.counts) for c in found.label_counts}
+    for (split, _), count in sizes.items():
+        records[split] = records.get(split, 0) + count
+    return DatasetResult(
+        found.dataset.path,
+        found.dataset.format,
+        found.dataset.manifest.pipeline if found.dataset.manifest else None,
+        findings,
+        sorted(found.checks | {each.check for each in findings}, key=order.__getitem__),
+        records,
+        found.label_counts,
+        len(found.files),
+        sum(size for size, _ in found.files.values()),
+        found.skew,
+    )

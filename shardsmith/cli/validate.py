@@ -1,0 +1,60 @@
+"""shardsmith validate PATH..."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+from shardsmith.checks.findings import Validation
+from shardsmith.checks.params import ValidateParams
+from shardsmith.checks.summary import summary_text
+from shardsmith.checks.validate import validate
+from shardsmith.cli.flags import add_flags
+from shardsmith.core.errors import UsageError
+from shardsmith.core.params import Params, option, options_of
+from shardsmith.core.runtime import Runtime
+from shardsmith.formats.manifest import MANIFEST
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Outputs(Params):
+    json: Path | None = option(None, "write the findings and the figures here", metavar="FILE")
+    junit: Path | None = option(None, "write the findings here, as JUnit XML", metavar="FILE")
+
+    def check_together(self) -> None:
+        for path in filter(None, (self.json, self.junit)):
+            if path.is_dir():
+                raise UsageError(f"{path}: is a folder. Name a file.")
+        if self.json and self.json == self.junit:
+            raise UsageError(f"{self.json}: is given for both json and junit. Name two files.")
+
+
+def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
+    parser.usage = "%(prog)s PATH... [flags]"
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="a dataset, or a folder above some"
+    )
+    add_flags(parser, "what to check", options_of(ValidateParams))
+    add_flags(parser, "for CI", options_of(_Outputs))
+    add_flags(parser, "how to run", options_of(Runtime))
+
+
+def run(command: str, arguments: argparse.Namespace) -> int:
+    options = vars(arguments)
+    outputs = _Outputs.parse({o.name: options.pop(o.name, None) for o in options_of(_Outputs)})
+    validation = validate(*options.pop("paths"), **options)
+    print(summary_text(validation))
+    if outputs.json:
+        _write(outputs.json, validation.to_json(), validation)
+    if outputs.junit:
+        from shardsmith.checks.junit import junit_text
+
+        _write(outputs.junit, junit_text(validation), validation)
+    return 0 if validation.ok else 1
+
+
+def _write(path: Path, text: str, validation: Validation) -> None:
+    for folder in (dataset.path for dataset in validation.datasets):
+        if path.resolve().is_relative_to(folder.resolve()) and (folder / MANIFEST).exists():
+            raise UsageError(f"{path}: would be a stray file in {folder}. Name one outside it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
