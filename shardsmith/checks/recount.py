@@ -81,6 +81,15 @@ class Recount:
             sizes[shard.owner] = sizes.get(shard.owner, 0) + scan.count
         return sizes
 
+    @property
+    def records(self) -> dict[str, int]:
+        """By split. Where no records are written, the samples that the manifest counts."""
+        sizes = self.sizes or {(c.split, c.client): sum(c.counts) for c in self.label_counts}
+        records: dict[str, int] = {}
+        for (split, _), count in sizes.items():
+            records[split] = records.get(split, 0) + count
+        return records
+
     @functools.cached_property
     def damaged(self) -> set[Owner]:
         """Those with a shard that could not be read whole, whose counts prove nothing more."""

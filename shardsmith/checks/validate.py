@@ -124,17 +124,13 @@ def _result(found: Recount, strict: bool) -> DatasetResult:
         findings = [dataclasses.replace(each, severity="error") for each in findings]
     order = {name: place for place, name in enumerate(CHECKS)}
     findings.sort(key=lambda each: (each.severity != "error", order[each.check]))
-    records: dict[str, int] = {}
-    sizes = found.sizes or {(c.split, c.client): sum(c.counts) for c in found.label_counts}
-    for (split, _), count in sizes.items():
-        records[split] = records.get(split, 0) + count
     return DatasetResult(
         found.dataset.path,
         found.dataset.format,
         found.dataset.manifest.pipeline if found.dataset.manifest else None,
         findings,
         sorted(found.checks | {each.check for each in findings}, key=order.__getitem__),
-        records,
+        found.records,
         found.label_counts,
         len(found.files),
         sum(size for size, _ in found.files.values()),

@@ -35,7 +35,7 @@ def scan(request: Request, shard: Shard, found: Scan) -> None:
     check_books(request, shard, layout, records, zero, is_picture, heads["second"], ledger)
     _check_records(request, shard.name, records, is_picture, heads, ledger)
     found.is_whole, found.count = True, int(np.count_nonzero(is_picture))
-    found.keys = keys[is_picture]
+    found.keys, found.encoding = keys[is_picture], {"layout": layout}
     found.labels = np.nan_to_num(records.label[is_picture]).clip(0, 2**30).astype(np.int32)
     if request.wants_contents:
         found.contents = heads["content"][is_picture]

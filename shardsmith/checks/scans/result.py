@@ -51,6 +51,8 @@ class Scan:
     keys: Ints | None = None
     extents: tuple[Ints, Ints] | None = None
     mask_values: set[int] = field(default_factory=set)
+    # What a manifest would say of the format, such as the RecordIO layout.
+    encoding: dict[str, str | None] = field(default_factory=dict)
 
     def place(self, shard: Shard, row: int) -> tuple[str, str | None]:
         """The file and the position by which people find a record."""

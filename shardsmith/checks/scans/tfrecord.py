@@ -28,7 +28,8 @@ _WRITE_AGAIN = "Write the index again."
 def scan(request: Request, shard: Shard, found: Scan) -> None:
     path, sizes = request.root / shard.name, array("q")
     reader, is_framed = _Reader(request, shard.name, found), True
-    with open_stream(path, compression_of(read_head(path))) as stream:
+    compression = compression_of(read_head(path))
+    with open_stream(path, compression) as stream:
         for record in located_records(stream):
             sizes.append(len(record.data) + OVERHEAD_BYTES)
             try:
@@ -40,6 +41,7 @@ def scan(request: Request, shard: Shard, found: Scan) -> None:
                 found.ledger.error("framing", shard.name, str(fault), record.place)
         found.files[shard.name] = path.stat().st_size, stream.xxh3_128()
     found.count = len(reader.contents)
+    found.encoding = {"compression": compression, "content": reader.content}
     found.is_whole = found.count == len(sizes)
     found.labels = np.array(reader.labels) if reader.content == "classification" else None
     found.contents = np.array(reader.contents) if request.wants_contents else None

@@ -1,0 +1,72 @@
+"""Choose evenly spaced pictures, and save them under names that hold nobody's text."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from shardsmith.checks.pictures import Album, Picture
+from shardsmith.core.errors import UsageError, inline
+from shardsmith.images.decode import encode_png
+from shardsmith.images.sniff import picture_type
+
+T = TypeVar("T")
+
+_FETCHED_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Sampled(Generic[T]):
+    split: str
+    index: int
+    value: T
+
+
+def sampled(
+    albums: Mapping[str, Album], count: int, keep: Callable[[Picture], T]
+) -> list[Sampled[T]]:
+    """What ``keep`` makes of at most ``count`` pictures, spread over the splits end to end."""
+    total, first = sum(map(len, albums.values())), 0
+    places, found = np.arange(min(count, total)) * total // max(min(count, total), 1), []
+    for split, album in albums.items():
+        own = (places[(places >= first) & (places < first + len(album))] - first).tolist()
+        for start in range(0, len(own), _FETCHED_AT_ONCE):
+            some = own[start : start + _FETCHED_AT_ONCE]
+            pairs = zip(some, album.fetch(some), strict=True)
+            found += [Sampled(split, index, keep(picture)) for index, picture in pairs if picture]
+        first += len(album)
+    return found
+
+
+def save_pictures(datasets: Sequence[Sequence[Sampled[Picture]]], folder: Path) -> list[list[Path]]:
+    """The files of each dataset. If any name is taken, nothing is written."""
+    prefixes = [f"dataset{n}_" * (len(datasets) > 1) for n in range(len(datasets))]
+    files = [
+        {folder / name: data for each in pictures for name, data in _files(prefix, each)}
+        for prefix, pictures in zip(prefixes, datasets, strict=True)
+    ]
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder}: is a file. Name a folder to extract to.")
+    if taken := [path.name for each in files for path in each if os.path.lexists(path)]:
+        raise UsageError(f"{folder}: already has {inline(taken, 3)}. Name another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, data in (pair for each in files for pair in each.items()):
+        with path.open("xb") as file:
+            file.write(data)
+    return [list(each) for each in files]
+
+
+def _files(prefix: str, each: Sampled[Picture]) -> Iterator[tuple[str, bytes]]:
+    """A stored file as it is; pixels as PNG."""
+    picture, split = each.value, "".join(filter(str.isalnum, each.split))
+    label = "" if picture.label is None else f"_label{picture.label}"
+    stem = f"{prefix}{split}_{each.index:06d}{label}"
+    if isinstance(picture.stored, bytes):
+        yield f"{stem}.{picture_type(picture.stored) or 'bin'}", picture.stored
+    else:
+        yield f"{stem}.png", encode_png(picture.image)
+    if picture.mask is not None:
+        yield f"{stem}_mask.png", encode_png(picture.mask)

@@ -1,0 +1,67 @@
+"""shardsmith inspect PATH"""
+
+import argparse
+import dataclasses
+import json
+import statistics
+
+from shardsmith.checks.findings import printable
+from shardsmith.checks.inspect import Description, inspect
+from shardsmith.checks.params import ReadingParams
+from shardsmith.cli.flags import add_flags
+from shardsmith.core.errors import inline
+from shardsmith.core.params import options_of
+from shardsmith.core.progress import counted, human_bytes
+from shardsmith.core.runtime import Runtime
+
+
+def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
+    parser.usage = "%(prog)s PATH [flags]"
+    parser.add_argument("path", metavar="PATH", help="a source, a dataset, or a folder above some")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    parser.add_argument(
+        "--extract", nargs=2, metavar=("N", "DIR"), help="save N evenly spaced pictures to DIR"
+    )
+    add_flags(parser, "for data that others wrote", options_of(ReadingParams))
+    add_flags(parser, "how to run", options_of(Runtime))
+
+
+def run(command: str, arguments: argparse.Namespace) -> int:
+    options = vars(arguments)
+    as_json = options.pop("json")
+    described = inspect(options.pop("path"), **options)
+    if as_json:
+        datasets = list(map(dataclasses.asdict, described))
+        print(json.dumps({"format_version": 1, "datasets": datasets}, indent=2, default=str))
+    else:
+        print("\n\n".join(map(_text, described)))
+    return 0
+
+
+def _text(found: Description) -> str:
+    sizes = [f"{size} ({count:,})" for size, count in found.picture_sizes.items()]
+    measured = counted(sum(found.picture_sizes.values()), "picture")
+    rows = {
+        "format": found.format + (f", written by {found.pipeline}" if found.pipeline else ""),
+        "layout": ", ".join(f"{key} {value}" for key, value in found.layout.items()),
+        "records": ", ".join(f"{count:,} {split}" for split, count in found.records.items()),
+        "clients": found.clients and f"{found.clients:,}, with a skew of {found.skew or 0:g}",
+        "classes": found.classes and f"{found.classes:,}",
+        "labels": _labels(found),
+        "names": inline(list(found.class_names.values()), 6),
+        "sizes": sizes and f"{inline(sizes, 4)}, among {measured}",
+        "bytes": human_bytes(found.bytes),
+        "saved": found.extracted
+        and f"{counted(len(found.extracted), 'file')} in {found.extracted[0].parent}",
+    }
+    lines = [str(found.path), *(f"  {name:<9}{text}" for name, text in rows.items() if text)]
+    return "\n".join(map(printable, lines))
+
+
+def _labels(found: Description) -> str:
+    if not (counts := list(found.labels.values())):
+        return ""
+    each = (
+        f"{min(counts):,} to {max(counts):,} records each (median {statistics.median(counts):,g})"
+    )
+    return f"{min(found.labels)} to {max(found.labels)}, with {each}"
