@@ -3,8 +3,10 @@
 import codecs
 import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from shardsmith.core.limits import MAX_TEXT_BYTES
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20
 _LINES_SAMPLED = 100
+_WHOLE = re.compile(r"\+?\d{1,19}([.,]00?|([.,]\d{1,19})?[eE][-+]?\d\d?)?")
 # Fed to the CSV reader after the last line: an open quote swallows it.
 _END = "\x03"
 
@@ -58,8 +61,16 @@ class Table:
 
 
 def folded(title: str) -> str:
-    """One spelling of a column's title."""
-    return "_".join(title.casefold().split())
+    """One spelling of a column's title: File Name, file_name and FileName are the same."""
+    return "".join(title.casefold().replace("_", "").split())
+
+
+def whole_number(cell: str) -> int | None:
+    """As spreadsheets write one: 12, 12.0, 12,00 or 1.2E+01. Never 12.000, which is ambiguous."""
+    if not _WHOLE.fullmatch(cell):
+        return None
+    numerator, denominator = Decimal(cell.replace(",", ".")).as_integer_ratio()
+    return numerator if denominator == 1 and numerator < 2**63 else None
 
 
 def encoding_of(head: bytes) -> str:

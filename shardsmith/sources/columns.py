@@ -29,7 +29,7 @@ def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:
         texts = {label: str(label) for label in np.unique(labels)}  # one for each class, not row
         return [texts[label] for label in labels]
     if metadata is None:
-        known = list(dict.fromkeys([_LABEL, *own]))
+        known = list(dict.fromkeys([_LABEL, *source.columns]))
         raise UsageError(
             f"{source.path}: has no column {name}, only {inline(known)}."
             f"{did_you_mean(name, known)} Set metadata to a CSV file that has it."

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.progress import log
 from shardsmith.core.source import ClassName, Source, consecutive
-from shardsmith.core.text import Row, Table, folded, top_rows
+from shardsmith.core.text import Row, Table, folded, top_rows, whole_number
 from shardsmith.images.sniff import is_picture_name
 from shardsmith.sources.files.containers import Container
 from shardsmith.sources.files.fingerprint import fingerprint_of_file
@@ -24,9 +26,9 @@ from shardsmith.sources.files.walk import list_files
 
 _PATH_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
 _LABEL_TITLES = ("label", "class", "target", "classid", "category")
-_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
-# Spreadsheets write 3.0 or 3,00.
-_WHOLE = re.compile(r"\+?([0-9]{1,18})([.,]00?)?")
+_NUMERIC = re.compile(r"[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?")
+# What programs write for want of a number.
+_NO_VALUE = re.compile(r"nan|-?inf|n/?a|null|none|[-?]|#.*", re.I)
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def _table(path: Path) -> tuple[Table, int, int]:
     """The rows under their header, and the columns of the path and of the label."""
     top = top_rows(path, limit=None)
     for row in top:
-        titles = [folded(cell).replace("_", "") for cell in row.cells]
+        titles = list(map(folded, row.cells))
         paths, labels = (
             [t for t in known if t in titles] for known in (_PATH_TITLES, _LABEL_TITLES)
         )
@@ -124,7 +126,12 @@ def _entries(table: Table, path_place: int, label_place: int) -> _Entries:
 
 def _relative(folder: Path, cell: str) -> str:
     name = cell.replace("\\", "/")
-    return os.path.relpath(name, folder) if name.startswith("/") else os.path.normpath(name)
+    name = os.path.relpath(name, folder) if name.startswith("/") else os.path.normpath(name)
+    if name.isascii():
+        return name
+    # macOS and Linux spell accents differently, in the list or on the disk.
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    return next((each for each in spellings if os.path.lexists(f"{folder}/{each}")), name)
 
 
 def _split(path: Path, line: int, cell: str) -> int:
@@ -145,16 +152,26 @@ def _require_distinct(path: Path, entries: _Entries) -> None:
 
 def _numbering(path: Path, entries: _Entries) -> tuple[Ints, dict[int, ClassName]]:
     """The label of each text. Numbers are the labels themselves; names count in text order."""
-    if not all(map(_NUMBER.fullmatch, entries.texts)):
-        label_of = {text: label for label, text in enumerate(sorted(entries.texts))}
-        classes = {label: ClassName(text, text) for text, label in label_of.items()}
-        return np.array([label_of[text] for text in entries.texts]), classes
-    labels = []
-    for place, text in enumerate(entries.texts):
-        if not (whole := _WHOLE.fullmatch(text)):
-            raise DataError(
-                f"{path}, line {entries.lines[np.argmax(entries.text == place)]}: the label is "
-                f"{text}, but must be a name or a whole number from 0. Correct or remove the row."
-            )
-        labels.append(int(whole[1]))
-    return np.array(labels), {}
+    numeric = list(filter(_NUMERIC.fullmatch, entries.texts))
+    words = [t for t in entries.texts if not (_NUMERIC.fullmatch(t) or _NO_VALUE.fullmatch(t))]
+    if numeric and not words:
+        return np.array([_label(path, entries, place) for place in range(len(entries.texts))]), {}
+    if numeric:
+        log.warning(
+            "%s: mixes numbers with names such as %s, so all labels count in text order. "
+            "See classes.json.",
+            *(path, words[0]),
+        )
+    label_of = {text: label for label, text in enumerate(sorted(entries.texts))}
+    classes = {label: ClassName(text, text) for text, label in label_of.items()}
+    return np.array([label_of[text] for text in entries.texts]), classes
+
+
+def _label(path: Path, entries: _Entries, place: int) -> int:
+    if (label := whole_number(entries.texts[place])) is None:
+        raise DataError(
+            f"{path}, line {entries.lines[np.argmax(entries.text == place)]}: the label is "
+            f"{entries.texts[place]}, but must be a whole number from 0, in plain digits. "
+            "Correct or remove the row."
+        )
+    return label

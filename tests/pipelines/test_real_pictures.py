@@ -267,8 +267,8 @@ def test_nested_pictures_come_in_torchvisions_order(run, tmp_path):
     ("folder", "file", "text"),
     [
         ("val/images", "a/b/c/val/val_annotations.txt", "0.JPEG\tcat\t0\t3\n1.JPEG\tant\t1\t2\n"),
-        ("val", "a/b/c/val_annotations.txt", "\ufeff0.JPEG  cat\r\n\r\n1.JPEG ant \r\n"),
-        ("val", "LOC_val_solution.csv", "ImageId,PredictionString\n0,cat 1 2\n1,ant 3 ant 4\n"),
+        ("val", "a/b/c/val_annotations.txt", "\ufeff# a\n# b\n0.JPEG  cat\r\n\r\n1.JPEG ant \r\n"),
+        ("val", "LOC_val_solution.csv", "Image Id,PredictionString\n0,cat 1 2\n1,ant 3 ant 4\n"),
     ],
 )
 def test_a_flat_val_takes_its_labels_from_a_file(run, tmp_path, folder, file, text):

@@ -138,6 +138,7 @@ def test_the_official_split(run, celeba, form):
         (None, "is missing"),
         ("0 1 a\n", "has no line for 1.jpg"),
         ("0 1 a\n1 x b\n", "line 2: has 1 x b"),
+        ("idx;orig_idx\n0;119.613\n", "line 2: has 0 119.613"),
         ("0 1 a\n0 2 b\n", "line 2: has 0 2 b"),
     ],
 )

@@ -202,6 +202,18 @@ def test_columns_of_metadata_or_of_a_csv_source(run, sources, tmp_path):
         assert list(Counter(grey // 2 for grey, _ in held).values()) == [2, 2, 2]
 
 
+def test_a_column_may_have_decimal_commas_where_they_are_certain(run, tmp_path):
+    def by_age(first):
+        lines = [f"{name_of(n)};{f'{30 - n},5' if n else first}" for n in LABELS]
+        metadata = put(tmp_path / "m.csv", "\n".join(["path;age", *lines]))
+        return run(partition="continuous", by="age", strictness=1, clients=2, metadata=metadata)
+
+    assert clients_of(by_age("99")) == [list(range(12, 24)), list(range(12))]
+    for unclear in ("1,200", "1.200"):
+        with pytest.raises(DataError, match=r"column age holds .* only numbers"):
+            by_age(unclear)
+
+
 def test_each_seed_drives_one_thing(run):
     def built(**seeds):
         out = run(format="indices", clients=2, val=0.25, num_classes=2, **seeds)

@@ -25,12 +25,18 @@ def rows_of(source):
     [
         "path,label\nd/é.jpg,10\nd/a.jpg,2",
         "d/é.jpg,10\nd/a.jpg,2",
+        "FileName,label\nd/e\u0301.jpg,1.0E+01\nd/a.jpg,\uff12",
         "My set\r\n\r\nClass ID ; File Name\r\n10,0 ; .\\d\\é.jpg\r\n;\r\n2,00;d/a.jpg\r\n",
         '\timage\ttarget\n0\t"d/é.jpg"\t10.0\n1\td/a.jpg\t02',
     ],
 )
 def test_forms(opened, text, encoding):
     assert rows_of(opened(text, encoding)) == [("d/é.jpg", 10), ("d/a.jpg", 2)]
+
+
+def test_numbers_among_names_are_names_with_a_warning(opened, caplog):
+    assert opened("d/a.jpg,2\nd/é.jpg,A\nd/c.jpg,10").labels.tolist() == [1, 2, 0]
+    assert "mixes numbers with names such as A" in caplog.text
 
 
 def test_splits_names_and_columns_stay_with_their_rows_past_a_missing_file(opened):
@@ -51,6 +57,10 @@ def test_splits_names_and_columns_stay_with_their_rows_past_a_missing_file(opene
         ("path,label\nd/a.jpg,", "line 2: lacks a path or a label"),
         ("path,label\nd/a.jpg,1\nd/c.jpg,1\n./d/a.jpg,2", "line 4: lists d/a.jpg, as line 2"),
         ("path,label\nd/a.jpg,1\nd/c.jpg,-1", "line 3: the label is -1"),
+        ("path,label\nd/a.jpg,1\nd/c.jpg,NaN", "line 3: the label is NaN"),
+        ("path,label\nd/a.jpg,1\nd/c.jpg,#DIV/0!", "line 3: the label is #DIV"),
+        ("path;label\nd/a.jpg;1 200", "line 2: the label is 1 200"),
+        ("path;label\nd/a.jpg;1.000", "line 2: the label is 1.000"),
         ("path,label\nd/a.jpg,0.5", "line 2: the label is 0.5"),
         ("path,label,split\nd/a.jpg,1,dev", "line 2: split is 'dev'"),
         ('path,label\nd/a.jpg,"cat\nd/c.jpg,dog\n', "a quote opens after line 1"),

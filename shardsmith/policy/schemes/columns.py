@@ -1,6 +1,7 @@
 """A column of per-sample values, as text from a CSV or as numbers."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from shardsmith.core.arrays import Floats, Ints
 from shardsmith.core.errors import DataError, UsageError
+
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +62,19 @@ def column_of(name: str, values: ArrayLike | None, samples: int, rows: Ints) -> 
 def _from_text(name: str, cells: list[str]) -> Column:
     seen: dict[str, int] = {}
     places = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), np.int64)
-    values, numbers = np.array(list(seen), object), np.array(list(map(_number, seen)))
+    values, numbers = np.array(list(seen), object), np.array(_numbers(list(seen)))
     order = np.argsort(values if np.isnan(numbers).any() else numbers, kind="stable")
     if (np.diff(numbers[order]) == 0).any() and not np.isnan(numbers).any():  # such as 1 and 01
         order = np.argsort(values, kind="stable")
         order = order[np.argsort(numbers[order], kind="stable")]
     return Column(name, values[order], numbers[order], np.argsort(order)[places])
+
+
+def _numbers(cells: list[str]) -> list[float]:
+    """A comma is a decimal one only where it cannot separate thousands, and no cell has a point."""
+    if not any("." in cell or _THOUSANDS.fullmatch(cell) for cell in cells):
+        cells = [cell.replace(",", ".") for cell in cells]
+    return list(map(_number, cells))
 
 
 def _number(text: str) -> float:

@@ -110,6 +110,9 @@ def list_files(
             is_link = os.path.islink(prefix + name)  # noqa: PTH114
             rejected.append(Skipped(name, BROKEN_LINK if is_link else unreadable(error)))
             continue
+        except UnicodeEncodeError:
+            rejected.append(Skipped(name, "is no file name in this locale. Use a UTF-8 one."))
+            continue
         row = len(found)
         sizes[row], stamps[row], settled[row] = status.st_size, stamp_of(status), is_settled(status)
         found.append(name)

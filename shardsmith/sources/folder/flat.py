@@ -32,8 +32,8 @@ def find_labels(root: Path, folder: str) -> Path:
 
 def labelled_by(path: Path, listing: Listing) -> tuple[Listing, list[str]]:
     """The pictures in the order that class folders would give, and the class of each."""
-    class_of = _classes_by_stem(path)
-    classes = [class_of.get(PurePosixPath(name).stem) for name in listing.names]
+    stems = [PurePosixPath(name).stem for name in listing.names]
+    classes = list(map(_classes_by_stem(path, set(stems)).get, stems))
     unlabelled = [
         Skipped(name, f"has no line in {path.name}. Add one, or remove the picture.")
         for name, found in zip(listing.names, classes, strict=True)
@@ -44,11 +44,11 @@ def labelled_by(path: Path, listing: Listing) -> tuple[Listing, list[str]]:
     return listing.take(rows, (*listing.rejected, *unlabelled)), [found for found, _ in order]
 
 
-def _classes_by_stem(path: Path) -> dict[str, str]:
+def _classes_by_stem(path: Path, stems: set[str]) -> dict[str, str]:
     class_of: dict[str, str] = {}
     for line, name, found in _lines(path):
         stem = PurePosixPath(name).stem if is_picture_name(name) else name
-        if class_of.setdefault(stem, found) != found:
+        if stem in stems and class_of.setdefault(stem, found) != found:
             raise DataError(
                 f"{path}, line {line}: gives {name} the class {found}, but an earlier line gives "
                 f"it {class_of[stem]}. Keep one."

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.source import Source
-from shardsmith.core.text import folded, read_words
+from shardsmith.core.text import Row, folded, read_words, whole_number
 from shardsmith.sources.files.series import SPLITS
 from shardsmith.sources.files.walk import descend
 
@@ -18,7 +18,7 @@ MAPPING = "CelebA-HQ-to-CelebA-mapping.txt"
 SPLIT_COLUMN = "split"
 NO_MASK = "has no mask. Add one, or remove the image."
 
-_COLUMNS = ("idx", "orig_idx")
+_COLUMNS = (folded("idx"), folded("orig_idx"))
 _PART = re.compile(r"([0-9]{5})_([a-z_]+)")
 # Where validation and test begin among CelebA's own indexes.
 _SPLIT_STARTS = (162771, 182638)
@@ -65,16 +65,12 @@ def with_official_splits(source: Source) -> Source:
 
 
 def _original_indexes(path: Path) -> dict[int | None, int]:
-    """Each image's index in CelebA. Without a header, the first two columns say."""
-    places, original = [0, 1], dict[int | None, int]()
-    for line, cells in read_words(path):
-        if set(_COLUMNS) <= set(titles := list(map(folded, cells))):
-            places = [titles.index(title) for title in _COLUMNS]
-            continue
-        numbers = [int(cell) for at in places for cell in cells[at : at + 1] if _is_index(cell)]
-        if len(numbers) < 2 and not original:  # a title
-            continue
-        if len(numbers) < 2 or original.setdefault(numbers[0], numbers[1]) != numbers[1]:
+    """Each image's index in CelebA."""
+    places, rows = _body(read_words(path))
+    original: dict[int | None, int] = {}
+    for line, cells in rows:
+        own, index = (whole_number(cells[at]) if at < len(cells) else None for at in places)
+        if own is None or index is None or original.setdefault(own, index) != index:
             raise DataError(
                 f"{path}, line {line}: has {' '.join(cells)}, but needs a new idx and its "
                 "orig_idx, as whole numbers. Copy the file again."
@@ -82,10 +78,16 @@ def _original_indexes(path: Path) -> dict[int | None, int]:
     return original
 
 
-def _is_index(text: str) -> bool:
-    return text.isdecimal() and len(text) < 19
+def _body(rows: list[Row]) -> tuple[list[int], list[Row]]:
+    """Where idx and orig_idx are, and the rows below any titles and header."""
+    for place, row in enumerate(rows):
+        if set(_COLUMNS) <= set(titles := list(map(folded, row.cells))):
+            return [titles.index(title) for title in _COLUMNS], rows[place + 1 :]
+        if whole_number(row.cells[0]) is not None:
+            return [0, 1], rows[place:]
+    return [], []
 
 
 def _id_of(image: str) -> int | None:
     stem = PurePosixPath(image).stem
-    return int(stem) if _is_index(stem) else None
+    return int(stem) if stem.isdecimal() else None
