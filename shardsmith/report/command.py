@@ -1,0 +1,135 @@
+"""The command that rebuilds a dataset, from the parameters in its manifest."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from typing import Any, Literal, get_origin
+
+from shardsmith.core.coerce import coerce, without_none
+from shardsmith.core.errors import UsageError
+from shardsmith.core.params import Option, Params, options_of
+from shardsmith.core.progress import counted, human_bytes
+from shardsmith.formats.manifest import Manifest
+from shardsmith.pipelines.table import PIPELINES, pipeline_named
+
+_MASKS = "the folder of masks; leave the flag out if SOURCE is CelebAMask-HQ's root"
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    value: str
+    is_default: bool = False
+    help: str = ""
+
+
+@dataclass(frozen=True)
+class Rebuild:
+    """``pieces`` join into one shell line. A manifest holds no path, so paths are variables."""
+
+    pieces: list[str]
+    variables: dict[str, str]
+    # The parameters whose values no flag can spell, such as a number in `meta`.
+    inexact: list[str]
+
+    @property
+    def line(self) -> str:
+        return " ".join(self.pieces)
+
+
+def settings_of(manifest: Manifest) -> list[Setting]:
+    """Every recorded parameter, those that were set first."""
+    declared, changed = _declared(manifest), _changed(manifest)
+    settings = [
+        Setting(
+            name,
+            _shown(value),
+            name not in changed,
+            declared[name].help if name in declared else "",
+        )
+        for name, value in manifest.parameters.items()
+    ]
+    return sorted(settings, key=lambda each: each.is_default)
+
+
+def rebuild_of(manifest: Manifest) -> Rebuild | None:
+    """None where no command makes such a dataset, as for `pack_tfrecords`."""
+    if manifest.pipeline not in PIPELINES:
+        return None
+    declared, source = _declared(manifest), manifest.source
+    read = f", of which {human_bytes(source.bytes)} in {counted(source.files, 'file')} were read"
+    pieces = [f"shardsmith {manifest.pipeline}", '"$SOURCE"', '"$OUT"']
+    variables = {"SOURCE": "the source" + read * bool(source.files), "OUT": "the folder to write"}
+    inexact = []
+    if "masks" in declared:
+        pieces.append('--masks "$MASKS"')
+        variables["MASKS"] = _MASKS
+    for name, value in _changed(manifest).items():
+        flag = f"--{name.replace('_', '-')}"
+        if name not in declared:
+            inexact.append(name)
+        elif declared[name].recorded == "file" and isinstance(value, dict):
+            pieces.append(f'{flag} "${name.upper()}"')
+            variables[name.upper()] = f"the file whose XXH3-128 is {value.get('xxh3_128')}"
+        else:
+            pieces += [flag] if value is True else [_with(flag, word) for word in _words(value)]
+            inexact += [name] * (not _reads_back(declared[name], value))
+    return Rebuild(pieces, variables, inexact)
+
+
+def _params(manifest: Manifest) -> type[Params]:
+    return pipeline_named(manifest.pipeline).params if manifest.pipeline in PIPELINES else Params
+
+
+def _declared(manifest: Manifest) -> dict[str, Option]:
+    return {each.name: each for each in options_of(_params(manifest))}
+
+
+def _changed(manifest: Manifest) -> dict[str, Any]:
+    """The values that differ from their defaults, which a switch such as `preset` may move."""
+    declared, values = _declared(manifest), manifest.parameters
+    switches = {n: v for n, v in values.items() if n in declared and _is_switch(declared[n])}
+
+    def is_default(name: str) -> bool:
+        others = {key: value for key, value in switches.items() if key != name}
+        default = _params(manifest).complete(others).get(name, declared[name].default)
+        return bool(values[name] == _plain(default))
+
+    return {n: v for n, v in values.items() if n not in declared or not is_default(n)}
+
+
+def _is_switch(option: Option) -> bool:
+    kind = without_none(option.type)
+    return kind is bool or get_origin(kind) is Literal
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _words(value: Any) -> list[str]:
+    """What follows the flag, once for each time that it is given."""
+    if isinstance(value, dict):
+        return [f"{key}={member}" for key, member in value.items()]
+    return [",".join(map(str, value)) if isinstance(value, list) else str(value)]
+
+
+def _with(flag: str, word: str) -> str:
+    return f"{flag}{'=' if word.startswith('-') else ' '}{shlex.quote(word)}"
+
+
+def _reads_back(option: Option, value: Any) -> bool:
+    words = _words(value)
+    try:
+        typed = coerce(option.name, words if isinstance(value, dict) else words[0], option.type)
+    except UsageError:
+        return False
+    return bool(_plain(typed) == value)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_shown, value))
+    if isinstance(value, str):
+        return value
+    return "not set" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,28 @@
+"""How the page names things."""
+
+from dataclasses import dataclass
+
+from shardsmith.core.progress import counted
+
+
+@dataclass(frozen=True)
+class Noun:
+    one: str
+    many: str
+
+    def of(self, count: int) -> str:
+        return counted(count, self.one, self.many)
+
+    def named(self, name: str) -> str:
+        """``client 3``, but ``goldfish``."""
+        return f"{self.one} {name}" if name.isdigit() else clipped(name, 80)
+
+
+CLIENT = Noun("client", "clients")
+SPLIT = Noun("split", "splits")
+CLASS = Noun("class", "classes")
+IDENTITY = Noun("identity", "identities")
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
