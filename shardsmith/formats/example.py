@@ -58,7 +58,7 @@ def as_feature(key: str, value: Any) -> Feature:
         return _from_message(value)
     members = value if isinstance(value, list | tuple) else [value]
     if members and all(isinstance(each, bytes | bytearray | str) for each in members):
-        return Feature("bytes_list", [m.encode() if isinstance(m, str) else m for m in members])
+        return Feature("bytes_list", [_as_bytes(key, each) for each in members])
     return _numbers(key, value)
 
 
@@ -70,7 +70,15 @@ def decode_example(data: bytes, keys: Iterable[str] | None = None) -> dict[str, 
         found = _example_type().FromString(data).features.feature
     except (DecodeError, UnicodeError):
         raise DataError("is not a tf.train.Example.") from None
-    return {key: _from_message(found[key]) for key in keys or sorted(found) if key in found}
+    wanted = sorted(found) if keys is None else keys
+    return {key: _from_message(found[key]) for key in wanted if key in found}
+
+
+def _as_bytes(key: str, value: bytes | bytearray | str) -> bytes:
+    try:
+        return value.encode() if isinstance(value, str) else bytes(value)
+    except UnicodeError:
+        raise DataError(f"has text in the feature {key} that is not UTF-8. Give bytes.") from None
 
 
 def _numbers(key: str, value: Any) -> Feature:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, get_origin, get_type_hints
 
@@ -96,7 +97,7 @@ def parse_manifest(text: bytes) -> Manifest:
             f"has format_version {version}, but this shardsmith reads up to {FORMAT_VERSION}. "
             "Upgrade shardsmith."
         )
-    if version != FORMAT_VERSION:
+    if type(version) is not int or version != FORMAT_VERSION:
         raise DataError("is not a shardsmith manifest: it has no format_version.")
     try:
         lists = {"files": FileEntry, "label_counts": LabelCounts, "skipped": Skipped}
@@ -106,10 +107,16 @@ def parse_manifest(text: bytes) -> Manifest:
         nested["source"] = _typed_list(Fingerprint, [fields["source"]])[0]
         (manifest,) = _typed_list(Manifest, [{**fields, **nested}])
     except (KeyError, TypeError) as error:
-        raise DataError(f"is damaged ({error} is missing or wrong). Rebuild it.") from None
+        raise _damaged(error) from None
     for file in manifest.files:
-        if file.path.startswith("/") or ".." in PurePosixPath(file.path).parts or "\0" in file.path:
+        if not _is_inside(file.path):
             raise DataError(f"lists {file.path!r}, which is outside the dataset. Rebuild it.")
+        if min(file.bytes, file.records or 0, file.client or 0) < 0:
+            raise _damaged(f"a count of {file.path}")
+    for each in manifest.label_counts:
+        is_whole = all(type(number) is int for number in (*each.labels, *each.counts))
+        if not is_whole or len(each.labels) != len(each.counts):
+            raise _damaged("label_counts")
     return manifest
 
 
@@ -117,7 +124,7 @@ def parse_classes(text: bytes) -> list[ClassEntry]:
     try:
         return _typed_list(ClassEntry, _parse_json(text))
     except (KeyError, TypeError) as error:
-        raise DataError(f"is damaged ({error} is missing or wrong). Rebuild it.") from None
+        raise _damaged(error) from None
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -128,6 +135,19 @@ def read_manifest(folder: Path) -> Manifest:
 def read_classes(folder: Path) -> list[ClassEntry]:
     with located(folder / CLASSES):
         return parse_classes(_read(folder / CLASSES))
+
+
+def _damaged(what: object) -> DataError:
+    return DataError(f"is damaged ({what} is missing or wrong). Rebuild it.")
+
+
+def _is_inside(path: str) -> bool:
+    """Whether this can name a file below the dataset folder."""
+    try:
+        parts = os.fsencode(path).split(b"/")
+    except UnicodeError:
+        return False
+    return "\0" not in path and {b"", b".", b".."}.isdisjoint(parts)
 
 
 def _read(path: Path) -> bytes:

@@ -1,7 +1,7 @@
 """NumPy's .npy header, written by hand so that its length is known before the array's is."""
 
-import ast
 import math
+import re
 import struct
 from dataclasses import dataclass
 
@@ -11,6 +11,11 @@ from shardsmith.core.errors import DataError
 
 HEADER_BYTES = 128
 _SIGN = b"\x93NUMPY\x01\x00"
+_SIDE = rb"(?:0|[1-9]\d{0,17})"
+_SHAPE = rb"\((?:%b,|%b(?:, %b){1,31})?\)" % (_SIDE, _SIDE, _SIDE)
+_FIELDS = re.compile(
+    rb"\{'descr': '(\|u1|<i8)', 'fortran_order': False, 'shape': (%b), \} *\n" % _SHAPE
+)
 
 
 @dataclass(frozen=True)
@@ -36,13 +41,7 @@ def header(dtype: str, shape: tuple[int, ...]) -> bytes:
 def parse_header(first_bytes: bytes) -> Header:
     """Read the header of a C-ordered uint8 or int64 array."""
     end = 10 + int.from_bytes(first_bytes[8:10], "little")
-    try:
-        fields = ast.literal_eval(first_bytes[10 : min(end, 1024)].decode())
-        found = Header(fields["descr"], tuple(fields["shape"]), end)
-        is_plain = found.dtype in ("|u1", "<i8") and fields["fortran_order"] is False
-        is_plain &= all(type(side) is int and side >= 0 for side in found.shape)
-    except (KeyError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-        is_plain = False
-    if not (is_plain and first_bytes.startswith(_SIGN) and end <= len(first_bytes)):
+    fields = _FIELDS.fullmatch(first_bytes[10:end])
+    if not (fields and first_bytes.startswith(_SIGN) and end <= len(first_bytes)):
         raise DataError("is not a .npy file of uint8 or int64. Rebuild it.")
-    return found
+    return Header(fields[1].decode(), tuple(map(int, re.findall(rb"\d+", fields[2]))), end)

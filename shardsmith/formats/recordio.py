@@ -15,6 +15,7 @@ LENGTH_BITS = 29
 LENGTH_MASK = 2**LENGTH_BITS - 1
 FRAME_BYTES = 8
 HEADER_BYTES = 24
+ID_OFFSET = 16  # in a framed record
 
 # How a picture record begins on disk: the frame, then the picture header.
 HEAD = np.dtype(
@@ -89,7 +90,7 @@ def unpack(data: bytes) -> Picture:
     """Split a record's data into its labels, id and payload."""
     flag = int.from_bytes(data[:4], "little")
     if len(data) < HEADER_BYTES + 4 * flag:
-        raise DataError("has no picture header.")
+        raise DataError("has no picture header, so this is not a classification set.")
     _, label, record_id, _ = _HEADER.unpack_from(data)
     labels = struct.unpack_from(f"<{flag}f", data, HEADER_BYTES) if flag else (label,)
     return Picture(labels, record_id, data[HEADER_BYTES + 4 * flag :])

@@ -81,8 +81,8 @@ def compression_of(head: bytes) -> Compression:
 
 def index_lines(sizes: Ints) -> Iterator[bytes]:
     """DALI's index for records of these framed sizes."""
-    offsets = boundaries(sizes)[:-1]
-    return (b"%d %d\n" % pair for pair in zip(offsets, sizes, strict=True))
+    offsets = boundaries(sizes)[:-1].tolist()
+    return (b"%d %d\n" % pair for pair in zip(offsets, sizes.tolist(), strict=True))
 
 
 def _masked(crc: int) -> int:

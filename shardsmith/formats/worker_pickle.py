@@ -17,6 +17,8 @@ ArrayType = Literal["numpy", "mxnet"]
 PICTURE_SHAPE = (3, 32, 32)
 PICTURE_BYTES = 4 * math.prod(PICTURE_SHAPE)
 
+_ARRAY_TYPES: tuple[ArrayType, ...] = ("numpy", "mxnet")
+_LABEL_BYTES = 4
 _PROTOCOL = op.PROTO + b"\x04"
 _MXNET_TYPES = {"float32": 0, "int32": 4}
 
@@ -24,13 +26,15 @@ _MXNET_TYPES = {"float32": 0, "int32": 4}
 def head(count: int, array_type: ArrayType) -> bytes:
     """All that precedes the pixels. Its length does not depend on ``count``."""
     opening = _PROTOCOL + op.MARK + _open_array((count, *PICTURE_SHAPE), "float32", array_type)
-    inner_bytes = len(opening) + count * PICTURE_BYTES + len(_closing(bytes(4 * count), array_type))
+    opcodes = opening + _before_labels(count, array_type) + _after_labels(array_type)
+    inner_bytes = len(opcodes) + count * (PICTURE_BYTES + _LABEL_BYTES)
     return _PROTOCOL + op.BINBYTES8 + struct.pack("<Q", inner_bytes) + opening
 
 
 def tail(labels: Ints, array_type: ArrayType) -> bytes:
     """All that follows the pixels."""
-    return _closing(labels.astype("<i4").tobytes(), array_type) + op.STOP
+    values = labels.astype("<i4").tobytes()
+    return _before_labels(len(labels), array_type) + values + _after_labels(array_type) + op.STOP
 
 
 def mxnet_header(shape: tuple[int, ...], dtype: str) -> bytes:
@@ -39,11 +43,36 @@ def mxnet_header(shape: tuple[int, ...], dtype: str) -> bytes:
     return struct.pack(layout, 0xF993FAC9, 0, len(shape), *shape, 1, 0, _MXNET_TYPES[dtype])
 
 
-def _closing(labels: bytes, array_type: ArrayType) -> bytes:
-    close = op.TUPLE1 + op.REDUCE  # bytearray(values)
-    close += op.TUPLE3 + op.REDUCE if array_type == "numpy" else op.SETITEM + op.BUILD
-    second = _open_array((len(labels) // 4,), "int32", array_type) + labels + close
-    return close + second + op.LIST + op.STOP
+def parse_head(first_bytes: bytes) -> tuple[int, ArrayType] | None:
+    """The picture count and array type of a file that `head` began; None for any other."""
+    for array_type in _ARRAY_TYPES:
+        grown = _inner_bytes(first_bytes) - _inner_bytes(head(0, array_type))
+        count = grown // (PICTURE_BYTES + _LABEL_BYTES)
+        if 0 <= count < 2**31 and first_bytes.startswith(head(count, array_type)):
+            return count, array_type
+    return None
+
+
+def labels_offset(count: int, array_type: ArrayType) -> int:
+    """Where in `tail` the int32 labels begin."""
+    return len(_before_labels(count, array_type))
+
+
+def _inner_bytes(first_bytes: bytes) -> int:
+    return int.from_bytes(first_bytes[len(_PROTOCOL + op.BINBYTES8) :][:8], "little")
+
+
+def _before_labels(count: int, array_type: ArrayType) -> bytes:
+    return _close_array(array_type) + _open_array((count,), "int32", array_type)
+
+
+def _after_labels(array_type: ArrayType) -> bytes:
+    return _close_array(array_type) + op.LIST + op.STOP
+
+
+def _close_array(array_type: ArrayType) -> bytes:
+    make_array = op.TUPLE3 + op.REDUCE if array_type == "numpy" else op.SETITEM + op.BUILD
+    return op.TUPLE1 + op.REDUCE + make_array  # the first two make the bytearray
 
 
 def _open_array(shape: tuple[int, ...], dtype: str, array_type: ArrayType) -> bytes:
@@ -65,21 +94,3 @@ def _name(module: str, name: str) -> bytes:
 
 def _text(text: str) -> bytes:
     return op.SHORT_BINUNICODE + bytes([len(text)]) + text.encode()
-
-
-def parse_head(first_bytes: bytes) -> tuple[int, ArrayType] | None:
-    """The picture count and array type of a file that `head` began; None for any other."""
-    for array_type in ("numpy", "mxnet"):
-        length = len(head(0, array_type))
-        inner_bytes = int.from_bytes(first_bytes[3:11], "little")
-        empty_bytes = int.from_bytes(head(0, array_type)[3:11], "little")
-        count = (inner_bytes - empty_bytes) // (PICTURE_BYTES + 4)
-        if 0 <= count < 2**24 and first_bytes[:length] == head(count, array_type):
-            return count, array_type
-    return None
-
-
-def labels_offset(count: int, array_type: ArrayType) -> int:
-    """Where in `tail` the int32 labels begin."""
-    marker = b"\xff" * 4 * count
-    return _closing(marker, array_type).rfind(marker) if count else 0

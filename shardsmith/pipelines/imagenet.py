@@ -90,7 +90,7 @@ def choose(params: SelectionParams, table: Table) -> list[int]:
 
 
 def _open(params: ImagenetParams, pool: Pool) -> Source:
-    return open_tfrecords(params.source, pool, Keys(), params.keep_features)
+    return open_tfrecords(params.source, pool, Keys(), params.keep_features, ("train", "val"))
 
 
 def _jobs(params: ImagenetParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:

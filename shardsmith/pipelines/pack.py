@@ -36,12 +36,20 @@ class _Parse(RecordTransform):
         if parsed is None:
             return Rejection("parse returned None.", is_fault=False)
         features = parsed.features.feature if hasattr(parsed, "features") else parsed
-        if not isinstance(features, Mapping) or not all(isinstance(key, str) for key in features):
+        if not isinstance(features, Mapping) or not all(map(_is_name, features)):
             raise DataError(
                 f"made parse return a {type(parsed).__name__}. "
                 "Return a dict of features by name, a tf.train.Example, or None."
             )
-        return {key: as_feature(key, value) for key, value in features.items()}
+        # A view may be of a buffer that parse fills anew for the next item.
+        return {
+            key: as_feature(key, value.tobytes() if isinstance(value, memoryview) else value)
+            for key, value in features.items()
+        }
+
+
+def _is_name(key: object) -> bool:
+    return isinstance(key, str) and key.isprintable()
 
 
 def pack_tfrecords(
@@ -66,6 +74,8 @@ def pack_tfrecords(
     shares = {"val": val, "test": test, "max_per_file": max_per_file, "seed": seed, "meta": meta}
     running = {"workers": workers, "on_error": on_error, "compression": compression}
     params, runtime = parse_options(PackParams, {**shares, **running})
+    if not callable(parse):
+        raise UsageError(f"parse is {parse!r:.40}, but must be a function of one item.")
     if isinstance(items, Set):
         raise UsageError("items is a set, whose order changes from run to run. Pass sorted(items).")
     source = open_items(list(items))

@@ -1,5 +1,6 @@
 """What the parameter ``classes`` lists."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -31,23 +32,32 @@ def listed_classes(classes: tuple[str, ...]) -> list[str]:
 
 
 def read_class_file(path: Path) -> list[str]:
-    lines = [line for _, line in read_lines(path) if not line.startswith("#")]
-    words = list(filter(None, map(_word, lines)))
-    top = [place for place, word in enumerate(words[:5]) if word.casefold() in _HEADERS]
-    if top and top[0] == 0:
-        words = words[1:]
-    # Above a list of numbers or WordNet ids, words can only be a title.
-    first = next((place for place, word in enumerate(words) if _IDENTIFIER.fullmatch(word)), 0)
-    is_title = all(" " in word or word.casefold() in _HEADERS for word in words[:first])
-    if is_title and all(map(_IDENTIFIER.fullmatch, words[first:])):
-        words = words[first:]
+    """A class on each line, below any title and header."""
+    lines = [(n, words) for n, line in read_lines(path) if (words := _words(line))]
+    words = [word for _, own in lines[_heading_lines(lines) :] for word in own]
     if not words:
         raise DataError(f"{path}: lists no classes. Put one on each line.")
     return words
 
 
-def _word(line: str) -> str:
+def _heading_lines(lines: list[tuple[int, list[str]]]) -> int:
+    """A title may look like a class's name, so only a header or a gap below it sets it off."""
+    firsts = [words[0] for _, words in lines]
+    titles = len(list(itertools.takewhile(lambda word: " " in word, firsts)))
+    if titles == len(lines):
+        return 0
+    if firsts[titles].casefold() in _HEADERS:
+        return titles + 1
+    numbers = [number for number, _ in lines]
+    gaps = [place for place in range(1, len(lines)) if numbers[place] > numbers[place - 1] + 1]
+    is_set_off = gaps == [titles] and all(map(_IDENTIFIER.fullmatch, firsts[titles:]))
+    return titles if is_set_off else 0
+
+
+def _words(line: str) -> list[str]:
     word = line.strip(",;\t ").strip('"').strip()
-    if SYNSET.fullmatch(word[:9]) and not word[9:10].isalnum():  # "n01440764 tench, Tinca tinca"
-        return word[:9]
-    return re.split("[.,]", word)[0] if _SPREADSHEET_NUMBER.fullmatch(word) else word
+    if not word or word.startswith("#"):
+        return []
+    if SYNSET.fullmatch(word[:9]) and not word[9:10].isalnum():
+        return SYNSET.findall(word)  # "n01440764 tench, Tinca tinca", or several on one line
+    return [re.split("[.,]", word)[0] if _SPREADSHEET_NUMBER.fullmatch(word) else word]

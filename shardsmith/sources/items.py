@@ -10,6 +10,7 @@ import cloudpickle
 import numpy as np
 
 from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Fingerprint, Origins, Source
 from shardsmith.sources.files.fingerprint import fingerprint
@@ -27,7 +28,13 @@ class Portable(Generic[T]):
     value: T
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (cloudpickle.dumps(self.value),)
+        try:
+            return _arrive, (cloudpickle.dumps(self.value),)
+        except (pickle.PicklingError, TypeError) as error:
+            raise UsageError(
+                f"the items or parse cannot be sent to workers ({error}). "
+                "Open files and locks inside parse, or set workers to 1."
+            ) from None
 
 
 def _arrive(pickled: bytes) -> Portable[Any]:

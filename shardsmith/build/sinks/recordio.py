@@ -13,7 +13,7 @@ from shardsmith.core.errors import located
 from shardsmith.formats import recordio
 from shardsmith.formats.manifest import FileEntry
 
-_ID_BYTES = recordio.HEAD.fields["id"][1] + np.arange(8)  # type: ignore[index]
+_ID_BYTES = recordio.ID_OFFSET + np.arange(8)
 
 
 @dataclass(frozen=True, kw_only=True)

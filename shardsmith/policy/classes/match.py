@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from shardsmith.core.errors import DataError, bullets, did_you_mean, inline
+from shardsmith.core.errors import LISTED_AT_MOST, DataError, bullets, did_you_mean, inline
 from shardsmith.core.source import ClassName
 from shardsmith.policy.classes.named import INDEX_OF_SYNSET, NAMED_SUBSETS
 
@@ -18,7 +18,7 @@ def match_classes(
 
     ``label_base`` is that of a source which has ImageNet's labels without their WordNet ids.
     """
-    lookups = _lookups(classes)
+    by_id, by_name, by_synonym = lookups = _lookups(classes)
     knows_synsets = any(SYNSET.fullmatch(key) for lookup in lookups for key in lookup)
     is_numbered = all(isinstance(each.source, int) for each in classes.values())
     labels, faults = [], []
@@ -26,15 +26,16 @@ def match_classes(
         key = word
         if SYNSET.fullmatch(word) and is_numbered and not knows_synsets:
             key = str(_label_of_synset(word, classes, label_base))
-        keys = (key, *[key.casefold()] * 2)
-        found = next(filter(None, map(dict.get, lookups, keys)), [])
+        folded = key.casefold()
+        found = by_id.get(key) or by_name.get(folded) or by_synonym.get(folded) or []
         if len(found) == 1:
             labels.append(found[0])
         elif found:
             shared = inline([classes[label].source for label in found])
             faults.append(f"{word} is the name of several classes ({shared}). Give one of those.")
         else:
-            hint = did_you_mean(word, [*NAMED_SUBSETS, *lookups[1]]) if key == word else ""
+            is_worth_a_hint = key == word and len(faults) < LISTED_AT_MOST
+            hint = did_you_mean(word, [*NAMED_SUBSETS, *by_name]) if is_worth_a_hint else ""
             faults.append(f"{word} is not among them.{hint}")
     repeats = [classes[label] for label, count in Counter(labels).items() if count > 1]
     faults += [f"{each.name or each.source} is listed more than once." for each in repeats]

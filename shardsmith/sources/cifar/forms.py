@@ -8,6 +8,7 @@ from pathlib import Path
 
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats import cifar, safe_pickle
 from shardsmith.sources.files.walk import Contents, contents, descend, nothing_found, require_exists
 
@@ -41,8 +42,9 @@ class Form:
             with contextlib.suppress(DataError):
                 fields = cifar.text_keys(safe_pickle.loads(meta))
                 names = fields.get("label_names", fields.get("fine_label_names"))
-        is_whole = isinstance(names, list) and len(names) == self.classes
-        return [cifar.as_text(name) for name in names] if is_whole else []  # type: ignore[attr-defined]
+        if not isinstance(names, list) or len(names) != self.classes:
+            return []
+        return [cifar.as_text(name) for name in names]
 
 
 FORMS = (
@@ -63,6 +65,11 @@ def form_of(place: Path, names: Collection[str]) -> Form:
     return form
 
 
+def require_within_limit(place: object, size: int) -> None:
+    if size > MAX_RECORD_BYTES:
+        raise DataError(f"{place}: is over {MAX_RECORD_BYTES >> 20} MiB, so it is no CIFAR batch.")
+
+
 def has_batches(found: Contents) -> bool:
     return any(set(form.batches) & set(found.files) for form in FORMS)
 
@@ -72,9 +79,8 @@ def find_cifar(path: Path) -> Path:
     require_exists(path)
     if not path.is_dir():
         return path
-    if (
-        folder := descend(path, lambda _, found: has_batches(found) or bool(_named(found)))
-    ) is None:
+    folder = descend(path, lambda _, found: has_batches(found) or bool(_named(found)))
+    if folder is None:
         raise nothing_found(path, "CIFAR batches or archive")
     if has_batches(found := contents(folder)):
         return folder
@@ -95,8 +101,9 @@ def usual_place() -> Path:
         for name, folder in (("cifar10", "cifar-10-batches-py"), ("cifar100", "cifar-100-python"))
         for place in (mxnet / name, keras / f"{folder}-target", keras / folder)
     ]
-    if found := next((place for place in places if place.exists()), None):
-        return found
+    for place in places:
+        with contextlib.suppress(DataError):  # a failed download leaves an empty folder
+            return find_cifar(place)
     raise DataError(
         f"no source was given, and CIFAR is in neither {mxnet} nor {keras}. "
         "Give a source, with download set to cifar10 if it is to be fetched."

@@ -31,10 +31,7 @@ def fetched(params: DownloadParams, source: Path, runtime: Runtime) -> Path:
     from shardsmith.sources.cifar.download import ARCHIVES, download  # urllib is slow to import
 
     archive = ARCHIVES[params.download]
-    if (
-        isinstance(runtime, BuildRuntime)
-        and runtime.dry_run
-        and not (source / archive.name).exists()
-    ):
+    is_dry_run = isinstance(runtime, BuildRuntime) and runtime.dry_run
+    if is_dry_run and not (source / archive.name).exists():
         raise DataError(f"{source}: lacks {archive.name}, and a dry run fetches nothing.")
     return download(archive, source, params.url, runtime.quiet)

@@ -2,30 +2,25 @@
 
 import dataclasses
 import functools
-import tarfile
-import zlib
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints, Pixels
-from shardsmith.core.errors import DataError, located
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import located
 from shardsmith.core.hashing import digest
-from shardsmith.core.impostors import impostor, read_head
-from shardsmith.core.limits import MAX_RECORD_BYTES
+from shardsmith.core.impostors import read_head
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import ClassName, RawPixels, Source, consecutive
 from shardsmith.formats.cifar import PICTURE_BYTES
-from shardsmith.sources.cifar.forms import FORMS, Form, find_cifar, form_of
+from shardsmith.sources.cifar.archive import scan_archive, unpack_archive
+from shardsmith.sources.cifar.forms import Form, find_cifar, form_of, require_within_limit
 from shardsmith.sources.files.cache import Entry
 from shardsmith.sources.files.containers import Container, hash_containers, index_containers
 from shardsmith.sources.files.packed import PackedFiles
-from shardsmith.sources.files.streams import open_stream
 from shardsmith.sources.files.walk import contents
 
 _PIXELS = RawPixels(3, 32, 32)
-_KNOWN_NAMES = frozenset(name for form in FORMS for name in (*form.batches, form.meta))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,67 +83,17 @@ def _unpack(form: Form, path: Path, target: Path) -> None:
 
 def _read(path: Path) -> bytes:
     read_head(path)
-    _require_within_limit(path, path.stat().st_size)
+    require_within_limit(path, path.stat().st_size)
     return path.read_bytes()
 
 
-def _require_within_limit(place: object, size: int) -> None:
-    if size > MAX_RECORD_BYTES:
-        raise DataError(f"{place}: is over {MAX_RECORD_BYTES >> 20} MiB, so it is no CIFAR batch.")
-
-
 def _open_archive(path: Path, pool: Pool) -> tuple[tuple[Container, ...], list[_Batch], list[str]]:
-    ((file, entry),) = index_containers(path.parent, [path.name], _scan_archive, "cifar", pool)
+    ((file, entry),) = index_containers(path.parent, [path.name], scan_archive, "cifar", pool)
     form = form_of(path, entry.arrays)
     offsets, start = {}, 0
     for name, labels in entry.arrays.items():  # in the archive's order, as they are unpacked
         offsets[name] = start + PICTURE_BYTES * np.arange(len(labels))
         start += PICTURE_BYTES * len(labels)
     batches = [_Batch(0, offsets[name], entry.arrays[name]) for name in form.batches]
-    return (dataclasses.replace(file, unpack=_unpack_archive),), batches, entry.facts["names"]
-
-
-def _scan_archive(path: Path) -> Entry:
-    facts: dict[str, object] = {"names": []}
-    return Entry({name: labels for name, _, labels in _archived_batches(path, facts)}, facts)
-
-
-def _unpack_archive(path: Path, target: Path) -> None:
-    with target.open("wb") as file:
-        for _, pictures, _ in _archived_batches(path, {}):
-            file.write(np.ascontiguousarray(pictures).data)
-
-
-def _archived_batches(path: Path, facts: dict[str, object]) -> Iterator[tuple[str, Pixels, Ints]]:
-    """Each batch in turn. The class names and the archive's digest are put into ``facts``."""
-    is_gzip = read_head(path).startswith(b"\x1f\x8b")
-    seen: set[str] = set()
-    try:
-        with (
-            located(path),
-            open_stream(path, "gzip" if is_gzip else "none") as stream,
-            tarfile.open(fileobj=stream.reader, mode="r|", bufsize=2**20) as archive,
-        ):
-            for member in archive:
-                name = PurePosixPath(member.name).name
-                if not member.isfile() or name not in _KNOWN_NAMES or name in seen:
-                    continue
-                seen.add(name)
-                _require_within_limit(member.name, member.size)
-                content = archive.extractfile(member).read()  # type: ignore[union-attr]
-                form = next(form for form in FORMS if name in (*form.batches, form.meta))
-                if name == form.meta:
-                    facts["names"] = form.class_names(content)
-                    continue
-                with located(member.name):
-                    if reason := impostor(content[:512]):
-                        raise DataError(reason)
-                    batch = form.parse(content)
-                yield name, *batch
-            while stream.reader.read(2**20):  # to the gzip checksum at the end
-                pass
-            facts["xxh3_128"] = stream.xxh3_128()
-    except (tarfile.TarError, zlib.error):
-        raise DataError(
-            f"{path}: is not a whole tar archive. Copy it again, or name the folder of batches."
-        ) from None
+    names = entry.facts["names"].get(form.meta, [])
+    return (dataclasses.replace(file, unpack=unpack_archive),), batches, names

@@ -1,5 +1,6 @@
 """A store whose records are byte ranges of large files."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -41,15 +42,11 @@ class PackedFiles:
     @classmethod
     def joined(cls, stores: Sequence["PackedFiles"]) -> "PackedFiles":
         """Stores of one format, end to end."""
-        firsts = boundaries([len(store.files) for store in stores])
+        firsts = boundaries([len(store.files) for store in stores])[:-1].tolist()
+        renumbered = [s.file.astype(np.int32) + n for s, n in zip(stores, firsts, strict=True)]
         return cls(
             tuple(file for store in stores for file in store.files),
-            np.concatenate(
-                [
-                    s.file.astype(np.int32) + np.int32(n)
-                    for s, n in zip(stores, firsts, strict=False)
-                ]
-            ),
+            np.concatenate(renumbered),
             np.concatenate([store.offset for store in stores]),
             np.concatenate([store.sizes for store in stores]),
             np.concatenate([store.position for store in stores]),
@@ -129,15 +126,21 @@ def _read_ranges(container: Container, offsets: Ints, sizes: Ints) -> Iterator[b
     is_far |= sizes[1:] > 4 * _NEAR_BYTES  # cutting it out of a block would cost more than a call
     cuts = [0, *(np.flatnonzero(is_far) + 1).tolist(), len(starts)]
     start_of, end_of = starts.tolist(), ends.tolist()
-    try:
-        descriptor = os.open(container.path, os.O_RDONLY)
-    except FileNotFoundError:
-        raise changed(container.path) from None
-    try:
+    with _opened(container) as descriptor:
         for first, stop in itertools.pairwise(cuts):
             base = start_of[first]
             block = os.pread(descriptor, end_of[stop - 1] - base, base)
             yield from [block[start_of[i] - base : end_of[i] - base] for i in range(first, stop)]
-        require_stamp(container.path, container.stamp, descriptor)
-    finally:
-        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _opened(container: Container) -> Iterator[int]:
+    """A descriptor of the file, which must be as it was indexed when the reading ends."""
+    try:
+        with container.path.open("rb", buffering=0) as file:
+            yield file.fileno()
+            require_stamp(container.path, container.stamp, file.fileno())
+    except FileNotFoundError:
+        raise changed(container.path) from None
+    except OSError as error:
+        raise DataError(f"cannot be read ({error.strerror}). Mend it.") from None

@@ -15,6 +15,7 @@ _SPLIT_OF_WORD = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_COMPRESSED = re.compile(r"\.(gz|zz|zlib)$")
 _SERIES = re.compile(r"(.*?)(\d{1,9})-of-(\d{1,9})(.*)", re.ASCII | re.DOTALL)
 
 
@@ -48,6 +49,8 @@ def shards_by_split(
     for name in found.files:
         if is_shard(root / name):
             named[split_of_file(name)].append(name)
+    for shards in named.values():
+        _require_no_copies(root, shards)
     if named[None] and named["train"]:
         raise DataError(
             f"{root}: the names of {inline(named[None], 5)} do not say which split they are of. "
@@ -55,6 +58,15 @@ def shards_by_split(
         )
     named["train"] += named[None]
     return {split: named[split] for split in SPLITS if named[split]}
+
+
+def _require_no_copies(root: Path, names: Sequence[str]) -> None:
+    """A shard beside its compressed form, or in two places, would be read twice."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(_COMPRESSED.sub("", name.rpartition("/")[2]), name)
+        if first != name:
+            raise DataError(f"{root}: has one shard twice, as {first} and {name}. Keep one.")
 
 
 def require_whole_series(root: Path, names: Sequence[str]) -> None:
@@ -78,4 +90,9 @@ def require_whole_series(root: Path, names: Sequence[str]) -> None:
             raise DataError(
                 f"{root}: lacks {max(total - len(numbers), 1):,} of {total:,} shards: "
                 f"{', '.join(missing[:5])}. Copy them again."
+            )
+        if len(matches) > total:
+            raise DataError(
+                f"{root}: has {len(matches):,} shards in a series of {total:,}, "
+                f"up to {matches[-1][0]}. Move those that do not belong to it away."
             )

@@ -83,4 +83,5 @@ def source_of_shards(
 def _with_unpacker(file: Container, entry: Entry) -> Container:
     if (compression := entry.facts.get("compression", "none")) == "none":
         return file
-    return dataclasses.replace(file, unpack=functools.partial(inflate, compression))
+    length = int((entry.arrays["offset"] + entry.arrays["size"]).max(initial=0))
+    return dataclasses.replace(file, unpack=functools.partial(inflate, compression, length=length))

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-import shutil
+import sys
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -92,10 +92,12 @@ def open_stream(path: Path, compression: Compression = "none") -> Iterator[Strea
         yield Stream(io.BufferedReader(content, _BUFFER_BYTES), raw)
 
 
-def inflate(compression: Compression, path: Path, target: Path) -> None:
-    """Write a file's uncompressed content."""
+def inflate(compression: Compression, path: Path, target: Path, length: int = sys.maxsize) -> None:
+    """Write a file's uncompressed content. What lies past ``length`` may be damaged."""
     with located(path), open_stream(path, compression) as stream, target.open("wb") as copy:
-        shutil.copyfileobj(stream.reader, copy, CHUNK_BYTES)
+        # Past the buffer, which would read ahead.
+        while length and (chunk := stream.reader.raw.read(min(length, CHUNK_BYTES))):
+            length -= copy.write(chunk)
 
 
 def first_bytes(path: Path, count: int, compression: Compression = "none") -> bytes:

@@ -24,23 +24,21 @@ def record_zero(path: Path, records: Records) -> Picture | None:
 
 def detect_layout(records: Records, zero: Picture | None) -> Layout:
     """No one sign decides: a plain set's record 0 may well be a picture with two labels."""
-    others = records.key != 0
     if _range_records(records, zero).any():
         return "insightface"
-    if zero is None or len(zero.labels) not in (2, 3):
-        return "plain"
-    if not zero.payload:
-        return "fedfr"
-    counts_the_keys = zero.labels[0] == np.float32(len(records.key))
-    is_odd_one_out = not records.flag[others].any()
-    return "fedfr" if counts_the_keys and is_odd_one_out else "plain"
+    return "fedfr" if _keeps_the_books(records, zero) else "plain"
 
 
 def bookkeeping(
     path: Path, records: Records, zero: Picture | None, layout: Layout
 ) -> NDArray[np.bool_]:
     """Marks the records that are not meant as pictures."""
-    marked = _range_records(records, zero) & (layout == "insightface")
+    marked = np.zeros(len(records.key), bool)
+    if layout == "insightface":
+        # Where positions stand in for lost keys, record 0 is simply the first picture.
+        marked = _range_records(records, zero)
+        if marked.any() and not _keeps_the_books(records, zero):
+            return marked
     if layout != "plain":
         if zero is not None and len(zero.labels) < 2:
             raise DataError(
@@ -51,13 +49,26 @@ def bookkeeping(
     return marked
 
 
+def _keeps_the_books(records: Records, zero: Picture | None) -> bool:
+    """Whether record 0 holds counts. FedFR's may carry a picture's bytes all the same."""
+    if zero is None or len(zero.labels) not in (2, 3):
+        return False
+    if not zero.payload:
+        return True
+    ends = np.array([len(records.key), int(records.key.max()) + 1], np.float32).tolist()
+    is_odd_one_out = np.count_nonzero(records.flag == len(zero.labels)) == 1
+    return zero.labels[0] in ends and bool(is_odd_one_out)
+
+
 def _range_records(records: Records, zero: Picture | None) -> NDArray[np.bool_]:
     """InsightFace's records of [first key, last key + 1], which follow the pictures."""
-    is_pair = (records.flag == 2) & (records.key != 0)
+    marked: NDArray[np.bool_] = (records.flag == 2) & (records.key != 0)
     if zero is not None and len(zero.labels) == 2 and not zero.payload:
         first, end = zero.labels
-        if first < end == int(records.key.max()) + 1 and end <= _EXACT_IN_FLOAT32:
-            return is_pair & (records.key >= first)  # type: ignore[no-any-return]
+        if 0 < first < end == int(records.key.max()) + 1 and end <= _EXACT_IN_FLOAT32:
+            marked &= records.key >= int(first)
+            return marked
     # Record 0 is absent or rounded: go by the records themselves.
     last_picture = records.key.max(where=records.has_payload, initial=0)
-    return is_pair & ~records.has_payload & (records.key > last_picture)  # type: ignore[no-any-return]
+    marked &= ~records.has_payload & (records.key > last_picture)
+    return marked

@@ -102,7 +102,8 @@ def _by_ascending_key(records: Records, is_picture: NDArray[np.bool_]) -> Ints |
 def _class_labels(rec: Path, store: PackedFiles, labels: NDArray[np.float32]) -> Ints:
     if not len(labels):
         raise DataError(f"{rec}: holds no pictures, {_NOT_CLASSIFICATION}")
-    is_class = (labels >= 0) & (labels < 2**31) & (labels == np.floor(np.nan_to_num(labels)))
+    with np.errstate(invalid="ignore"):  # NaN
+        is_class = (labels >= 0) & (labels < 2**31) & (labels == np.floor(labels))
     if not is_class.all():
         row = int(is_class.argmin())
         raise DataError(

@@ -71,7 +71,7 @@ def scan(keys: Keys, path: Path) -> Entry:
     with open_stream(path, compression) as stream:
         for record in located_records(stream):
             try:
-                label, features = _labelled(record, keys)
+                label = _label_of(record, keys)
             except DataError as error:
                 faults.append((record.place, str(error)))
                 continue
@@ -80,6 +80,7 @@ def scan(keys: Keys, path: Path) -> Entry:
             columns["position"].append(record.number)
             columns["label"].append(label)
             if label not in names:
+                features = decode_example(record.data, _NAME_KEYS)
                 names[label] = [_text(features.get(key)) for key in _NAME_KEYS]
         facts = {"xxh3_128": stream.xxh3_128(), "compression": compression, "faults": faults}
     listed = [[label, *pair] for label, pair in names.items()]
@@ -101,12 +102,13 @@ def features_of(keys: Keys, record: bytes) -> dict[str, Feature]:
     return features
 
 
-def _labelled(record: Located, keys: Keys) -> tuple[int, dict[str, Feature]]:
+def _label_of(record: Located, keys: Keys) -> int:
+    """Raises unless the record is sound, and has one picture and one label."""
     if record.fault:
         raise DataError(record.fault)
-    features = decode_example(record.data, (*keys.image, *keys.label, *_NAME_KEYS))
+    features = decode_example(record.data, (*keys.image, *keys.label))
     _one(record.data, features, keys.image, "bytes_list")
-    return _one(record.data, features, keys.label, "int64_list"), features
+    return int(_one(record.data, features, keys.label, "int64_list"))
 
 
 def _one(data: bytes, features: dict[str, Feature], keys: tuple[str, ...], kind: str) -> Any:
@@ -117,7 +119,8 @@ def _one(data: bytes, features: dict[str, Feature], keys: tuple[str, ...], kind:
     found, values = features[key]
     if found != kind or len(values) != 1:
         raise DataError(
-            f"has {len(values)} values in the {found} {key}, but needs one in a {kind}."
+            f"has {len(values)} values in the {found or 'feature'} {key}, "
+            f"but needs one, of the kind {kind}."
         )
     return values[0]
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from shardsmith.core.errors import DataError
@@ -11,7 +12,7 @@ from shardsmith.core.source import ClassName, Source
 from shardsmith.formats import tfrecord
 from shardsmith.images.sniff import is_picture_name
 from shardsmith.sources.files.containers import index_containers
-from shardsmith.sources.files.series import split_of_file
+from shardsmith.sources.files.series import SPLITS, split_of_file
 from shardsmith.sources.files.shards import ShardNames, find_shards, source_of_shards
 from shardsmith.sources.files.streams import first_bytes
 from shardsmith.sources.tfrecord.scan import Keys, features_of, picture_of, scan
@@ -22,9 +23,16 @@ _BESIDE_SHARDS = re.compile(
 _SHARD = re.compile(r"\d-of-\d+(\.(gz|zz|zlib))?$|\.(tfrecords?|tfrec|records?)([-_.]|$)", re.I)
 
 
-def open_tfrecords(path: Path, pool: Pool, keys: Keys, keep_features: bool = False) -> Source:
+def open_tfrecords(
+    path: Path,
+    pool: Pool,
+    keys: Keys,
+    keep_features: bool = False,
+    splits: Collection[str] = SPLITS,
+) -> Source:
     """Payloads are encoded pictures or, with ``keep_features``, mappings of features."""
-    root, names = find_shards(path, is_shard, "TFRecord shards")
+    root, found = find_shards(path, is_shard, "TFRecord shards")
+    names = {split: shards for split, shards in found.items() if split in splits}
     return read_shards(path, root, names, pool, keys, keep_features)
 
 
