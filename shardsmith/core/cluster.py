@@ -193,7 +193,7 @@ def _await_all(futures: list[Any]) -> None:
 def _faults(reply: Any) -> tuple[str, ...]:
     if isinstance(reply, OSError):  # it has just died, and its tasks will go to others
         return ()
-    if isinstance(reply, ImportError) and reply.name == "shardsmith":
+    if isinstance(reply, ModuleNotFoundError) and reply.name in ("shardsmith", "shardsmith.core"):
         return ("has no shardsmith installed",)
     if isinstance(reply, BaseException):
         return (f"runs other code ({type(reply).__name__}: {reply})",)

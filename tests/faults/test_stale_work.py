@@ -1,0 +1,93 @@
+"""Finished work is reused only while source, parameters, code and its own hashes hold."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import shardsmith
+from tests.support.launcher import Strike, run
+from tests.support.small_builds import SMALL_BUDGETS, command, picture, tree
+
+BEFORE_THE_MANIFEST = Strike("parent open .*provenance")
+
+
+def stop_late(argv, cwd, budgets=SMALL_BUDGETS):
+    assert run(argv, cwd=cwd, budgets=budgets, strike=BEFORE_THE_MANIFEST).status < 0
+
+
+@pytest.mark.parametrize("name", ["cifar", "split"])
+def test_another_parameter(name, sources, unbroken, tmp_path):
+    stop_late(command(name, tmp_path / "out", "--seed", 1), sources)
+    result = run(command(name, tmp_path / "out", "--seed", 2), cwd=sources, budgets=SMALL_BUDGETS)
+    assert result.reused == 0
+    assert tree(tmp_path) == tree(unbroken(name, "--seed", 2))
+
+
+def test_another_worker_count_reuses_everything(sources, unbroken, tmp_path):
+    stop_late(command("split", tmp_path / "out", "--workers", 3), sources)
+    argv = command("split", tmp_path / "out", "--workers", 1)
+    assert run(argv, cwd=sources, budgets=SMALL_BUDGETS).reused == 48
+    assert tree(tmp_path) == tree(unbroken("split"))
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("face", "faces/train.rec"), ("split", "photos/class0/000.jpg")]
+)
+def test_a_source_changed_behind_its_size_and_time(name, file, sources, tmp_path):
+    own = Path(shutil.copytree(sources, tmp_path / "sources"))
+    stop_late(command(name, tmp_path / "a"), own)
+    before = (own / file).stat()
+    (own / file).write_bytes((own / file).read_bytes().replace(b"JFIF\0\1\1", b"JFIF\0\1\2"))
+    os.utime(own / file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run(command(name, tmp_path / "a"), cwd=own, budgets=SMALL_BUDGETS).reused == 0
+    run(command(name, tmp_path / "b"), cwd=own)
+    assert tree(tmp_path / "a") == tree(tmp_path / "b") != {}
+
+
+def test_changed_code(sources, tmp_path):
+    stop_late(command("face", tmp_path / "out"), sources, budgets={})
+    copy = shutil.copytree(Path(shardsmith.__file__).parent, tmp_path / "code/shardsmith")
+    with (copy / "build/sinks/recordio.py").open("a") as file:
+        file.write("# edited\n")
+    argv = [sys.executable, "-m", "shardsmith", *command("face", tmp_path / "out")]
+    environment = {**os.environ, "PYTHONPATH": str(copy.parent)}
+    printed = subprocess.check_output(argv, cwd=sources, env=environment, text=True)
+    assert "48 records" in printed
+    assert "resumed" not in printed
+
+
+def flip(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("name", ["imagefolder", "imagenet"])
+@pytest.mark.parametrize("damage", [flip, Path.unlink, lambda path: path.write_bytes(b"")])
+def test_damaged_scratch(name, damage, sources, unbroken, tmp_path):
+    argv = command(name, tmp_path / "out")
+    stop_late(argv, sources)
+    for kind in ("receipts", "segments", "dataset"):
+        files = sorted(p for p in next(tmp_path.rglob(kind)).rglob("*") if p.is_file())
+        damage(files[-1] if kind == "dataset" else files[0])
+    (next(tmp_path.rglob("dataset")) / "stray" / "folder").mkdir(parents=True)
+    assert run(argv, cwd=sources, budgets=SMALL_BUDGETS).status == 0
+    assert tree(tmp_path) == tree(unbroken(name))
+
+
+def test_scratch_abandoned_a_week_ago_is_deleted(sources, tmp_path):
+    for name in ("old", "recent"):
+        stop_late(command("split", tmp_path / name), sources)
+    (tmp_path / ".foreign.shardsmith").mkdir()
+    (tmp_path / ".foreign.shardsmith/notes.jpg").write_bytes(picture(0))
+    long_ago = time.time() - 8 * 24 * 3600
+    for name in (".old.shardsmith", ".foreign.shardsmith"):
+        os.utime(tmp_path / name, (long_ago, long_ago))
+    run(command("split", tmp_path / "out"), cwd=sources)
+    left = sorted(path.name for path in tmp_path.iterdir())
+    assert left == [".foreign.shardsmith", ".recent.shardsmith", "out"]
