@@ -6,13 +6,14 @@ from pathlib import Path
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.params import named_file
-from shardsmith.core.text import read_lines
+from shardsmith.core.text import read_lines, whole_number
 from shardsmith.policy.classes.match import SYNSET
 from shardsmith.policy.classes.named import NAMED_SUBSETS
 
 _HEADERS = frozenset({"class", "classes", "id", "label", "labels", "name", "synset", "wnid"})
 _IDENTIFIER = re.compile(r"n?[0-9]+")
-_SPREADSHEET_NUMBER = re.compile(r"[0-9]+[.,]0+")
+# A comment, or Excel's note of its delimiter. A spreadsheet's #N/A or #REF! stood for a class.
+_REMARK = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$).*|sep=.?")
 
 
 def listed_classes(classes: tuple[str, ...]) -> list[str]:
@@ -56,8 +57,9 @@ def _heading_lines(lines: list[tuple[int, list[str]]]) -> int:
 
 def _words(line: str) -> list[str]:
     word = line.strip(",;\t ").strip('"').strip()
-    if not word or word.startswith("#"):
+    if not word or _REMARK.fullmatch(word):
         return []
     if SYNSET.fullmatch(word[:9]) and not word[9:10].isalnum():
         return SYNSET.findall(word)  # "n01440764 tench, Tinca tinca", or several on one line
-    return [re.split("[.,]", word)[0] if _SPREADSHEET_NUMBER.fullmatch(word) else word]
+    number = None if word.isalnum() else whole_number(word)  # 007 may be a folder's name
+    return [word if number is None else str(number)]

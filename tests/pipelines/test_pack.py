@@ -1,6 +1,7 @@
 import random
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -56,6 +57,12 @@ def test_parse_may_reuse_its_buffer(view, tmp_path):
 
     pack_tfrecords(range(9), tmp_path / "out", parse, workers=1)
     assert sorted(numbers(tmp_path / "out")) == [bytes([n]) for n in range(9)]
+
+
+def test_a_function_that_cannot_reach_the_workers(tmp_path):
+    lock = threading.Lock()
+    with pytest.raises(UsageError, match="cannot be sent to workers"):
+        pack_tfrecords(range(999), tmp_path / "out", lambda _: {"n": lock.locked()}, workers=2)
 
 
 def test_a_function_defined_in_main(tmp_path):

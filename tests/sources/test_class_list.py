@@ -16,6 +16,7 @@ IDS = ["n01440764", "n02102040"]
         (b"n01440764, n02102040\n", IDS),
         (b"My classes\n\nn01440764\nn02102040\n", IDS),
         (b"My classes\nName\nsea lion\ncat\n", ["sea lion", "cat"]),
+        (b"sep=;\n#N/A\n#DIV/0!\n#note\n007\n", ["#N/A", "#DIV/0!", "007"]),
         (b"3.0\n12,00\n", ["3", "12"]),
         (b"great white shark\n5\n", ["great white shark", "5"]),
         (b"sea lion\n\n5\n\n6\n", ["sea lion", "5", "6"]),

@@ -1,6 +1,7 @@
 """Find the classes that a list names."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -26,8 +27,8 @@ def match_classes(
         key = word
         if SYNSET.fullmatch(word) and is_numbered and not knows_synsets:
             key = str(_label_of_synset(word, classes, label_base))
-        folded = key.casefold()
-        found = by_id.get(key) or by_name.get(folded) or by_synonym.get(folded) or []
+        folded = _folded(key)
+        found = by_id.get(_composed(key)) or by_name.get(folded) or by_synonym.get(folded) or []
         if len(found) == 1:
             labels.append(found[0])
         elif found:
@@ -50,12 +51,25 @@ def _lookups(classes: Mapping[int, ClassName]) -> list[dict[str, list[int]]]:
     """By identifier, by whole name, and by each of the synonyms in a name such as ImageNet's."""
     lookups: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(3)]
     for label, each in classes.items():
-        name = (each.name or "").casefold()
-        keys = ({str(each.source), each.synset or ""}, {name}, {w.strip() for w in name.split(",")})
+        name = _folded(each.name or "")
+        keys = (
+            {_composed(str(each.source)), each.synset or ""},
+            {name},
+            {w.strip() for w in name.split(",")},
+        )
         for lookup, own in zip(lookups, keys, strict=True):
             for key in sorted(filter(None, own)):
                 lookup[key].append(label)
     return lookups
+
+
+def _composed(text: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _folded(text: str) -> str:
+    return _composed(text).casefold()
 
 
 def _label_of_synset(synset: str, classes: Mapping[int, ClassName], base: int | None) -> int:

@@ -15,7 +15,7 @@ from shardsmith.core.text import encoding_of
 
 REMEDY = "Use the .idx that was written with this .rec, or delete it to have the .rec walked."
 
-_LINE = re.compile(r'[\s"]*(\d{1,18})[\s",;|]+(\d{1,18})[\s",;|]*', re.ASCII)
+_LINE = re.compile(r'[\s"]*(\d{1,18})(?:\.0)?[\s",;|]+(\d{1,18})(?:\.0)?[\s",;|]*', re.ASCII)
 _BLANK = re.compile(r'[\s",;|]*')
 _LINE_CHARACTERS = 4096
 _TITLES_AT_MOST = 5

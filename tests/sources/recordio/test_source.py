@@ -127,6 +127,7 @@ SAVED = {
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "blank lines and padding": lambda text: text.replace("\n", " \n\n ").encode(),
+    "numbers with a point": lambda text: text.replace("\n", ".0\n").encode(),
     "semicolons": lambda text: text.replace("\t", ";").encode(),
     "title and header": lambda text: f"Face index\n\nKEY,Offset\n{text}".encode(),
     "sorted as text": lambda text: "\n".join(sorted(text.splitlines())).encode(),

@@ -1,0 +1,234 @@
+"""Every parser, with sound inputs to mutate. A target may return, or raise `DataError`.
+
+Where a plain reader or a checksum can say what the right result is, the target asserts it.
+"""
+
+import contextlib
+import gzip
+import io
+import json
+import pickle
+import tarfile
+import zlib
+
+import numpy as np
+
+from shardsmith.core import text
+from shardsmith.core.errors import DataError
+from shardsmith.formats import cifar, example, manifest, npy, partition, provenance, safe_pickle
+from shardsmith.formats import worker_pickle as workers
+from shardsmith.sources import mnist, webdataset
+from shardsmith.sources.cifar.archive import scan_archive
+from shardsmith.sources.class_list import read_class_file
+from shardsmith.sources.matrix import read_matrix
+from shardsmith.sources.recordio.index_file import read_index
+from shardsmith.sources.recordio.source import open_recordio
+from shardsmith.sources.tfrecord.scan import Keys
+from shardsmith.sources.tfrecord.source import open_tfrecords
+from tests.support import plain_recordio as rec
+from tests.support import plain_tfrecord as tf
+from tests.support.manifests import CLASSES, MANIFEST
+from tests.support.opened import labelled_payloads, opened
+from tests.support.plain_cifar import batch_bytes
+
+TARGETS = {}
+
+
+def target(*seeds):
+    def register(check):
+        TARGETS[check.__name__] = (check, seeds)
+        return check
+
+    return register
+
+
+def attempt(name, data, folder):
+    with contextlib.suppress(DataError):
+        TARGETS[name][0](data, folder)
+
+
+def saved(path, data):
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+def tar_of(members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+        end = archive.offset + 2 * tarfile.BLOCKSIZE
+    return file.getvalue()[:end]
+
+
+RECORDS = rec.insightface([3, 3, 1, 1, 2])
+FRAMED = [rec.framed(rec.image_data(label, key, payload)) for key, label, payload in RECORDS]
+REC = b"".join(FRAMED)
+IDX = b"".join(b"%d\t%d\n" % (r[0], len(b"".join(FRAMED[:n]))) for n, r in enumerate(RECORDS))
+EXAMPLES = [tf.example(tf.labelled(f"picture {n}", n, text="a")) for n in range(3)]
+SHARD = b"".join(map(tf.framed, EXAMPLES))
+TAR = tar_of({"a.jpg": b"one", "a.cls": b"1", "é.png": b"two", "é.cls": b"20"})
+BATCHES = [batch_bytes(np.ones((1, 3072), "u1"), [3], 10, form) for form in ("binary", "python")]
+CIFAR_TAR = tar_of({"é/test_batch.bin": BATCHES[0], "batches.meta.txt": b"a\n" * 10})
+LABELS = b"\0\0\x08\1\0\0\0\2\7\1"
+PARTITION = {
+    "format_version": 1,
+    "scheme": "iid",
+    "parameters": {},
+    "samples": 4,
+    "labels_digest": "a",
+    "clients": [[0], [1]],
+    "client_test": [],
+    "val": [2],
+    "test": [],
+    "unused": [3],
+    "moved": 0,
+    "skew": 0.5,
+}
+
+
+def check_rec(folder, content):
+    source = opened(open_recordio, folder)
+    found = labelled_payloads(source, folder)
+    for pair, offset in zip(found, source.store.offset.tolist(), strict=True):
+        record, _ = rec.record_at(content, offset)
+        assert pair == (record.labels[0], record.payload)
+
+
+@target(REC)
+def recordio_alone(data, folder):
+    check_rec(saved(folder / "alone" / "train.rec", data).parent, data)
+
+
+@target(REC)
+def recordio_indexed(data, folder):
+    saved(folder / "indexed" / "train.idx", IDX)
+    check_rec(saved(folder / "indexed" / "train.rec", data).parent, data)
+
+
+@target(IDX, IDX.decode().replace("\t", ";").encode("utf-16"))
+def recordio_index(data, folder):
+    saved(folder / "indexed" / "train.rec", REC)
+    index = saved(folder / "indexed" / "train.idx", data)
+    check_rec(index.parent, REC)
+    assert len(read_index(index)[0]) == len(RECORDS)
+
+
+@target(SHARD, gzip.compress(SHARD, mtime=0), zlib.compress(SHARD))
+def tfrecord_shard(data, folder):
+    source = opened(open_tfrecords, saved(folder / "train-0-of-1", data), Keys())
+    for label, payload in labelled_payloads(source, folder / "unpacked"):
+        assert payload == b"\xff\xd8\xffpicture %d" % label
+
+
+@target(*EXAMPLES, tf.example({"a": [1, -1], "b": [0.5]}, packed=False))
+def tf_example(data, _):
+    features = example.decode_example(data)
+    again = example.decode_example(example.encode_example(features))
+    assert repr(again) == repr(features)  # NaN equals nothing
+
+
+@target(TAR, gzip.compress(TAR, mtime=0))
+def webdataset_shard(data, folder):
+    source = opened(webdataset.open_webdataset, saved(folder / "train.tar", data))
+    found = labelled_payloads(source, folder / "unpacked")
+    assert [len(payload) for _, payload in found] == source.store.sizes.tolist()
+
+
+@target(LABELS, gzip.compress(LABELS, mtime=0))
+def mnist_labels(data, folder):
+    saved(folder / "mnist" / "train-images-idx3-ubyte", b"\0\0\x08\3" + b"\0\0\0\2" * 3 + bytes(8))
+    path = saved(folder / "mnist" / "train-labels-idx1-ubyte", data)
+    labels = opened(mnist.open_mnist, path.parent).labels.tolist()
+    assert bytes(labels) == (gzip.decompress(data) if data[0] else data)[8:]
+
+
+@target(b"\0\0\x08\3" + b"\0\0\0\2" * 3 + b"abcdefgh")
+def mnist_images(data, folder):
+    saved(folder / "mnist" / "train-labels-idx1-ubyte", LABELS)
+    path = saved(folder / "mnist" / "train-images-idx3-ubyte", data)
+    found = labelled_payloads(opened(mnist.open_mnist, path.parent), folder / "unpacked")
+    assert (
+        b"".join(pixels for _, pixels in found) == (gzip.decompress(data) if data[0] else data)[16:]
+    )
+
+
+@target(BATCHES[0])
+def cifar_binary(data, _):
+    assert np.column_stack(cifar.binary_batch(data, 10)[::-1]).ravel().tolist() == list(data)
+
+
+@target(BATCHES[1])
+def cifar_python(data, _):
+    pictures, labels = cifar.python_batch(safe_pickle.loads(data), 10)
+    assert pictures.shape == (len(labels), 3072)
+    assert set(labels.tolist()) <= set(range(10))
+
+
+@target(CIFAR_TAR, gzip.compress(CIFAR_TAR, mtime=0))
+def cifar_archive(data, folder):
+    scan_archive(saved(folder / "cifar.tar", data))
+
+
+@target(*(pickle.dumps({"a": np.arange(2), "b": [np.int8(1)]}, n) for n in (0, 2, 4, 5)))
+def any_pickle(data, _):
+    safe_pickle.loads(data)
+
+
+@target(*(workers.head(0, k) + workers.tail(np.zeros(0, int), k) for k in ("numpy", "mxnet")))
+def worker_pickle(data, _):
+    if parsed := workers.parse_head(data):
+        assert data.startswith(workers.head(*parsed))
+    if isinstance(inner := safe_pickle.loads(data), bytes):
+        safe_pickle.loads(inner)
+
+
+@target(npy.header("|u1", (2, 3, 10, 10)), npy.header("<i8", (7,)))
+def npy_header(data, _):
+    header = npy.parse_header(data)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(io.BytesIO(data[8:]))
+    assert (header.shape, header.dtype) == (shape, dtype.str)
+
+
+@target(json.dumps(MANIFEST).encode())
+def manifest_json(data, _):
+    written = b"".join(manifest.manifest_text(manifest.parse_manifest(data)))
+    assert b"".join(manifest.manifest_text(manifest.parse_manifest(written))) == written
+
+
+@target(json.dumps(CLASSES).encode())
+def classes_json(data, _):
+    labels = [each.label for each in manifest.parse_classes(data)]
+    assert labels == [each["label"] for each in json.loads(data)]
+
+
+@target(b'{"format_version": 1, "records": 2, "files": ["a", "b"]}\n\1' + bytes(23))
+def provenance_bin(data, _):
+    origins = provenance.parse_provenance(data)
+    assert all(isinstance(origins.names[file], str) for file in origins.file.tolist())
+
+
+@target(json.dumps(PARTITION).encode())
+def partition_json(data, _):
+    found = partition.decode(data, "partition.json")
+    lists = [*found.clients, *found.client_test, found.val, found.test, found.unused]
+    if found.clients:
+        assert sorted(np.concatenate(lists).tolist()) == list(range(found.samples))
+
+
+@target(b'A title\n\npath,label\n"a, b",1\n', "path;label\r\na;1\r\n".encode("utf-16"))
+def text_table(data, folder):
+    table = text.read_table(saved(folder / "table.csv", data), ["path"])
+    assert all(len(row.cells) == len(table.header.cells) for row in table)
+
+
+@target(b"client,0,1\n0,5,0\n1,2,3\n", b"0.5;0.5\n0.5;0.5\n")
+def matrix_csv(data, folder):
+    read_matrix(saved(folder / "matrix.csv", data))
+
+
+@target(b"My classes\n\nwnid\nn01440764 tench\n3.0\n")
+def class_list(data, folder):
+    assert all(read_class_file(saved(folder / "classes.txt", data)))
