@@ -102,21 +102,8 @@ def test_files_put_in_the_target_during_a_build_are_kept(sources, with_old, tmp_
 def test_ten_thousand_clients_with_256_open_files(tmp_path):
     payload = picture(0, "PNG", side=1)
     write_faces(tmp_path / "faces", range(10_000), lambda _: payload)
-    flags = [
-        "--identities",
-        "10000",
-        "--clients",
-        "10000",
-        "--min-images",
-        "1",
-        "--pool",
-        "all",
-        "--workers",
-        "2",
-    ]
-    result = run(
-        ["face", "faces", "out", *flags], cwd=tmp_path, limits={resource.RLIMIT_NOFILE: 256}
-    )
+    line = "face faces out --identities 10000 --clients 10000 --min-images 1 --pool all"
+    result = run(line.split(), cwd=tmp_path, limits={resource.RLIMIT_NOFILE: 256})
     assert result.status == 0, result.stderr
     shards = list((tmp_path / "out/split_pretrain_10000").glob("client_*/train.rec"))
     assert len(shards) == 10_000

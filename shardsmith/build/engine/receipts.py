@@ -27,7 +27,7 @@ class Encoded:
     part: int
     segment: str
     offset: int
-    sizes: NDArray[np.uint32]
+    sizes: NDArray[np.int32]
     xxh3_128: str
 
     @property
@@ -105,7 +105,7 @@ def _text(receipt: Receipt) -> bytes:
 
 def _plain(value: Any) -> object:
     if isinstance(value, np.ndarray):
-        return value.astype("<u4").tobytes().hex()
+        return value.astype("<i4").tobytes().hex()
     return [getattr(value, each.name) for each in dataclasses.fields(value)]
 
 
@@ -118,7 +118,7 @@ def _parse(content: bytes) -> Receipt | None:
     return Receipt(
         [(part, FileEntry(*file)) for part, file in files],
         [
-            Encoded(part, segment, offset, np.frombuffer(bytes.fromhex(sizes), "<u4"), xxh3_128)
+            Encoded(part, segment, offset, np.frombuffer(bytes.fromhex(sizes), "<i4"), xxh3_128)
             for part, segment, offset, sizes, xxh3_128 in encoded
         ],
         [(place, reason, is_fault) for place, reason, is_fault in rejected],

@@ -26,7 +26,7 @@ def settle(
 ) -> list[Shard]:
     """``rows`` and ``labels`` are those of the records that were not skipped, if any were."""
     pieces = [each for each in encoded if len(each.sizes)]
-    sizes = np.concatenate([np.zeros(0, np.int64), *(each.sizes for each in pieces)])
+    sizes = np.concatenate([np.zeros(0, np.int32), *(each.sizes for each in pieces)])
     piece_starts = boundaries([each.length for each in pieces])
     segment_bytes: Counter[str] = Counter()
     for each in pieces:
@@ -63,8 +63,8 @@ def _cut(sink: Sink, part: Part, sizes: Ints) -> list[tuple[int, int]]:
         starts = [*range(0, len(sizes), sink.max_records or len(sizes)), len(sizes)]
         return list(itertools.pairwise(starts))
     room = sink.max_bytes - sink.head_bytes - sink.tail_bytes
-    if sizes.max() > room:
-        needed = sizes.max() + sink.max_bytes - room
+    if int(sizes.max()) > room:
+        needed = int(sizes.max()) + sink.max_bytes - room
         raise DataError(
             f"{part.stem}: one record needs a file of {needed:,} bytes, "
             f"but max_bytes is {sink.max_bytes:,}. Raise it."

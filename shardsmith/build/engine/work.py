@@ -19,6 +19,7 @@ from shardsmith.build.engine.sink import Batch, Sink
 from shardsmith.build.engine.tasks import Span
 from shardsmith.build.engine.transform import Transform
 from shardsmith.core.arrays import Ints, windows
+from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import tick
 from shardsmith.core.source import Rejection, Store
 
@@ -96,7 +97,7 @@ class _Segment:
 
     def encoded(self) -> Encoded:
         span, digest = self.span, self.hasher.hexdigest()
-        sizes = np.concatenate([np.zeros(0, np.int64), *self.sizes]).astype(np.uint32)
+        sizes = np.concatenate([np.zeros(0, np.int64), *self.sizes]).astype(np.int32)
         return Encoded(span.part, span.segment, span.offset, sizes, digest)
 
 
@@ -156,6 +157,8 @@ class _Encoding:
         pieces, sizes = sink.encode(Batch(values, labels, rows, first))
         # A record of another size would overwrite its neighbour's in a shared file.
         assert sink.record_bytes is None or (sizes == sink.record_bytes).all()
+        if sizes.max() >= 2**31:  # receipts hold sizes in 32 bits
+            raise DataError(f"a record would take {sizes.max():,} bytes, over 2 GiB. Shrink it.")
         segment.append(pieces, sizes)
 
     def _close(self, segment: _Segment, part: Part) -> None:

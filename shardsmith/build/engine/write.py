@@ -51,6 +51,8 @@ def write_job(
     dropped = np.array([place for each in receipts for place, *_ in each.rejected], np.int64)
     kept = _without(job.plan, dropped)
     finishing = list(_finish_tasks(job, kept, receipts, workspace))
+    for receipt in receipts:
+        receipt.encoded.clear()  # the shards hold every record's size now
     sizes = [int(task.shard.sizes.sum()) for task in finishing]
     finished = list(pool.map(_run, finishing, sizes, "finishing"))
     numbered = [pair for receipt in (*receipts, *finished) for pair in receipt.files]

@@ -1,0 +1,81 @@
+import functools
+import operator
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from shardsmith.core import processes
+from shardsmith.core.errors import DataError, WorkerLostError
+from shardsmith.core.hashing import file_digest
+from shardsmith.core.parallel import Pool
+from shardsmith.core.runtime import Runtime
+from tests.support.launcher import is_running, wait_until
+
+CALL = operator.methodcaller("__call__")
+
+
+def mapped(function, tasks, count, workers=2):
+    return Pool(Runtime(workers=workers, quiet=True)).map(function, tasks, [1] * count, "test")
+
+
+@pytest.fixture(params=["fork", "spawn"])
+def _each_start(request, monkeypatch):
+    if request.param == "spawn":
+        monkeypatch.setattr(processes, "_can_fork", lambda: False)
+
+
+@pytest.mark.usefixtures("_each_start")
+def test_results_keep_task_order_and_no_worker_is_left():
+    tasks = [functools.partial(time.sleep, 0.1), *[os.getpid] * 5]
+    first, *pids = mapped(CALL, tasks, 6)
+    assert first is None
+    assert os.getpid() not in pids
+    assert not any(map(is_running, pids))
+
+
+def test_tasks_are_drawn_lazily():
+    tasks = iter(range(100))
+    results = mapped(abs, tasks, 100, workers=1)
+    assert next(results) == 0
+    results.close()
+    assert next(tasks) == 1
+
+
+@pytest.mark.usefixtures("_each_start")
+def test_an_expected_fault_arrives_as_it_is_and_stops_the_rest(tmp_path):
+    tasks = [functools.partial(time.sleep, 600), functools.partial(file_digest, tmp_path / "gone")]
+    with pytest.raises(DataError, match="gone: cannot be read"):
+        list(mapped(CALL, tasks, 2))
+
+
+def test_a_bug_arrives_with_its_traceback():
+    with pytest.raises(RuntimeError, match=r"(?s)in a worker.*ValueError"):
+        list(mapped(int, ["1", "x"], 2))
+
+
+def test_a_result_that_cannot_be_sent_is_not_taken_for_a_death():
+    with pytest.raises(RuntimeError, match="pickle"):
+        list(mapped(memoryview, [b"a", b"b"], 2))
+
+
+def test_deaths_are_bounded():
+    with pytest.raises(WorkerLostError, match="died 3 times"):
+        list(mapped(signal.raise_signal, [signal.SIGKILL] * 2, 2))
+
+
+@pytest.mark.parametrize("can_fork", [False, sys.platform == "linux"])
+def test_busy_workers_die_with_their_parent(can_fork):
+    task = "import os, time; os.write(1, b'%d\\n' % os.getpid()); time.sleep(600)"
+    script = (
+        "from shardsmith.core import processes\n"
+        f"processes._can_fork = lambda: {can_fork}\n"
+        f"list(processes.in_workers(exec, enumerate([{task!r}] * 2), 2, print))"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        pids = [int(parent.stdout.readline()) for _ in range(2)]
+        parent.kill()
+    assert wait_until(lambda: not any(map(is_running, pids)), 20)
