@@ -10,9 +10,9 @@ bench: $(BUILD_ENV) ## Time every pipeline beside its baseline and floor (ONLY=f
 	$(BIN)/python -m benchmarks $(strip $(BENCH_FLAGS))
 
 lock-bench: ## Recompile the lock files of the benchmark's peers
-	for name in peers flower; do \
+	for name in flower peers webdataset; do \
 	  $(UV) pip compile --quiet --no-header --no-annotate \
 	    --python-version 3.11 --python-platform x86_64-manylinux_2_28 \
-	    $$([ $$name = peers ] || echo pyproject.toml) requirements/bench/$$name.in \
+	    $$([ $$name != flower ] || echo pyproject.toml) requirements/bench/$$name.in \
 	    --output-file requirements/bench/$$name.txt || exit; \
 	done

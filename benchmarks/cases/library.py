@@ -43,7 +43,8 @@ def class_sample(bench: Bench) -> Iterator[Result]:
 
 
 def partition(bench: Bench) -> Iterator[Result]:
-    samples, times = bench.scaled(1_281_167, least=100_000), bench.scratch / "partition.json"
+    """Always at full size: fewer labels on 10,000 clients could not meet every request."""
+    samples, times = 1_281_167, bench.scratch / "partition.json"
     has_flower = BASELINE in bench.roles
     command: Command = [
         *(python_of("flower") if has_flower else sys.executable, "-m", "benchmarks.partition"),

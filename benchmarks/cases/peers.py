@@ -20,19 +20,24 @@ from benchmarks.harness.race import (
 )
 from benchmarks.harness.results import MB, Result, require
 
-_PACKAGES = {"webdataset": "webdataset", "litdata": "litdata", "mosaic": "mosaicml-streaming"}
+# Each peer's environment and package.
+_PEERS = {
+    "webdataset": ("webdataset", "webdataset"),
+    "litdata": ("peers", "litdata"),
+    "mosaic": ("peers", "mosaicml-streaming"),
+}
 
 
 def folder_to_shards(bench: Bench) -> Iterator[Result]:
     count = bench.scaled(10_000, least=100)
     source = sources.tree(bench, count, 100, sources.PHOTO_BYTES)
-    peers = {peer: pinned("peers", package) for peer, package in _PACKAGES.items()}
+    peers = {peer: pinned(*where) for peer, where in _PEERS.items()}
     sides = [
         ours(bench, "split", source, "--format", "webdataset", "--max-bytes", SHARD_BYTES),
         plain_floor(bench, source),
     ]
     for peer, name in peers.items():
-        sides += baseline(bench, "peers", f"with_{peer}", source, name=name)
+        sides += baseline(bench, _PEERS[peer][0], f"with_{peer}", source, name=name)
     title = f"split, {count:,} JPEGs to shards of {SHARD_BYTES // MB} MB, {CORES} workers each"
     result = race(bench, title, sides)
     result.ratio(OURS, FLOOR)
