@@ -19,7 +19,7 @@ from shardsmith.report.words import CLASS, CLIENT, SPLIT, Noun, clipped
 
 T = TypeVar("T")
 
-_STRIPS, _EACH, _SIDE, _MASKED_SIDE = 10, 6, 112, 192
+_STRIPS, _EACH, _SIDE, _MASKED_SIDE = 10, 6, 128, 192
 _FOREIGN_SHARDS = 4  # to find a few pictures, a whole ImageNet need not be indexed
 
 

@@ -38,8 +38,18 @@ class HeatMap:
         return name_ticks(self.holdings.rows[:: self.rows_each], 10)
 
     @property
+    def is_ticked_by_place(self) -> bool:
+        """Whether the names are numbers out of order, which would make a baffling axis."""
+        names = self.holdings.columns
+        is_sorted = names == sorted(names, key=lambda name: (len(name), name))
+        return all(map(str.isdigit, names)) and not is_sorted
+
+    @property
     def column_ticks(self) -> list[Tick]:
-        return name_ticks(self.holdings.columns[:: self.columns_each], 10)
+        names = self.holdings.columns
+        if self.is_ticked_by_place:
+            names = [str(place) for place in range(len(names))]
+        return name_ticks(names[:: self.columns_each], 10)
 
     @property
     def strokes(self) -> dict[int, str]:

@@ -24,7 +24,7 @@ def round_step(span: float, at_most: int) -> int:
 
 def count_ticks(largest: int) -> list[int]:
     """From 0 to the first round number at or above ``largest``."""
-    step = round_step(largest, 5)
+    step = round_step(largest, 6)
     return list(range(0, max(largest, 1) + step, step))
 
 

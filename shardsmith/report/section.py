@@ -71,18 +71,19 @@ def section_of(
     if budget is None:
         return Section(name, anchor, result, sum(sizes.values()), classes, None)
     row = CLIENT if result.client_sizes else SPLIT
-    gallery = None
+    gallery, heat = None, None
     if dataset and reading:
         gallery = gallery_of(dataset, result, names, reading, budget.picture_bytes)
-    grid = holdings if holdings and len(holdings.rows) > 1 else None  # one row is a bar chart
+    if holdings and len(holdings.rows) > 1:  # one row is better as a bar chart
+        heat = heat_map(holdings, row, column, budget.cells)
     detail = Detail(
         groups=groups_of(result, budget.findings),
         splits=" · ".join(f"{split} {count:,}" for split, count in list(sizes.items())[:4]),
         scheme=str(manifest.parameters.get("partition") or "") if manifest else "",
         row=row,
         column=column,
-        heat=heat_map(grid, row, column, budget.cells) if grid else None,
-        bars=_bars(holdings, column, sizes),
+        heat=heat,
+        bars=_bars(holdings, heat, column) if holdings else None,
         shuffled_skew=holdings.shuffled_skew() if holdings and result.skew is not None else None,
         trials=trials_of(result.path) if result.pipeline == "sweep" else [],
         gallery=gallery,
@@ -111,9 +112,10 @@ def _dataset(result: DatasetResult) -> Dataset | None:
     return None
 
 
-def _bars(holdings: Holdings | None, column: Noun, sizes: dict[str, int]) -> Bars | None:
-    if holdings is None:
-        return bars_of(SPLIT, list(sizes), list(sizes.values())) if len(sizes) > 1 else None
-    if holdings.holder == "client" and len(holdings.rows) > 1:
+def _bars(holdings: Holdings, heat: HeatMap | None, column: Noun) -> Bars | None:
+    """The sizes of the clients; else of the classes, unless a table has them already."""
+    if heat and holdings.holder == "client":
         return bars_of(CLIENT, holdings.rows, holdings.row_totals.tolist())
+    if heat and heat.is_table:
+        return None
     return bars_of(column, holdings.columns, holdings.column_totals.tolist())

@@ -24,6 +24,8 @@ def test_labels_that_restart_on_each_client_are_different_identities():
     holdings = holdings_of(counts, ClassNames(entries))
     assert holdings.columns == ["17", "4", "9"]
     assert holdings.binned().tolist() == [[5, 6, 0], [0, 0, 7]]
+    ticks = heat_map(holdings, CLIENT, CLASS, 900).column_ticks
+    assert [tick.text for tick in ticks] == ["0", "1", "2"]  # an axis of 17, 4, 9 would baffle
 
 
 def test_classes_are_in_label_order_and_holdouts_are_no_clients():

@@ -14,6 +14,7 @@ from shardsmith.core.errors import ShardsmithError, UsageError
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
+from shardsmith.report.budget import Budget
 from shardsmith.report.page import report, write_report
 from tests.support import reports
 from tests.support.reports import MARKUP, result_of, write_pairs, write_photos
@@ -87,6 +88,12 @@ def test_thumbnails_show_the_class_that_they_name(built, page_of):
     reds = [round(each.getpixel((0, 0))[0] / 60) for each in pictures(page, "jpeg")]
     assert set(names) == {"ant", "bee", "cat"}
     assert [("ant", "bee", "cat")[red] for red in reds] == names
+
+
+def test_thumbnails_keep_to_their_budget(built, page_of, monkeypatch):
+    monkeypatch.setattr(Budget, "shared_by", lambda *_: Budget(900, 9, 9, picture_bytes=4000))
+    found = re.findall(r'src="(data:image[^"]+)"', page_of(built / "tars"))
+    assert 0 < sum(map(len, found)) <= 4000
 
 
 def test_masks_are_overlaid_in_the_colours_of_the_legend(built, page_of):

@@ -108,9 +108,3 @@ document.body.addEventListener("pointerover", explain);
 document.body.addEventListener("focusin", explain);
 addEventListener("scroll", hideTip, { passive: true });
 addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
-addEventListener("beforeprint", () => {
-  const closed = document.querySelectorAll(".recipe details:not([open]), .group:not([open])");
-  const setOpen = (open) => closed.forEach((details) => (details.open = open));
-  setOpen(true);
-  addEventListener("afterprint", () => setOpen(false), { once: true });
-});
