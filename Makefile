@@ -9,7 +9,7 @@ DEV_ENV := .venv/.dev
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 .NOTPARALLEL: # DVC holds a lock
-.PHONY: help install shards validate committed check verify report test lint clean lock
+.PHONY: help install shards validate committed check verify report test acceptance lint clean docs lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-20s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -53,6 +53,9 @@ test: $(DEV_ENV) ## Run the tests, which need no framework
 	@$(BIN)/python -m compileall -q shardsmith stages
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
 
+acceptance: $(DEV_ENV) ## Install from a wheel and from git on other Pythons, and run the manual's commands
+	$(BIN)/python -m pytest --numprocesses 2 tests/acceptance
+
 lint: $(DEV_ENV) ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -61,6 +64,9 @@ lint: $(DEV_ENV) ## Check style, types and the direction of imports
 
 clean: $(BUILD_ENV) ## Remove what the build made under data/, and none of your own data
 	@$(BIN)/python -m stages.tasks.clean
+
+docs: $(BUILD_ENV) ## Rewrite docs/parameters.md from the code
+	$(BIN)/python scripts/parameters.py > docs/parameters.md
 
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --universal --python-version 3.10
 

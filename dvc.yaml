@@ -4,7 +4,9 @@
 # scan instead, which always runs, and which writes a fingerprint of the source and a parameter file
 # for each later stage. Only the stages whose files changed run again.
 #
-# A stage's deps also name all the code that it imports. tests/stages/test_graph.py says what to add.
+# A stage's deps also cover the code that it imports; tests/stages/test_graph.py says what to add.
+# Those that write shards list it closely, so that an edit elsewhere rewrites nothing. The quick ones
+# name whole packages, because DVC rewrites dvc.lock after every stage and each dep slows that down.
 
 vars:
   - python: PATH=.venv/bin:$PATH python
@@ -41,12 +43,7 @@ stages:
       deps:
         ["data/work/face/${key}/scan/fingerprint.json",
          "data/work/face/${key}/scan/label_index.json",
-         stages/label_index.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/formats/recordio.py, shardsmith/images/sniff.py,
-         shardsmith/policy/identities.py, shardsmith/sources/recordio,
-         shardsmith/build/sinks/recordio.py, shardsmith/pipelines/face.py]
+         stages, shardsmith]
       outs: ["data/work/face/${key}/index"]
 
   select_ids:
@@ -57,12 +54,7 @@ stages:
       deps:
         ["data/work/face/${key}/index",
          "data/work/face/${key}/scan/select_ids.json",
-         stages/select_ids.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/formats/recordio.py, shardsmith/images/sniff.py,
-         shardsmith/policy/identities.py, shardsmith/sources/recordio,
-         shardsmith/build/sinks/recordio.py, shardsmith/pipelines/face.py]
+         stages, shardsmith]
       outs: ["data/work/face/${key}/identities.json"]
 
   client_split:
@@ -150,13 +142,7 @@ stages:
       deps:
         ["data/work/imagenet/${key}/scan/fingerprint.json",
          "data/work/imagenet/${key}/scan/imagenet_index.json",
-         stages/imagenet_index.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/formats/example.py, shardsmith/formats/tfrecord.py,
-         shardsmith/images/sniff.py, shardsmith/policy/classes, shardsmith/sources/class_list.py,
-         shardsmith/sources/tfrecord, shardsmith/build/sinks/tfrecord.py,
-         shardsmith/pipelines/imagenet.py]
+         stages, shardsmith]
       outs: ["data/work/imagenet/${key}/index"]
 
   select_classes:
@@ -167,13 +153,7 @@ stages:
       deps:
         ["data/work/imagenet/${key}/index",
          "data/work/imagenet/${key}/scan/select_classes.json",
-         stages/select_classes.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/formats/example.py, shardsmith/formats/tfrecord.py,
-         shardsmith/images/sniff.py, shardsmith/policy/classes, shardsmith/sources/class_list.py,
-         shardsmith/sources/tfrecord, shardsmith/build/sinks/tfrecord.py,
-         shardsmith/pipelines/imagenet.py]
+         stages, shardsmith]
       outs: ["data/work/imagenet/${key}/classes.json"]
 
   imagenet_subset:
@@ -296,9 +276,7 @@ stages:
       deps:
         ["data/work/split/${key}/scan/fingerprint.json",
          "data/work/split/${key}/scan/split_index.json",
-         stages/split_index.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/formats, shardsmith/images, shardsmith/policy, shardsmith/sources,
-         shardsmith/build, shardsmith/pipelines]
+         stages, shardsmith]
       outs: ["data/work/split/${key}/index"]
 
   partition:
@@ -309,9 +287,7 @@ stages:
       deps:
         ["data/work/split/${key}/index",
          "data/work/split/${key}/scan/partition.json",
-         stages/partition.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/formats, shardsmith/images, shardsmith/policy, shardsmith/sources,
-         shardsmith/build, shardsmith/pipelines]
+         stages, shardsmith]
       outs: ["data/work/split/${key}/partition.json"]
 
   write_shards:
@@ -355,9 +331,7 @@ stages:
       deps:
         ["data/work/sweep/${key}/scan/fingerprint.json",
          "data/work/sweep/${key}/scan/sweep.json",
-         stages/sweep.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/formats, shardsmith/images, shardsmith/policy, shardsmith/sources,
-         shardsmith/build, shardsmith/pipelines]
+         stages, shardsmith]
       outs: ["data/shards/sweep/${key}"]
 
   validate_sweep:

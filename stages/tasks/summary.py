@@ -11,7 +11,7 @@ from stages.support.variant import all_variants
 
 def main() -> None:
     folders = [folder for variant in all_variants() for folder in variant.datasets]
-    print("\nBuilt and validated:" if folders else f"\n{layout.PARAMS} has no variants.")
+    print("\nBuilt and validated:")
     for folder in folders:
         print(f"  {DatasetSummary.of(folder, read_manifest(folder))}")
     print(f"\nOpen {layout.REPORT} to look at it.")

@@ -24,13 +24,15 @@ def graph():
 
 def closure(graph, stage):
     """Every module that a stage can import, with those that tables name."""
-    roots = {re.search(r"-m (\S+)", stage["cmd"])[1]}
+    waiting = [re.search(r"-m (\S+)", stage["cmd"])[1]]
     if stage["section"]:
-        roots.add(f"shardsmith.pipelines.{stage['section']}")
-    modules = roots.union(*map(graph.find_upstream_modules, roots))
-    if "shardsmith.policy.schemes.table" in modules:
-        schemes = graph.find_children("shardsmith.policy.schemes")
-        modules = modules.union(schemes, *map(graph.find_upstream_modules, schemes))
+        waiting.append(f"shardsmith.pipelines.{stage['section']}")
+    modules = set()
+    while waiting:
+        modules.add(module := waiting.pop())
+        waiting += graph.find_modules_directly_imported_by(module) - modules
+        if module == "shardsmith.policy.schemes.table":
+            waiting += graph.find_children("shardsmith.policy.schemes") - modules
     return modules
 
 
@@ -61,7 +63,7 @@ def test_packages_on_the_build_path_run_no_code():
             assert [type(node) for node in ast.parse(path.read_text()).body] == [ast.Expr], path
 
 
-@pytest.mark.parametrize("name", ["label_index", "select_ids", "client_split", "cifar_pickles"])
+@pytest.mark.parametrize("name", ["client_split", "cifar_pickles"])
 def test_an_edit_to_tfrecord_code_rewrites_no_face_or_cifar_shard(name):
     code = [path.relative_to(ROOT) for path in ROOT.glob("shardsmith/**/*.py")]
     tfrecord = [path for path in code if "tfrecord" in str(path) or path.name == "example.py"]

@@ -79,7 +79,7 @@ def test_the_client_count_reruns_the_split_alone_and_shows_in_metrics_and_plots(
     assert list(changes) == ["reports/face/a/metrics.json"]
     assert changes["reports/face/a/metrics.json"]["clients"] == {"old": 2, "new": 5, "diff": 3}
     repository.dvc("plots", "show")
-    assert "reports/face/a/clients.csv" in (repository / "dvc_plots/index.html").read_text()
+    assert '"client": "4"' in (repository / "dvc_plots/index.html").read_text()
 
 
 def test_touching_and_moving_sources_rebuilds_nothing(repository):
