@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from shardsmith.sample.generate import write_sample
+from tests.support.known_pictures import split_every_way
+
 FRAMEWORK_MODULES = {
     "dali": ["nvidia", "nvidia.dali"],
     "mxnet": ["mxnet"],
@@ -29,3 +32,16 @@ def pytest_pycollect_makemodule(module_path: Path, parent):
 def pytest_configure(config):
     # MXNet is retired: nobody will mend its own uses of what NumPy has deprecated.
     config.addinivalue_line("filterwarnings", r"ignore::DeprecationWarning:mxnet\..*")
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """The generated sources."""
+    folder = tmp_path_factory.mktemp("sample")
+    write_sample(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def made(tmp_path_factory):
+    return split_every_way(tmp_path_factory.mktemp("made"))

@@ -1,7 +1,6 @@
 import pickle
 import re
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,18 +13,12 @@ from shardsmith.pipelines.pack import pack_tfrecords
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
-from tests.support.known_pictures import CLASS_NAMES, FORMATS, as_bytes, split_tree, write_tree
-
-QUIETLY = {"workers": 1, "quiet": True}
+from tests.support.known_pictures import CLASS_NAMES, FORMATS, QUIETLY, as_bytes, split_every_way
 
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    root = tmp_path_factory.mktemp("made")
-    known = write_tree(root / "tree")
-    rows = {kind: split_tree(root / "tree", root / kind, kind) for kind in (*FORMATS, "indices")}
-    clients = [[known["train"][row] for row in own] for own in rows["indices"]]
-    return SimpleNamespace(root=root, clients=clients, val=known["val"], train=known["train"])
+    return split_every_way(tmp_path_factory.mktemp("made"))
 
 
 @pytest.mark.parametrize("kind", FORMATS)

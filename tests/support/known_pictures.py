@@ -1,6 +1,7 @@
 """A small tree of lossless pictures whose pixels and labels a test knows, and splits of it."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
@@ -8,6 +9,7 @@ from PIL import Image
 from shardsmith.pipelines.split import split
 
 FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder")
+QUIETLY = {"workers": 1, "quiet": True}
 CLASS_NAMES = ("ant", "bee", "cat", "dog")
 PER_CLASS = {"train": 6, "val": 2}
 
@@ -30,8 +32,17 @@ def split_tree(source, out, kind, **options):
     if kind in ("tfrecord", "webdataset"):
         options = {"max_per_file": 4, **options}
     scheme = {"clients": 3, "partition": "pathological", "classes_per_client": 2}
-    split(source, out, format=kind, workers=1, quiet=True, **scheme, **options)
+    split(source, out, format=kind, **QUIETLY, **scheme, **options)
     return json.loads((out / "partition.json").read_text())["clients"]
+
+
+def split_every_way(root):
+    """The tree, one split of it in each format, and the samples that each client should have."""
+    known = write_tree(root / "tree")
+    rows = {kind: split_tree(root / "tree", root / kind, kind) for kind in (*FORMATS, "indices")}
+    clients = [[known["train"][row] for row in own] for own in rows["indices"]]
+    assert all(len({label for _, label in own}) == 2 for own in clients)
+    return SimpleNamespace(root=root, clients=clients, **known)
 
 
 def as_bytes(pairs):

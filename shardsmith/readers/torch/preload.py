@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ from shardsmith.sources.files.walk import Listing
 Loader = Callable[[str], Any]
 Transform = Callable[[Any], Any] | None
 # One tensor where the results are tensors of one shape and type.
-Loaded = torch.Tensor | list[Any]
+Loaded: TypeAlias = torch.Tensor | list[Any]
 
 _FILES_A_TASK = 16
 
@@ -37,7 +37,7 @@ def default_loader(path: str) -> Image.Image:
     """torchvision's RGB picture, except that 16-bit grey is scaled and damage is an error."""
     with located(path):
         try:
-            return decode(Path(path).read_bytes()).image
+            return decode(Path(path).read_bytes()).image.copy()  # plain, and free of its file
         except OSError as error:
             raise DataError(f"cannot be read ({error.strerror}). Mend or remove it.") from None
 

@@ -17,7 +17,7 @@ from shardsmith.readers.torch.shards import ShardDataset
 from shardsmith.readers.torch.transforms import MEANS, STDS, transform_imagenet
 from shardsmith.sources.files.series import split_folders
 from shardsmith.sources.files.walk import Listing, contents, walk
-from shardsmith.sources.folder.flat import flat_split
+from shardsmith.sources.folder.flat import find_labels, labelled_by
 from shardsmith.sources.folder.source import find_root
 
 _VAL_BATCH = 64
@@ -85,6 +85,5 @@ class _Validation(ImageFolder):
     def _walk(self, wanted: Callable[[str], bool]) -> tuple[Listing, list[str]]:
         if contents(self._folder).folders not in ([], ["images"]):
             return super()._walk(wanted)
-        flat = flat_split(self._folder.parent, "val", self._folder.name, walk(self._folder, wanted))
-        assert flat is not None
-        return flat
+        labels = find_labels(self._folder.parent, self._folder.name)
+        return labelled_by(labels, walk(self._folder, wanted))
