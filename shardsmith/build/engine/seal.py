@@ -85,7 +85,9 @@ def _label_counts(plan: Plan) -> Iterator[LabelCounts]:
     owned: dict[tuple[str, int | None], list[slice]] = {}
     for number, part in enumerate(plan.parts):
         owned.setdefault((part.split, part.client), []).append(plan.span(number))
+    shared: dict[int, int] = {}  # one object for each label, however many clients hold it
     for (split, client), spans in owned.items():
         held = np.concatenate([plan.labels[span] for span in spans])
         labels, counts = np.unique(held, return_counts=True)
-        yield LabelCounts(split, client, labels.tolist(), counts.tolist())
+        present = [shared.setdefault(label, label) for label in labels.tolist()]
+        yield LabelCounts(split, client, present, counts.tolist())
