@@ -109,12 +109,13 @@ def _check_records(found: Recount, source: Source, rows: Ints, recipe: Recipe, p
             + (f", which {reasons[start + n].rstrip('.')}" if start + n in reasons else "")
             for n in np.flatnonzero(held[: len(own)] != digests[start : start + len(own)]).tolist()
         }
+        misfiled = {}
         if scan.labels is not None:
-            faults = _misfiled(found, shard.owner, source, own, scan.labels[: len(own)]) | faults
-        for n in sorted(faults):
-            file, position = scan.place(shard, n)
-            found.ledger.error("source", file, f"{faults[n]}. {_FIX}", position)
-        if faults and not is_aligned:  # every later record is shifted against the provenance
+            misfiled = _misfiled(found, shard.owner, source, own, scan.labels[: len(own)])
+        for n in sorted({*faults, *misfiled}):
+            file, position = (scan.place if n in faults else scan.label_place)(shard, n)
+            found.ledger.error("source", file, f"{faults.get(n) or misfiled[n]}. {_FIX}", position)
+        if (faults or misfiled) and not is_aligned:  # later records are shifted against it
             return
         start += len(own)
     if found.partition and is_aligned:

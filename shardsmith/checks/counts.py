@@ -97,7 +97,8 @@ def _check_partition(found: Recount, partition: PartitionFile) -> None:
     for owner in {**stated, **{owner: 0 for owner in sizes if owner[1] is not None}}:
         says, has = stated.get(owner, 0), sizes.get(owner, 0)
         if says != has and owner not in found.damaged:
-            message = f"lists {says:,} samples, against {has:,} that {_holder(found, owner)}."
+            holder = _holder(found, owner) if found.dataset.shards else f"{MANIFEST} counts"
+            message = f"lists {says:,} samples, against {has:,} that {holder}."
             found.ledger.error("counts", FILE_NAME, f"{message} {_REBUILD}", owner_text(owner))
     is_comparable = manifest and not manifest.skipped and not found.damaged  # skips change the skew
     if is_comparable and found.skew is not None and abs(found.skew - partition.skew) > 1e-4:

@@ -85,12 +85,12 @@ def _listed(folder: Path) -> Dataset:
     if not (folder / MANIFEST).is_file():
         raise DataError("is no regular file. Restore it.")
     manifest = read_manifest(folder)
-    numbers = [n for each in manifest.label_counts for n in (*each.labels, *each.counts)]
-    numbers += [n for f in manifest.files for n in (f.records or 0, f.client or 0)]
-    numbers += [each.client or 0 for each in manifest.label_counts]
-    if any(type(n) is not int or not 0 <= n < 2**62 for n in numbers) or any(
-        len(each.labels) != len(each.counts) for each in manifest.label_counts
-    ):
+    numbers = [n or 0 for file in manifest.files for n in (file.records, file.client)]
+    for each in manifest.label_counts:
+        numbers += [each.client or 0, *each.labels, *each.counts]
+    is_paired = all(len(each.labels) == len(each.counts) for each in manifest.label_counts)
+    is_whole = is_paired and set(map(type, numbers)) <= {int}
+    if not (is_whole and 0 <= min(numbers, default=0) <= max(numbers, default=0) < 2**62):
         raise DataError("is damaged: a count or a label is no whole number from 0. Rebuild it.")
     if manifest.format not in (*foreign.FORMATS, "indices"):
         raise DataError(f"has the unknown format {manifest.format!r}. Upgrade shardsmith.")

@@ -5,6 +5,13 @@ from shardsmith.checks.recount import Recount
 from shardsmith.formats.manifest import CLASSES, MANIFEST, PROVENANCE, FileEntry
 from shardsmith.sources.files.series import require_whole_series
 
+_OWN_FILES = {
+    "split": "partition.json",
+    "sweep": "sweep.csv",
+    "segmentation": "meta.json",
+    "pack": "meta.json",
+}
+
 
 def check_files(found: Recount) -> None:
     manifest, root, ledger = found.dataset.manifest, found.dataset.root, found.ledger
@@ -13,7 +20,7 @@ def check_files(found: Recount) -> None:
     present, listed = set(files_below(root)), {file.path for file in manifest.files}
     if len(listed) < len(manifest.files):
         ledger.error("manifest", MANIFEST, "lists a file twice. Rebuild it.")
-    for name in sorted({CLASSES, PROVENANCE} - listed):
+    for name in sorted({CLASSES, PROVENANCE, _OWN_FILES.get(manifest.pipeline, CLASSES)} - listed):
         ledger.error("manifest", MANIFEST, f"does not list {name}. Rebuild it.")
     name_of = {file.xxh3_128: file.path for file in manifest.files if file.bytes}
     for file in manifest.files:

@@ -20,6 +20,7 @@ from shardsmith.sources.files.series import (
 )
 from shardsmith.sources.files.walk import Contents, contents, walk
 from shardsmith.sources.folder.source import open_folder
+from shardsmith.sources.mnist import has_idx_files
 from shardsmith.sources.tfrecord import source as tfrecord
 
 FORMATS = ("recordio", "tfrecord", "webdataset", "array", "pickle", "folder")
@@ -36,7 +37,8 @@ def lone_shard(path: Path) -> list[Dataset]:
 
 def datasets_in(root: Path, found: Contents) -> tuple[list[Dataset], set[str]]:
     """A dataset for each format here or in split and client folders, and those folders' names."""
-    places = [] if has_batches(found) else list(_places(root, "", found, None))
+    is_raw = has_batches(found) or has_idx_files(found)  # whose names look like those of shards
+    places = [] if is_raw else list(_places(root, "", found, None))
     shards = [
         shard
         for prefix, inside, split, client in places

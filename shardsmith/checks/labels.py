@@ -1,8 +1,10 @@
 """Labels are in range, every class is in training, and identities keep to one client."""
 
+from collections import defaultdict
+
 import numpy as np
 
-from shardsmith.checks.dataset import Shard
+from shardsmith.checks.dataset import Owner, Shard
 from shardsmith.checks.recount import Recount
 from shardsmith.checks.scans.result import Scan
 from shardsmith.core.errors import inline
@@ -26,15 +28,16 @@ def check_labels(found: Recount) -> None:
 
 
 def _check_range(found: Recount) -> None:
-    def is_wrong(split: str, client: int | None, label: int) -> bool:
+    declared: defaultdict[int | None, set[int]] = defaultdict(set)
+    for entry in found.classes:
+        declared[entry.client].add(entry.label)
+    wrong: defaultdict[Owner, list[int]] = defaultdict(list)
+    for each in found.label_counts:
         if found.classes:
-            return found.source_class(client, label) is None
-        return label < 0 and split != "test"  # a published test set may hide its labels as -1
-
-    wrong = {
-        (each.split, each.client): [n for n in each.labels if is_wrong(each.split, each.client, n)]
-        for each in found.label_counts
-    }
+            unknown = set(each.labels) - declared[None] - declared[each.client]
+            wrong[each.split, each.client] = sorted(unknown)
+        elif each.split != "test":  # a published test set may hide its labels as -1
+            wrong[each.split, each.client] = [label for label in each.labels if label < 0]
     for shard, scan in found:
         if scan.labels is not None and wrong[shard.owner]:
             _report_labels(found, shard, scan, wrong[shard.owner])
@@ -44,8 +47,7 @@ def _report_labels(found: Recount, shard: Shard, scan: Scan, wrong: list[int]) -
     assert scan.labels is not None
     expected = f"is not in {CLASSES}" if found.classes else "is below 0"
     for row in np.flatnonzero(np.isin(scan.labels, wrong)).tolist():
-        file, position = scan.place(shard, row)
-        file = shard.companion if shard.format == "array" and shard.companion else file
+        file, position = scan.label_place(shard, row)
         message = f"has the label {scan.labels[row]}, which {expected}."
         found.ledger.error("labels", file, message, position)
 
@@ -53,10 +55,13 @@ def _report_labels(found: Recount, shard: Shard, scan: Scan, wrong: list[int]) -
 def _check_training(found: Recount) -> None:
     """A probe set or a gallery has no training split, and must itself hold every class."""
     training = [each for each in found.label_counts if each.split == "train"] or found.label_counts
-    held = {(c, n) for each in training for n in each.labels for c in (None, each.client)}
+    held: defaultdict[int | None, set[int]] = defaultdict(set)
+    for each in training:
+        for client in {None, each.client}:
+            held[client].update(each.labels)
     if not found.classes:
         for each in found.label_counts:
-            if unseen := [n for n in each.labels if n >= 0 and (None, n) not in held]:
+            if unseen := [n for n in each.labels if n >= 0 and n not in held[None]]:
                 name = next(
                     s.name for s in found.dataset.shards if s.owner == (each.split, each.client)
                 )
@@ -65,7 +70,7 @@ def _check_training(found: Recount) -> None:
                     "labels", name, f"{each.split} has {labels}: {inline(unseen)}."
                 )
         return
-    absent = [each for each in found.classes if (each.client, each.label) not in held]
+    absent = [each for each in found.classes if each.label not in held[each.client]]
     partition = found.partition
     is_meant = partition and partition.scheme in _MAY_LEAVE_CLASSES and len(partition.unused)
     if absent:

@@ -27,6 +27,9 @@ def scan_array(request: Request, shard: Shard, found: Scan) -> None:
             found.ledger.error("framing", shard.name, "has a damaged header. Rebuild it.")
         _read_pictures(request, shard, stream, header.shape[0], size, found)
     with found.ledger.catching("counts", labels, request.root / labels):
+        if (shape := array_header(request.root / labels).shape) != (found.count,):
+            counts = f"has the shape {shape}, but {shard.name} holds {found.count:,} pictures"
+            raise DataError(f"{counts}. Restore both, or rebuild the dataset.")
         found.labels = array_labels(path, found.count)
     found.is_whole = found.labels is not None
 

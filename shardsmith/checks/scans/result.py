@@ -60,6 +60,11 @@ class Scan:
             return shard.members[row], None
         return shard.name, f"record {row if self.keys is None else self.keys[row]}"
 
+    def label_place(self, shard: Shard, row: int) -> tuple[str, str | None]:
+        """The same for its label, which an array keeps in a file of its own."""
+        file, position = self.place(shard, row)
+        return shard.companion or file if shard.format == "array" else file, position
+
 
 def digests_of(view: memoryview, starts: Iterable[int], ends: Iterable[int]) -> Digests:
     """Without a line of Python for each record, which would cost more than hashing it."""

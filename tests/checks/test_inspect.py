@@ -1,0 +1,104 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from shardsmith.checks.inspect import inspect
+from shardsmith.checks.pictures import fetch_pictures
+from shardsmith.cli.main import main
+from shardsmith.core.errors import DataError, UsageError
+from shardsmith.pipelines.cifar import cifar
+from shardsmith.pipelines.segmentation import segmentation
+from shardsmith.pipelines.split import split
+from tests.support import trees
+from tests.support.plain_cifar import write_cifar
+from tests.support.validation import CASES, flip
+
+SOURCES = {
+    "folder": trees.tree,
+    "csv": trees.listed,
+    "webdataset": trees.tars,
+    "mnist": trees.idx_files,
+    "cifar": trees.cifar_100,
+    "recordio": trees.recordio,
+    "tfrecord": trees.tfrecords,
+}
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_every_kind_of_source(tmp_path, kind):
+    (found,) = inspect(SOURCES[kind](tmp_path / "in"), extract=(3, tmp_path / "out"), workers=1)
+    assert (found.format, sum(found.records.values())) == (kind, 24)
+    assert found.labels == {0: 8, 1: 8, 2: 8}
+    assert found.picture_sizes == {"32x32" if kind == "cifar" else "8x8": 24}
+    assert [path.name for path in found.extracted] == [
+        f"train_{8 * label:06d}_label{label}.png" for label in range(3)
+    ]
+    assert [np.asarray(Image.open(path)).max() for path in found.extracted] == [0, 8, 16]
+
+
+@pytest.mark.parametrize("kind", CASES)
+def test_every_output_with_and_without_its_manifest(workshop, tmp_path, capsys, kind):
+    folder, described = workshop.copy(kind, tmp_path), []
+    for _ in range(2):
+        capsys.readouterr()
+        assert main(["inspect", str(folder), "--workers=1"]) == 0
+        assert "format" in capsys.readouterr().out
+        assert main(["inspect", str(folder), "--json", "--workers=1"]) == 0
+        described.append(json.loads(capsys.readouterr().out)["datasets"][0])
+        for path in folder.rglob("manifest.json"):
+            path.unlink()
+    listed, unlisted = described
+    assert listed["pipeline"] == CASES[kind].command.split()[0]
+    if listed["format"] != "indices":
+        assert sum(listed["picture_sizes"].values()) == sum(listed["records"].values()) > 0
+        for key in ("format", "records", "clients", "labels", "picture_sizes"):
+            assert listed[key] == unlisted[key]
+
+
+def test_extracting_overwrites_nothing_and_leaves_the_data_alone(tmp_path):
+    tree, out = trees.tree(tmp_path / "in"), tmp_path / "out"
+    out.mkdir()
+    (out / "train_000012_label1.png").symlink_to(tmp_path / "outside")
+    with pytest.raises(UsageError, match="already has train_000012_label1"):
+        inspect(tree, extract=(2, out))
+    assert (len(list(out.iterdir())), (tmp_path / "outside").exists()) == (1, False)
+    with pytest.raises(UsageError, match="only read"):
+        inspect(tree, extract=(2, tree / "more"))
+    assert main(["inspect", str(tree), "--extract", "many", str(out)]) == 2
+
+
+def test_damage_is_named(tmp_path):
+    flip(trees.tfrecords(tmp_path) / "train-00000-of-00001", 50)
+    with pytest.raises(DataError, match="train-00000-of-00001, record 0"):
+        inspect(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["recordio", "tfrecord", "webdataset", "array", "folder"])
+def test_pictures_by_client_and_index(tmp_path, kind):
+    split(trees.tree(tmp_path / "in"), out := tmp_path / "out", format=kind, clients=2, workers=1)
+    greys = json.loads((out / "partition.json").read_text())["clients"][1]
+    for _ in range(2):
+        pictures = fetch_pictures(out, [7, 0, 99], client=1)
+        assert [(p.image.shape, p.image.max(), p.label) for p in pictures] == [
+            ((8, 8, 3), greys[n], greys[n] // 8) for n in (7, 0)
+        ]
+        (out / "manifest.json").unlink(missing_ok=True)
+
+
+def test_masks_come_with_their_pictures(tmp_path):
+    images, masks = trees.pairs(tmp_path / "in")
+    assert inspect(tmp_path / "in")[0].format == "pairs"
+    segmentation(images, out := tmp_path / "out", masks=masks, size=4, workers=1)
+    (picture,) = fetch_pictures(out, [3])
+    assert picture.mask.tolist() == [[picture.image.max() + 1] * 4] * 4
+    (found,) = inspect(out, extract=(1, tmp_path / "saved"))
+    assert [path.name for path in found.extracted] == ["train_000000.png", "train_000000_mask.png"]
+
+
+def test_worker_pickles_give_back_their_pixels(tmp_path):
+    source = write_cifar(tmp_path / "in")
+    cifar(source[0], tmp_path / "out", clients=2, workers=1)
+    (picture,) = fetch_pictures(tmp_path / "out", [4], "test")
+    assert np.array_equal(picture.image, source[3][4].transpose(1, 2, 0))
