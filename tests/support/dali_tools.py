@@ -36,7 +36,7 @@ def read_recordio(rec, index):
 
 def read_tars(shards):
     """One epoch of WebDataset shards of PNGs, likewise. DALI gives a label as its text's bytes."""
-    settings = {"paths": [*map(str, shards)], "ext": ["png", "cls"], "name": "reader"}
+    settings = {"paths": [*map(str, shards)], "ext": ["jpg;png", "cls"], "name": "reader"}
     samples = _epoch(lambda: fn.readers.webdataset(**settings, missing_component_behavior="error"))
     return [(encoded, pixels, int(chr(digit))) for encoded, pixels, digit in samples]
 

@@ -13,4 +13,5 @@ def run_example(name):
     command = [sys.executable, ROOT / "examples" / name]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
+    print(done.stdout)
     return done.stdout

@@ -28,7 +28,7 @@ def test_the_webdataset_library_reads_each_client(made):
     for client, expected in enumerate(made.clients):
         shards = sorted(map(str, made.root.glob(f"webdataset/client_{client:04d}/*.tar")))
         found = webdataset.WebDataset(shards, shardshuffle=False).decode("pil")
-        assert as_bytes(found.to_tuple("png", "cls")) == as_bytes(expected)
+        assert as_bytes(found.to_tuple("jpg;png", "cls")) == as_bytes(expected)
 
 
 def test_torchvision_reads_each_client_with_the_global_labels(made):
