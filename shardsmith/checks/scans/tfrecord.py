@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from shardsmith.checks.dataset import Shard
 from shardsmith.checks.ledger import Ledger
+from shardsmith.checks.scans.glance import glance
 from shardsmith.checks.scans.result import Request, Scan, decoding_fault
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError, inline
@@ -73,19 +74,24 @@ class _Reader:
     def __init__(self, request: Request, name: str, found: Scan) -> None:
         self._request, self._name, self._found = request, name, found
         self._keys = Keys.of(request.image_key, request.label_key)
+        self._may_glance = self._keys == Keys() and not request.deep
         self._wanted = (*self._keys.image, *self._keys.label)
         self.content = request.content or ("classification" if request.label_key else None)
         self.labels, self.contents, self.proofs = array("q"), array("Q"), array("Q")
 
     def add(self, record: Located) -> None:
         self.content = self.content or content_of(record.data, self._keys)
-        request, content, fault = self._request, record.data, None
-        if self.content in ("classification", "pictures"):
+        request, fault = self._request, None
+        content: bytes | memoryview = record.data
+        if self.content == "classification" and self._may_glance and (seen := glance(record.data)):
+            content = seen[0]
+            self.labels.append(seen[1])
+        elif self.content in ("classification", "pictures"):
             features = decode_example(record.data, self._wanted)
-            content = _only(record, features, self._keys.image, "bytes_list")
+            content = picture = _only(record, features, self._keys.image, "bytes_list")
             if self.content == "classification":
                 self.labels.append(_only(record, features, self._keys.label, "int64_list"))
-            fault = decoding_fault(content, request.size) if request.deep else None
+            fault = decoding_fault(picture, request.size) if request.deep else None
         elif self.content == "segmentation":
             wanted = PLANES if request.deep else PLANES[:1]
             features = decode_example(record.data, wanted)
