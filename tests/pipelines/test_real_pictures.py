@@ -252,6 +252,9 @@ def test_numbered_classes(run, pipeline, tmp_path, caplog):
 def test_a_class_may_be_called_train(run, source):
     (source / "cat").rename(source / "train")
     assert greys(run(source)) == list(LABELS.items())
+    (source / "bee").rename(source / "test")
+    with pytest.raises(DataError, match="train: holds no folders of pictures"):
+        run(source)
 
 
 @among(LABELLING)

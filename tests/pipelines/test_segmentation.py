@@ -1,4 +1,3 @@
-import gzip
 import random
 import shutil
 
@@ -9,7 +8,7 @@ from PIL import Image
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.segmentation import segmentation
 from tests.support.picture_bytes import saved
-from tests.support.plain_records import examples
+from tests.support.plain_tfrecord import read_examples
 from tests.support.trees import flat, pairs, put
 from tests.support.written import contents, loaded, segments, skipped
 
@@ -41,9 +40,9 @@ def celeba(tmp_path):
     return root
 
 
-def held(out, split="train"):
+def held(*place, **how):
     """The grey of each image and the first value of its mask."""
-    return [(int(image[0, 0, 0]), int(mask[0, 0])) for image, mask, _ in segments(out, split)]
+    return [(int(image[0, 0, 0]), int(mask[0, 0])) for image, mask, _ in segments(*place, **how)]
 
 
 def test_photographs_with_a_palette(run, real_data, tmp_path):
@@ -91,9 +90,11 @@ def test_files_are_full_but_the_last_also_after_skips(run, tmp_path, compression
     out = run(images, masks, max_per_file=4, on_error="skip", compression=compression)
     files = sorted(out.glob("*.tfrecord"))
     assert [path.name for path in files] == [f"train-0000{n}-of-00003.tfrecord" for n in range(3)]
-    read = gzip.decompress if compression == "gzip" else bytes
-    assert [len(list(examples(read(path.read_bytes())))) for path in files] == [4, 4, 2]
-    assert sorted(held(out)) == [(n, n + 1) for n in range(13) if n not in (1, 4, 7)]
+    is_gzip = compression == "gzip"
+    assert [len(read_examples(path, is_gzip=is_gzip)) for path in files] == [4, 4, 2]
+    assert sorted(held(out, is_gzip=is_gzip)) == [
+        (n, n + 1) for n in range(13) if n not in (1, 4, 7)
+    ]
     assert loaded(out / "meta.json")["num_examples"] == {"train": 10, "val": 0, "test": 0}
     assert skipped(out)["004.png"].startswith("has a mask, 004.png, that is empty")
 

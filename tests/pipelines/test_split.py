@@ -14,7 +14,7 @@ from shardsmith.pipelines.face import face
 from shardsmith.pipelines.split import split
 from tests.support import trees
 from tests.support.picture_bytes import noise, saved
-from tests.support.plain_records import keyed_records
+from tests.support.plain_recordio import read_rec
 from tests.support.trees import LABELS, flat, name_of, put, tree, tree_with_val
 from tests.support.written import (
     FORMATS,
@@ -135,8 +135,8 @@ def test_turned_pictures_of_one_size_fit_an_array(run, tmp_path):
 )
 def test_layouts(run, layout, others):
     out = run(format="recordio", layout=layout)
-    records = keyed_records(out / "train.rec")
-    assert {key: labels for key, _, labels, data in records if not data} == others
+    records = read_rec(out / "train.rec").items()
+    assert {key: tuple(each.labels) for key, each in records if not each.payload} == others
     assert greys(run(out / "train.rec", "again", source_layout=layout, format="array")) == EVERY
 
 
@@ -274,7 +274,7 @@ def test_skipped_pictures_leave_no_gap_and_move_no_other(run, tmp_path, output):
     assert partition["skew"] == pytest.approx(skew_of(kept), abs=1e-4)
     assert sorted(skipped(out)) == [name_of(grey) for grey in bad]
     for path, own in zip(sorted(out.glob("*/train.rec")), kept, strict=False):
-        numbers = [(key, own_id) for key, own_id, _, _ in keyed_records(path)]
+        numbers = [(key, each.id) for key, each in read_rec(path).items()]
         assert numbers == [(key, key) for key in (*range(1, len(own) + 1), 0)]
 
 
@@ -317,8 +317,8 @@ def test_real_faces_go_to_recordio_and_on_through_face(run, real_data, tmp_path)
     face(records, tmp_path / "faces", identities=40, clients=4, workers=1, **bounds)
     people = []
     for client in (tmp_path / "faces").glob("*/client_*"):
-        own = keyed_records(client / "train.rec")
-        people += Counter((person_of[data], label) for key, _, label, data in own if key).items()
+        own = read_rec(client / "train.rec").items()
+        people += Counter((person_of[r.payload], *r.labels) for key, r in own if key).items()
     assert sorted(person for (person, _), _ in people) == sorted(set(person_of.values()))
     assert {count for _, count in people} == {10}
 

@@ -8,7 +8,8 @@ import tarfile
 import numpy as np
 
 from tests.support.picture_bytes import saved
-from tests.support.plain_records import example_file, picture_records
+from tests.support.plain_recordio import write_rec
+from tests.support.plain_tfrecord import write_shard
 
 CLASSES = ("ant", "bee", "cat")
 # The label of each grey value, in the order of a tree.
@@ -93,13 +94,9 @@ def cifar_100(root):
 
 
 def recordio(root):
-    records, index = picture_records([(flat(grey), label) for grey, label in LABELS.items()])
-    put(root / "train.rec", records)
-    put(root / "train.idx", index)
-    return root
+    return write_rec(root, [(grey, label, flat(grey)) for grey, label in LABELS.items()])
 
 
 def tfrecords(root):
-    samples = [(flat(grey), label) for grey, label in LABELS.items()]
-    put(root / "train-00000-of-00001", example_file(samples))
-    return root
+    examples = [{"image/encoded": [flat(n)], "image/class/label": [LABELS[n]]} for n in LABELS]
+    return write_shard(root / "train-00000-of-00001", examples).parent

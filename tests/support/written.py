@@ -1,13 +1,13 @@
 """What a dataset folder holds, read without the library."""
 
-import gzip
 import json
 import tarfile
 
 import numpy as np
 
 from tests.support.picture_bytes import by_pillow
-from tests.support.plain_records import examples, keyed_records
+from tests.support.plain_recordio import read_rec
+from tests.support.plain_tfrecord import read_examples
 
 FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder")
 
@@ -29,11 +29,9 @@ def payloads(folder, split="train"):
     """The encoded picture and label of each record of one split."""
     found = []
     for path in folder.glob(f"{split}.rec"):
-        found += [(data, int(labels[0])) for _, _, labels, data in keyed_records(path) if data]
-    for path in sorted(folder.glob(f"{split}-*.tfrecord")):
-        found += [
-            (e["image/encoded"], *e["image/class/label"]) for e in examples(path.read_bytes())
-        ]
+        found += [(r.payload, int(r.labels[0])) for r in read_rec(path).values() if r.payload]
+    for example in read_examples(*sorted(folder.glob(f"{split}-*.tfrecord"))):
+        found.append((*example["image/encoded"], *example["image/class/label"]))
     for path in sorted(folder.glob(f"{split}-*.tar")):
         with tarfile.open(path) as archive:
             members = [archive.extractfile(member).read() for member in archive]
@@ -63,18 +61,14 @@ def all_greys(out):
     )
 
 
-def segments(out, split="train"):
+def segments(out, split="train", is_gzip=False):
     """The image, mask and portrait mask of each record of one split."""
     meta = loaded(out / "meta.json")
+    paths = [out / name for name in meta[f"{split}_batch_list"]]
     return [
         tuple(
-            np.frombuffer(each[key], np.uint8).reshape(meta["size"], meta["size"], -1).squeeze()
+            np.frombuffer(*each[key], np.uint8).reshape(meta["size"], meta["size"], -1).squeeze()
             for key in ("image", "mask", "portrait_mask")
         )
-        for name in meta[f"{split}_batch_list"]
-        for each in examples(_inflated((out / name).read_bytes()))
+        for each in read_examples(*paths, is_gzip=is_gzip)
     ]
-
-
-def _inflated(content):
-    return gzip.decompress(content) if content.startswith(b"\x1f\x8b\x08") else content

@@ -113,9 +113,13 @@ def _split_folders(root: Path) -> dict[str, str]:
     """The folder of each split; "" is the root. CIFAR-100 and VOC have a class called train."""
     found = contents(root)
     folders = split_folders(root, found)
-    has_others = len(found.folders) > len(folders)
-    if "train" not in folders or (has_others and not contents(root / folders["train"]).folders):
+    if "train" not in folders:
         return {"train": ""}
+    if len(folders) == 1 and len(found.folders) > 2:
+        train = contents(root / folders["train"])
+        if not train.folders and any(map(is_picture_name, train.files)):
+            log.warning("%s: has no class folders, so it is a class.", root / folders["train"])
+            return {"train": ""}
     return folders
 
 
