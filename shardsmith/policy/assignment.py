@@ -12,7 +12,7 @@ from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.schemes.columns import column_of
-from shardsmith.policy.schemes.counting import members, numbered
+from shardsmith.policy.schemes.counting import compact, members, numbered
 from shardsmith.policy.schemes.draw import draw
 from shardsmith.policy.schemes.holdouts import hold_out
 from shardsmith.policy.schemes.inputs import checked_labels, request_for
@@ -66,7 +66,7 @@ def assign(
     ``labels``, ``by`` and ``groups`` cover the whole split. ``class_names``, by label, lets a
     matrix name its columns.
     """
-    checked, eligible = checked_labels(labels), np.asarray(eligible, np.int64)
+    checked, eligible = checked_labels(labels), compact(np.asarray(eligible, np.int64))
     if not len(eligible):
         raise DataError("there are no samples to divide. Check the source and the chosen classes.")
     group_of = None
@@ -90,7 +90,7 @@ def assign(
         return undivided
 
     free = ~(val | test)
-    rows = eligible[free]
+    rows = eligible if free.all() else eligible[free]
     request = request_for(checked, rows, params, by, matrix, class_names or {})
     drawn = draw(request, None if group_of is None else group_of[free])
     unused[rows[(drawn.train == NOBODY) & (drawn.test == NOBODY)]] = True
@@ -100,9 +100,9 @@ def assign(
     return dataclasses.replace(
         undivided,
         parameters=dict(sorted(used.items())),
+        skew=skew(drawn.train, request.classes),
         clients=members(drawn.train, request.clients, rows),
         client_test=members(drawn.test, request.clients, rows),
         unused=np.flatnonzero(unused),
         moved=drawn.moved,
-        skew=skew(drawn.train, request.classes),
     )

@@ -11,17 +11,24 @@ from shardsmith.core.arrays import Floats, Ints, boundaries
 _RADIX_BITS = 16
 
 
+def compact(values: Ints) -> Ints:
+    """In 32 bits where they fit. Millions of samples make every column count."""
+    fits = values.min(initial=0) >= -(2**31) and values.max(initial=0) < 2**31
+    return values.astype(np.int32, copy=False) if fits else values
+
+
 def stable_order(keys: Ints) -> Ints:
     """A stable argsort of keys from 0 to 2**32. NumPy sorts 16 bits at a time in linear time."""
-    order = np.argsort(keys.astype(np.uint16), kind="stable")
+    order = compact(np.argsort(keys.astype(np.uint16), kind="stable"))
     if keys.max(initial=0) >> _RADIX_BITS:
-        order = order[np.argsort((keys[order] >> _RADIX_BITS).astype(np.uint16), kind="stable")]
+        high = (keys >> _RADIX_BITS).astype(np.uint16)[order]
+        order = order[compact(np.argsort(high, kind="stable"))]
     return order
 
 
 def shuffled_within(keys: Ints, rng: np.random.RandomState) -> Ints:
     """The places of ``keys`` in ascending order of key, with ties in random order."""
-    shuffled = rng.permutation(len(keys))
+    shuffled = compact(rng.permutation(len(keys)))
     return shuffled[stable_order(keys[shuffled])]
 
 
@@ -29,9 +36,9 @@ def numbered(values: Ints) -> tuple[Ints, Ints]:
     """The distinct non-negative values in order, and each value's place among them."""
     if values.max(initial=0) > 2 * len(values):
         distinct, places = np.unique(values, return_inverse=True)
-        return distinct, places
+        return distinct, compact(places)
     present = np.bincount(values) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[values]
+    return np.flatnonzero(present), compact(np.cumsum(present) - 1)[values]
 
 
 def totals(keys: Ints, counts: Ints, length: int = 0) -> Ints:
@@ -77,7 +84,9 @@ def fill_evenly(caps: Ints, total: int, rng: np.random.RandomState) -> Ints:
 
 def members(owners: Ints, clients: int, indices: Ints) -> list[Ints]:
     """The ``indices`` of each client, in their given order. An owner of -1 is no client."""
-    ordered = indices[stable_order(owners + 1)]
-    ends = np.cumsum(np.bincount(owners + 1, minlength=clients + 1)).tolist()
-    empty = indices[:0]  # shared: a million empty arrays would weigh over 100 MB
+    is_owned = owners >= 0
+    owners = owners[is_owned]
+    ends = boundaries(np.bincount(owners, minlength=clients)).tolist()
+    ordered = indices[is_owned][stable_order(owners)].astype(np.int64)
+    empty = np.zeros(0, np.int64)  # shared: a million empty arrays would weigh over 100 MB
     return [ordered[start:end] if start < end else empty for start, end in pairwise(ends)]

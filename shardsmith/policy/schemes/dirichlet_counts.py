@@ -9,6 +9,7 @@ parts. `RandomState.beta` turns to logarithms where its terms underflow, so a ti
 import numpy as np
 
 from shardsmith.core.arrays import Ints, windows
+from shardsmith.policy.schemes.counting import compact
 from shardsmith.policy.schemes.request import Cells
 
 _ITEMS_AT_ONCE = 2**17
@@ -23,7 +24,7 @@ def dirichlet_counts(totals: Ints, parts: int, alpha: float, rng: np.random.Rand
     found = []
     for start, stop in windows(np.minimum(totals, parts), _ITEMS_AT_ONCE):
         cells = _halve(totals[start:stop], parts, alpha, rng)
-        found.append(cells._replace(rows=cells.rows + start))
+        found.append(cells._replace(rows=compact(cells.rows + start)))
     return Cells.joined(found)
 
 

@@ -35,7 +35,7 @@ def pick_groups(
 def _commonest(strata: Ints, groups: Ints) -> Ints:
     """The stratum with the most samples in each group."""
     width = int(strata.max()) + 1
-    pairs, counts = np.unique(groups * width + strata, return_counts=True)
+    pairs, counts = np.unique(groups.astype(np.int64) * width + strata, return_counts=True)
     pairs = pairs[np.lexsort((-counts, pairs // width))]
     commonest: Ints = pairs[np.diff(pairs // width, prepend=-1) > 0] % width
     return commonest

@@ -22,7 +22,7 @@ def checked_labels(labels: ArrayLike) -> Ints:
     if array.dtype.kind not in "biuf":
         raise UsageError(f"labels has the type {array.dtype}. Give whole numbers from 0.")
     with np.errstate(invalid="ignore"):
-        whole = array.astype(np.int64, copy=False)
+        whole = array if array.dtype == np.int32 else array.astype(np.int64, copy=False)
     if (bad := (whole < 0) | (whole != array)).any():
         raise DataError(
             f"sample {bad.argmax()} has the label {array[bad.argmax()]}. Give whole numbers from 0."

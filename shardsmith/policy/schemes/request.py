@@ -10,6 +10,7 @@ from shardsmith.core.arrays import Floats, Ints, boundaries, ranges
 from shardsmith.policy.partition_params import PartitionParams
 from shardsmith.policy.schemes.columns import Column
 from shardsmith.policy.schemes.counting import (
+    compact,
     run_numbers,
     shuffled_within,
     stable_order,
@@ -36,7 +37,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def joined(cls, parts: "list[Cells]") -> "Cells":
-        return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+        return cls(*(compact(np.concatenate(field)) for field in zip(*parts, strict=True)))
 
     def take(self, places: Ints) -> "Cells":
         return Cells(self.rows[places], self.columns[places], self.counts[places])
@@ -62,15 +63,21 @@ class Request:
 
     def cut(self, order: Ints, sizes: Ints) -> Ints:
         """Give the clients consecutive runs of ``order``."""
-        owners = np.full(self.samples, NOBODY)
+        owners = np.full(self.samples, NOBODY, np.int32)
         owners[order[: sizes.sum()]] = run_numbers(sizes)
         return owners
 
     def hand_out(self, cells: Cells) -> Ints:
         """Fill a table of classes (rows) by clients (columns) with samples picked at random."""
-        classes, clients, counts = cells.take(stable_order(cells.rows))
-        starts = boundaries(self.class_sizes)[classes] + sum_before(classes, counts)
-        picked = shuffled_within(self.classes, self.rng)[ranges(starts, counts)]
-        owners = np.full(self.samples, NOBODY)
-        owners[picked] = np.repeat(clients, counts)
+        shuffled = shuffled_within(self.classes, self.rng)
+        cells = cells.take(stable_order(cells.rows))
+        owners = np.full(self.samples, NOBODY, np.int32)
+        owners[shuffled[self._places(cells)]] = np.repeat(cells.columns, cells.counts)
         return owners
+
+    def _places(self, cells: Cells) -> Ints | slice:
+        """Where, among the samples sorted by class, these cells in class order take theirs."""
+        if cells.counts.sum() == self.samples:
+            return slice(None)
+        starts = boundaries(self.class_sizes)[cells.rows] + sum_before(cells.rows, cells.counts)
+        return ranges(starts, cells.counts)
