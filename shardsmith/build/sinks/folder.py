@@ -27,6 +27,10 @@ class FolderSink(Sink):
     # No file holds several records: this only lets workers share the writing of a large part.
     max_records: int | None = 1000
 
+    @property
+    def rewrites_records(self) -> bool:
+        return True
+
     def encode(self, batch: Batch) -> tuple[Sequence[Piece], Ints]:
         return batch.values, np.array([len(picture) for picture in batch.values])
 

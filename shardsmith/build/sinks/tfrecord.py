@@ -40,6 +40,10 @@ class TFRecordSink(Sink):
     def record_bytes(self) -> int | None:
         return self.fixed_bytes
 
+    @property
+    def rewrites_records(self) -> bool:
+        return self.compression == "gzip"
+
     def encoding(self) -> dict[str, Any]:
         return {"compression": self.compression, "content": self.content, "size": self.size}
 
