@@ -64,14 +64,19 @@ def as_feature(key: str, value: Any) -> Feature:
 
 def decode_example(data: bytes, keys: Iterable[str] | None = None) -> dict[str, Feature]:
     """The features of an Example: all, or those of ``keys`` that it has."""
-    from google.protobuf.message import DecodeError
-
-    try:
-        found = _example_type().FromString(data).features.feature
-    except (DecodeError, UnicodeError):
-        raise DataError("is not a tf.train.Example.") from None
+    found = parse_features(data)
     wanted = sorted(found) if keys is None else keys
     return {key: _from_message(found[key]) for key in wanted if key in found}
+
+
+def parse_features(data: bytes) -> Mapping[str, Any]:
+    """protobuf's own Feature messages by key. A value is copied only when it is asked for."""
+    example_type, decode_error = _protobuf()
+    try:
+        features: Mapping[str, Any] = example_type.FromString(data).features.feature
+    except (decode_error, UnicodeError):
+        raise DataError("is not a tf.train.Example.") from None
+    return features
 
 
 def _as_bytes(key: str, value: bytes | bytearray | str) -> bytes:
@@ -120,6 +125,7 @@ def _field(number: int, content: list[Piece]) -> list[Piece]:
     return [bytes([number << 3 | 2]) + _varint(sum(map(len, content))), *content]
 
 
+@functools.lru_cache(maxsize=4096)
 def _varint(value: int) -> bytes:
     groups = bytearray()
     while value > 0x7F:
@@ -130,9 +136,10 @@ def _varint(value: int) -> bytes:
 
 
 @functools.cache
-def _example_type() -> Any:
-    """The message class, in a pool of its own so that it cannot clash with TensorFlow's."""
+def _protobuf() -> tuple[Any, type[Exception]]:
+    """The message class and its error. A pool of its own keeps it from TensorFlow's."""
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf.message import DecodeError
 
     field = descriptor_pb2.FieldDescriptorProto
     one, many, message = field.LABEL_OPTIONAL, field.LABEL_REPEATED, field.TYPE_MESSAGE
@@ -154,4 +161,4 @@ def _example_type() -> Any:
     example.field.add(name="features", number=1, label=one, type=message, type_name="Features")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example")), DecodeError

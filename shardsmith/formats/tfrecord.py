@@ -92,9 +92,10 @@ def _masked(crc: int) -> int:
 def _checked_length(head: bytes) -> int:
     if len(head) < HEAD_BYTES:
         raise DataError("is cut short: the file ends within its header.")
-    if not begins_plainly(head):
+    length: int
+    length, crc = _HEAD.unpack(head)
+    if _masked(crc32c(head[:8])) != crc:
         raise DataError("fails the CRC of its length: it is damaged, or is no TFRecord.")
-    length: int = _HEAD.unpack(head)[0]
     _require_within_limit(length)
     return length
 

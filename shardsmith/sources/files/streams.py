@@ -18,6 +18,7 @@ from shardsmith.core.parallel import tick
 Compression = Literal["none", "gzip", "zlib"]
 
 _BUFFER_BYTES = 2**16
+_PLAIN_BUFFER_BYTES = 2**18  # several pictures a call, yet within the processor's cache
 _TICK_BYTES = 32 * 2**20
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 
@@ -88,8 +89,10 @@ class Stream:
 def open_stream(path: Path, compression: Compression = "none") -> Iterator[Stream]:
     with io.FileIO(path) as file:
         raw = _Hashing(file)
-        content: io.RawIOBase = raw if compression == "none" else _Inflating(raw, compression)
-        yield Stream(io.BufferedReader(content, _BUFFER_BYTES), raw)
+        if compression == "none":
+            yield Stream(io.BufferedReader(raw, _PLAIN_BUFFER_BYTES), raw)
+        else:
+            yield Stream(io.BufferedReader(_Inflating(raw, compression), _BUFFER_BYTES), raw)
 
 
 def inflate(compression: Compression, path: Path, target: Path, length: int = sys.maxsize) -> None:
@@ -105,4 +108,4 @@ def first_bytes(path: Path, count: int, compression: Compression = "none") -> by
     if not path.is_file():
         return b""
     with open_stream(path, compression) as stream:
-        return stream.reader.read(count)
+        return (stream.reader.raw if compression == "none" else stream.reader).read(count) or b""

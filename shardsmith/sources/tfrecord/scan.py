@@ -1,17 +1,17 @@
 """One pass over a TFRecord shard: hash it, check every CRC, and read every label."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.impostors import read_head
 from shardsmith.formats import tfrecord
-from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY, Feature, decode_example
+from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY, Feature, decode_example, parse_features
 from shardsmith.sources.files.cache import Entry
 from shardsmith.sources.files.streams import Stream, open_stream
 
@@ -31,8 +31,7 @@ class Keys:
         return cls((image,) if image else cls.image, (label,) if label else cls.label)
 
 
-@dataclass(frozen=True, slots=True)
-class Located:
+class Located(NamedTuple):
     """A record and its place in the uncompressed stream, or what is wrong at that place."""
 
     number: int
@@ -71,7 +70,11 @@ def scan(keys: Keys, path: Path) -> Entry:
     with open_stream(path, compression) as stream:
         for record in located_records(stream):
             try:
-                label = _label_of(record, keys)
+                if record.fault:
+                    raise DataError(record.fault)
+                features = parse_features(record.data)
+                _only(features, keys.image, "bytes_list")
+                label = _only(features, keys.label, "int64_list")[0]
             except DataError as error:
                 faults.append((record.place, str(error)))
                 continue
@@ -80,8 +83,7 @@ def scan(keys: Keys, path: Path) -> Entry:
             columns["position"].append(record.number)
             columns["label"].append(label)
             if label not in names:
-                features = decode_example(record.data, _NAME_KEYS)
-                names[label] = [_text(features.get(key)) for key in _NAME_KEYS]
+                names[label] = [_text(features, key) for key in _NAME_KEYS]
         facts = {"xxh3_128": stream.xxh3_128(), "compression": compression, "faults": faults}
     listed = [[label, *pair] for label, pair in names.items()]
     return Entry({k: np.array(v) for k, v in columns.items()}, {**facts, "names": listed})
@@ -89,8 +91,7 @@ def scan(keys: Keys, path: Path) -> Entry:
 
 def picture_of(keys: Keys, record: bytes) -> bytes:
     """The encoded picture in a framed record."""
-    data = tfrecord.unframe(record)
-    picture: bytes = _one(data, decode_example(data, keys.image), keys.image, "bytes_list")
+    picture: bytes = _only(parse_features(tfrecord.unframe(record)), keys.image, "bytes_list")[0]
     return picture
 
 
@@ -102,30 +103,23 @@ def features_of(keys: Keys, record: bytes) -> dict[str, Feature]:
     return features
 
 
-def _label_of(record: Located, keys: Keys) -> int:
-    """Raises unless the record is sound, and has one picture and one label."""
-    if record.fault:
-        raise DataError(record.fault)
-    features = decode_example(record.data, (*keys.image, *keys.label))
-    _one(record.data, features, keys.image, "bytes_list")
-    return int(_one(record.data, features, keys.label, "int64_list"))
+def _only(features: Mapping[str, Any], keys: tuple[str, ...], kind: str) -> Sequence[Any]:
+    """The values, which must be one, of the first of ``keys`` that is there. Copies nothing."""
+    for key in keys:
+        if key in features:
+            values: Sequence[Any] = getattr(features[key], kind).value
+            if len(values) == 1:
+                return values
+            found = features[key].WhichOneof("kind")
+            count = len(getattr(features[key], found or kind).value)
+            raise DataError(
+                f"has {count} values in the {found or 'feature'} {key}, "
+                f"but needs one, of the kind {kind}."
+            )
+    present = inline(sorted(features)) or "none"
+    raise DataError(f"has no feature {' or '.join(keys)}. Its features are {present}.")
 
 
-def _one(data: bytes, features: dict[str, Feature], keys: tuple[str, ...], kind: str) -> Any:
-    key = next((key for key in keys if key in features), None)
-    if key is None:
-        present = inline(list(decode_example(data))) or "none"
-        raise DataError(f"has no feature {' or '.join(keys)}. Its features are {present}.")
-    found, values = features[key]
-    if found != kind or len(values) != 1:
-        raise DataError(
-            f"has {len(values)} values in the {found or 'feature'} {key}, "
-            f"but needs one, of the kind {kind}."
-        )
-    return values[0]
-
-
-def _text(feature: Feature | None) -> str | None:
-    if feature is None or feature.kind != "bytes_list" or not feature.values:
-        return None
-    return str(feature.values[0], errors="replace") or None
+def _text(features: Mapping[str, Any], key: str) -> str | None:
+    values = features[key].bytes_list.value if key in features else ()
+    return str(values[0], errors="replace") or None if values else None
