@@ -4,6 +4,7 @@ import argparse
 
 from shardsmith.build.engine.run import build_from_options
 from shardsmith.cli.flags import add_flags, spellings
+from shardsmith.cli.topics import by_topic
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import REQUIRED, Option, options_of
 from shardsmith.core.runtime import BuildRuntime
@@ -24,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     }
     for name, aliases in hidden.items():
         parser.add_argument(*spellings(name, *aliases), dest=name, help=argparse.SUPPRESS)
-    declared = options_of(pipeline_named(command).params)
-    add_flags(parser, "what to build", (each for each in declared if each is not source))
+    for topic, options in by_topic(pipeline_named(command).params).items():
+        add_flags(parser, topic, (each for each in options if each is not source))
     add_flags(parser, "how to run", options_of(BuildRuntime))
 
 

@@ -58,5 +58,7 @@ def _metavar(option: Option) -> str:
 def _help(option: Option) -> str:
     choices, default = choices_of(option), default_of(option)
     listed = f"; one of {', '.join(choices)}" if choices and "|" not in _metavar(option) else ""
+    text, _, in_words = option.help.partition(" (default: ")
+    default = in_words.removesuffix(")") or default
     notes = [f"default: {default}"] * bool(default) + [f"also --{name}" for name in option.aliases]
-    return f"{option.help}{listed}" + (f" ({'; '.join(notes)})" if notes else "")
+    return f"{text}{listed}" + (f" ({'; '.join(notes)})" if notes else "")

@@ -44,6 +44,8 @@ def parser_of(command: str) -> argparse.ArgumentParser:
 
 
 def _run(argv: list[str]) -> int:
+    if len(argv) > 1 and argv[0] == "help":
+        argv = [argv[1], "--help"]
     command = argv[0] if argv else ""
     if command in ("", "-h", "--help", "help"):
         print(_overview(), file=sys.stdout if argv else sys.stderr)
@@ -66,7 +68,10 @@ def _run(argv: list[str]) -> int:
 def _unknown(parser: argparse.ArgumentParser, words: list[str]) -> UsageError:
     flag = next((word.partition("=")[0] for word in words if word.startswith("-")), None)
     if flag is None:
-        return UsageError(f"{words[0]} is one argument too many. Quote a path that has spaces.")
+        return UsageError(
+            f"{words[0]} is one argument too many. Quote a path that has spaces, and join a list "
+            "with commas."
+        )
     flags = [word.strip("[],") for word in parser.format_help().split() if word.startswith("--")]
     hint = did_you_mean(flag, flags) or f" `{parser.prog} --help` lists them."
     return UsageError(f"there is no flag {flag}.{hint}")

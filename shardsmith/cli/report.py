@@ -19,7 +19,7 @@ class _Page(Params):
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
-    parser.usage = "%(prog)s PATH --out FILE [flags]"
+    parser.usage = "%(prog)s PATH [--out FILE] [flags]"
     parser.add_argument("path", metavar="PATH", help="a dataset, or a folder above some")
     add_flags(parser, "the page", options_of(_Page))
     add_flags(parser, "what to check", options_of(ValidateParams))

@@ -8,6 +8,10 @@ from pathlib import Path
 import pytest
 
 from shardsmith.cli.main import COMMANDS, main
+from shardsmith.cli.topics import TOPICS
+from shardsmith.core.params import options_of
+from shardsmith.core.runtime import BuildRuntime
+from shardsmith.pipelines.table import PIPELINES, pipeline_named
 from tests.support.repository import ROOT
 
 
@@ -17,6 +21,47 @@ def test_every_command_has_help(command, capsys):
         main([command, "--help"])
     assert stop.value.code == 0
     assert capsys.readouterr().out.startswith(f"usage: shardsmith {command}")
+
+
+def help_of(capsys, *words):
+    with pytest.raises(SystemExit):
+        main(words)
+    return capsys.readouterr().out
+
+
+def test_help_before_a_command_describes_it(capsys):
+    assert help_of(capsys, "help", "split") == help_of(capsys, "split", "--help")
+
+
+@pytest.mark.parametrize("command", PIPELINES)
+def test_help_shows_each_flag_once_with_one_parenthesis(command, capsys):
+    text = help_of(capsys, command, "--help")
+    shown = re.findall(r"^  --([\w-]+)", text, re.M)
+    declared = [*options_of(pipeline_named(command).params), *options_of(BuildRuntime)]
+    assert sorted([*shown, "source"]) == sorted(each.name.replace("_", "-") for each in declared)
+    assert not re.search(r"\)\s+\((default|also)|\(default:[^)]*\);", text)
+
+
+@pytest.mark.parametrize(
+    ("command", "outline"),
+    [
+        ("split", "who gets what: --clients the output: --format what to take: --classes "
+         "holdouts: --val reading the source: --on-error how to run:"),
+        ("sweep", "who gets what: --clients what to take: --classes holdouts: --val "
+         "reading the source: --on-error how to run:"),
+        ("cifar", "who gets what: --clients what to build: --val reading the source: --on-error "
+         "how to run:"),
+    ],
+)  # fmt: skip
+def test_help_groups_flags_by_topic(command, outline, capsys):
+    text = help_of(capsys, command, "--help").partition("show this help")[2]
+    found = re.findall(r"^\w.*:$|(?<=^  )--(?:clients|format|classes|val|on-error) ", text, re.M)
+    assert " ".join(map(str.strip, found)) == outline
+
+
+def test_every_class_that_has_a_topic_exists():
+    used = {base.__name__ for name in PIPELINES for base in pipeline_named(name).params.__mro__}
+    assert {name for names in TOPICS.values() for name in names} <= used
 
 
 def test_the_overview_imports_nothing_heavy():
@@ -42,6 +87,7 @@ def test_the_installed_script_names_the_release():
         ("face a b --preset federal", 2, "must be one of pretrain, federated."),
         ("face a", 2, "shardsmith face SOURCE OUT"),
         ("face my data out", 2, "out is one argument too many."),
+        ("sweep a b --alpha 0.1 0.5", 2, "join a list with commas."),
         ("face --data_dir a --output_dir b c", 2, "c is one path too many"),
         ("face a b", 1, "a: does not exist."),
     ],
