@@ -36,7 +36,7 @@ from shardsmith.sources.columns import with_columns
 class CifarParams(PartitionParams, DownloadParams, BuildParams):
     source: Path | None = option(
         None,
-        "CIFAR-10 or CIFAR-100 in either official form, unpacked or as its archive "
+        "CIFAR-10 or CIFAR-100, binary or Python version, as a folder or an archive "
         "(default: where MXNet or Keras keeps it)",
         recorded="local",
     )

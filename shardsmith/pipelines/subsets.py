@@ -25,7 +25,7 @@ class SubsetParams(Params):
     )
     per_class: int | None = option(
         None,
-        "keep the first so many of each training class (default: all)",
+        "how many training pictures to keep of each class, from its start (default: all)",
         at_least(1),
         aliases=("ipc",),
     )

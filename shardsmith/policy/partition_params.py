@@ -28,7 +28,7 @@ class PartitionParams(Params):
         "dirichlet, inner-dirichlet: the concentration; lower is more skewed",
         between(MIN_ALPHA, MAX_ALPHA),
     )
-    balance: bool = option(False, "dirichlet: give no more to a client at or above the mean size")
+    balance: bool = option(False, "dirichlet: a client that has the mean size gets no later class")
     sizes: tuple[str, ...] = option(
         ("equal",),
         "iid, inner-dirichlet: the clients' sizes: equal, linear, square, exponential, "
