@@ -147,9 +147,17 @@ def test_verify_and_validate_pass_until_a_byte_changes(repository):
     assert "<failure" in (repository / "data/ci/junit.xml").read_text()
 
 
+def test_the_summary_points_out_the_output_of_a_removed_variant(repository):
+    (repository / "data/shards/split/old").mkdir(parents=True)
+    output = repository.run(".venv/bin/python", "-m", "stages.tasks.summary")
+    assert output.partition("No longer in params.yaml")[2].count("data/shards/") == 1
+    assert "data/shards/split/old" in output
+
+
 def test_clean_removes_only_what_the_build_made(repository):
     (repository / "data/shards/imagenet/a/notes.txt").write_text("mine")
     raw = sorted((repository / RAW).rglob("*"))
+    (repository / "data/shards/sweep").mkdir()  # as DVC leaves it when the last variant is removed
     repository.make("clean")
     left = {path.name for path in (repository / "data").iterdir()}
     assert left == {"README.md", RAW.removeprefix("data/"), "shards"}
@@ -171,8 +179,8 @@ def test_a_clone_without_sources_pulls_the_shards_and_checks_them(built, reposit
     assert "scan_imagenet@a: changed deps: params.yaml" in clone.make("check", fails=True)
     clone.git("checkout", "params.yaml")
 
-    clone.replace("stages/select_ids.py", "def main", "# An edit.\ndef main")
-    assert "select_ids@a: changed deps: stages/select_ids.py" in clone.make("check", fails=True)
+    clone.replace("stages/client_split.py", "def main", "# An edit.\ndef main")
+    assert "client_split@a: changed deps: stages/client_split.py" in clone.make("check", fails=True)
     clone.git("checkout", "stages")
 
     flip(clone / FACE / "client_0000/train.rec", 100)
