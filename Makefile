@@ -11,8 +11,11 @@ DEV_ENV := .venv/.dev
 .NOTPARALLEL: # DVC holds a lock
 .PHONY: help install shards validate committed check verify report test acceptance lint clean docs lock
 
+##@ Your data
+
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-20s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^##@ / {print substr($$0, 5) ":"} \
+	  /^[a-z-]+:.*## / {printf "  make %-20s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: $(BUILD_ENV) ## Only create .venv, with the shardsmith and dvc commands
 
@@ -27,7 +30,7 @@ shards: $(BUILD_ENV) .git ## Build and validate all that params.yaml describes
 	  exit $$status; }
 	@$(BIN)/python -m stages.tasks.summary
 
-validate: $(BUILD_ENV) ## Recheck the shards on disk and write data/ci/junit.xml; FLAGS=--deep decodes too
+validate: $(BUILD_ENV) | data/shards ## Recheck the shards on disk and write data/ci/junit.xml; FLAGS=--deep decodes too
 	@mkdir -p data/ci
 	$(BIN)/shardsmith validate data/shards --junit data/ci/junit.xml $(FLAGS)
 
@@ -45,9 +48,17 @@ check: $(BUILD_ENV) .git ## Without the sources: pull the shards, prove dvc.lock
 verify: $(BUILD_ENV) ## Build everything again from the sources, and compare every byte
 	@$(BIN)/python -m stages.tasks.verify
 
-report: $(BUILD_ENV) ## Write data/ci/report.html, which shows no pictures and may be shared
+report: $(BUILD_ENV) | data/shards ## Write data/ci/report.html, which shows no pictures and may be shared
 	@mkdir -p data/ci
 	$(BIN)/shardsmith report data/shards --out data/ci/report.html --no-thumbnails
+
+clean: $(BUILD_ENV) ## Remove what the build made under data/, and none of your own data
+	@$(BIN)/python -m stages.tasks.clean
+
+data/shards:
+	@echo "error: nothing is built yet. Run 'make shards' first." >&2; exit 1
+
+##@ Working on shardsmith
 
 test: $(DEV_ENV) ## Run the tests, which need no framework
 	@$(BIN)/python -m compileall -q shardsmith stages
@@ -61,9 +72,6 @@ lint: $(DEV_ENV) ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-
-clean: $(BUILD_ENV) ## Remove what the build made under data/, and none of your own data
-	@$(BIN)/python -m stages.tasks.clean
 
 docs: $(BUILD_ENV) ## Rewrite docs/parameters.md from the code
 	$(BIN)/python scripts/parameters.py > docs/parameters.md

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from shardsmith.core.errors import DataError, UsageError, did_you_mean
 from shardsmith.core.impostors import read_head
@@ -24,12 +25,13 @@ def read_sections() -> Sections:
         if key not in PIPELINES:
             hint = did_you_mean(str(key), PIPELINES) or f" They are {', '.join(PIPELINES)}."
             raise UsageError(f"{PARAMS}: there is no pipeline {key}.{hint}")
+    if missing := [name for name in PIPELINES if not isinstance(content.get(name), dict)]:
+        off = ", ".join(f"`{name}: {{}}`" for name in missing)
+        raise UsageError(
+            f"{PARAMS}: needs a section for each pipeline, which maps variants' names to their "
+            f"parameters. To turn off what is missing, write {off}."
+        )
     for pipeline in PIPELINES:
-        if not isinstance(content.get(pipeline), dict):
-            raise UsageError(
-                f"{PARAMS}: needs a section {pipeline} that maps variants' names to their "
-                f"parameters. To turn the pipeline off, write `{pipeline}: {{}}`."
-            )
         _check_variants(pipeline, content[pipeline])
     return {pipeline: content[pipeline] for pipeline in PIPELINES}
 

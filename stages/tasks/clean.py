@@ -9,6 +9,7 @@ from shardsmith.build.engine.target import replaceable
 from shardsmith.cli.console import exit_status_of
 from shardsmith.core.errors import UsageError
 from shardsmith.core.progress import log
+from shardsmith.pipelines.table import PIPELINES
 from stages.support import layout
 from stages.support.variant import built_folders
 
@@ -22,9 +23,10 @@ def main() -> None:
     for folder in (*made, layout.SAMPLE, layout.CI):
         if folder.exists() and not folder.is_symlink():
             shutil.rmtree(folder)
-    for parent in (*(f.parent for f in made), layout.WORK, layout.SHARDS, layout.SCRATCH):
-        with contextlib.suppress(OSError):
-            parent.rmdir()
+    for parent in (layout.WORK, layout.SHARDS, layout.SCRATCH):
+        for folder in (*(parent / name for name in PIPELINES), parent):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
     layout.REPORT.unlink(missing_ok=True)
     print("Removed the build's files. DVC's cache is kept, so `make shards` restores them quickly.")
 

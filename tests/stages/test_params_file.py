@@ -60,6 +60,7 @@ def test_a_file_saved_on_windows_reads_the_same(write):
         ("face:\n  a: {source: x}\n  A: {source: x}\n", "differ only in case"),
         ("face:\n  source: x\n", "face.source must be a variant"),
         ("face:\n", "write `face: {}`"),
+        ("face:\ncifar:\n", "write `face: {}`, `cifar: {}`"),
         ("faces: {}\n", "no pipeline faces. Did you mean face"),
         ("face:\n\ta: {source: x}\n", "line 2: is not YAML"),
         ("face:\n  a: {source: x}\n  a: {source: y}\n", "line 3: .*duplicate key"),
