@@ -6,9 +6,8 @@ import sys
 
 import pytest
 
+from tests.support.manual import PAGES
 from tests.support.repository import ROOT
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_the_parameter_reference_is_that_of_the_code():

@@ -1,23 +1,19 @@
-"""Run every sh, python and yaml block of the manual, page by page, in a built repository.
-
-A block that cannot run here has `<!-- not run: REASON -->` on the line above it.
-"""
+"""Run every unmarked block of the manual, page by page, in a built repository."""
 
 import os
-import re
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.repository import ROOT, Repository
+from tests.support.manual import PAGES, blocks_of
+from tests.support.repository import Repository
 from tests.support.stand_ins import write_stand_ins
 
-BLOCK = re.compile(r"(<!-- not run: .+ -->\n)?```(sh|python|yaml)\n((?:.*\n)*?)```$", re.M)
 BLOCKS = {
     page.name: blocks
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := [found[1:] for found in BLOCK.findall(page.read_text()) if not found[0]])
+    for page in PAGES
+    if (blocks := [(language, text) for mark, language, text in blocks_of(page) if not mark])
 }
 
 

@@ -1,4 +1,4 @@
-"""Run a program of examples/ on the sample build, in this environment."""
+"""Run a program of examples/, or of the manual, on the sample build, in this environment."""
 
 import subprocess
 import sys
@@ -8,9 +8,14 @@ ROOT = Path(__file__).parents[2]
 
 
 def run_example(name):
-    """What it printed. It asserts its own results, on what `make shards` left in data/."""
+    """What it printed. It asserts its own results."""
+    return run_python(ROOT / "examples" / name)
+
+
+def run_python(*arguments):
+    """Run on what `make shards` left in data/."""
     assert Path("data/shards").is_dir(), "There is no sample build here. Run: make shards"
-    command = [sys.executable, ROOT / "examples" / name]
+    command = [sys.executable, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     print(done.stdout)
