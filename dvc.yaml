@@ -70,8 +70,9 @@ stages:
          shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
          shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
          shardsmith/formats/npy.py, shardsmith/formats/recordio.py, shardsmith/images/sniff.py,
-         shardsmith/policy/identities.py, shardsmith/sources/recordio,
-         shardsmith/build/sinks/recordio.py, shardsmith/pipelines/face.py]
+         shardsmith/policy/identities.py, shardsmith/policy/shares.py,
+         shardsmith/sources/recordio, shardsmith/build/sinks/recordio.py,
+         shardsmith/pipelines/face.py]
       outs: ["data/shards/face/${key}"]
 
   validate_face:

@@ -4,6 +4,8 @@ import contextlib
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 
+__all__ = ["DataError", "ShardsmithError", "UsageError"]
+
 LISTED_AT_MOST = 20
 
 

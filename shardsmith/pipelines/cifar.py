@@ -31,6 +31,8 @@ from shardsmith.sources.cifar.locate import DownloadParams, fetched
 from shardsmith.sources.cifar.source import open_cifar
 from shardsmith.sources.columns import with_columns
 
+__all__ = ["Summary", "cifar"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class CifarParams(PartitionParams, DownloadParams, BuildParams):
@@ -57,6 +59,12 @@ class CifarParams(PartitionParams, DownloadParams, BuildParams):
         if not self.changed(*names):
             return None
         return self.part(PartitionParams, partition=self.partition or "iid")
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "from_partition" in given and "val" in given:
+            raise UsageError("from_partition fixes the validation set too. Remove val.")
+        return given
 
     def check_together(self) -> None:
         DownloadParams.check_together(self)

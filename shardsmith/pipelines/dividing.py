@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from shardsmith.build.engine.job import BuildParams
-from shardsmith.core.errors import DataError, inline
+from shardsmith.core.errors import DataError, bullets, inline
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, option
 from shardsmith.core.progress import log
@@ -16,6 +16,7 @@ from shardsmith.formats.partition import PartitionFile
 from shardsmith.pipelines.partitioning import partition_of
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
+from shardsmith.sources.class_list import SOURCE_LABEL_BASE
 from shardsmith.sources.columns import with_columns
 from shardsmith.sources.detect import AnySourceParams, open_any
 from shardsmith.sources.files.loose import LooseFiles
@@ -24,9 +25,7 @@ from shardsmith.sources.files.loose import LooseFiles
 @dataclass(frozen=True, kw_only=True)
 class ClassParams(SubsetParams):
     class_seed: int = option(0, "the seed of the classes", SEED, aliases=("dseed",))
-    source_label_base: Literal[0, 1] | None = option(
-        None, "the source's first label, to place WordNet ids where its records lack them"
-    )
+    source_label_base: Literal[0, 1] | None = SOURCE_LABEL_BASE
 
     @property
     def selects(self) -> bool:
@@ -48,6 +47,9 @@ class IndexParams(AnySourceParams, BuildParams):
 
 def open_source(params: IndexParams, division: DivisionParams, pool: Pool) -> Source:
     source = open_any(params, pool)
+    if source.rejected and not source.splits.get("train"):
+        bad = [f"{each.item}: {each.reason}" for each in source.rejected]
+        raise DataError(f"{source.path}: has no training sample that can be read:{bullets(bad)}")
     if isinstance(source.store, LooseFiles):
         skipped = [each.item for each in source.rejected if params.on_error == "skip"]
         _warn_of_uncounted(source.path, [*source.store.listing.litter, *skipped])

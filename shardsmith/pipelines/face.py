@@ -28,6 +28,8 @@ from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identi
 from shardsmith.sources.recordio.layout import Layout
 from shardsmith.sources.recordio.source import open_recordio
 
+__all__ = ["Summary", "face"]
+
 _FEDERATED = {
     "identities": 4000,
     "clients": 40,

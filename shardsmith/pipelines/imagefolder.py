@@ -9,7 +9,7 @@ from shardsmith.build.engine.plan import Part, Plan
 from shardsmith.build.engine.run import StrPath, build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.array import ArraySink
-from shardsmith.build.transforms.pictures import ToPixels, warn_of_orientation
+from shardsmith.build.transforms.pictures import EXIF, RESIZE, ToPixels, warn_of_orientation
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, between, option
@@ -19,7 +19,9 @@ from shardsmith.images.orientation import Exif
 from shardsmith.images.resize import Resize
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
 from shardsmith.policy.classes.select import new_labels
-from shardsmith.sources.folder.source import ClassOrder, open_folder
+from shardsmith.sources.folder.source import CLASS_ORDER, ClassOrder, open_folder
+
+__all__ = ["Summary", "imagefolder"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +35,9 @@ class ImagefolderParams(SubsetParams, BuildParams):
         0, "the seed of the classes; 0 means imagenet100 on ImageNet", SEED, aliases=("dseed",)
     )
     size: int = option(224, "the side of the square that is cropped", between(1, 8192))
-    resize: Resize = option("exact", "exact equals torchvision; fast may decode at a reduced scale")
-    exif: Exif = option("ignore", "whether to turn pictures by their EXIF orientation")
-    class_order: ClassOrder = option("text", "how class folders that are numbers are sorted")
+    resize: Resize = RESIZE
+    exif: Exif = EXIF
+    class_order: ClassOrder = CLASS_ORDER
 
 
 def imagefolder(source: StrPath, out: StrPath, **options: Any) -> Summary:

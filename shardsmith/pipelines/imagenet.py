@@ -21,9 +21,11 @@ from shardsmith.core.source import Source, Table
 from shardsmith.formats.manifest import ClassEntry
 from shardsmith.policy.classes.match import match_classes
 from shardsmith.policy.classes.select import new_labels, training_classes
-from shardsmith.sources.class_list import listed_classes
+from shardsmith.sources.class_list import CLASSES, SOURCE_LABEL_BASE, listed_classes
 from shardsmith.sources.tfrecord.scan import Keys
 from shardsmith.sources.tfrecord.source import open_tfrecords
+
+__all__ = ["Summary", "imagenet"]
 
 _SHARDS = between(1, 99_999)
 _SINK = TFRecordSink(name="{stem}", index_name="idx_files/{name}.idx")
@@ -47,16 +49,8 @@ class SelectionParams(Params):
     num_classes: int = option(
         100, "how many classes to draw, unless classes lists them", at_least(1)
     )
-    classes: tuple[str, ...] | None = option(
-        None,
-        "a named subset such as imagenet100, a file with a class on each line, or a list; "
-        "a class is a source label, a WordNet id or a name",
-        recorded="file",
-        metavar="LIST",
-    )
-    source_label_base: Literal[0, 1] | None = option(
-        None, "the source's first label, to place WordNet ids where its records lack them"
-    )
+    classes: tuple[str, ...] | None = CLASSES
+    source_label_base: Literal[0, 1] | None = SOURCE_LABEL_BASE
     seed: int = option(0, "the seed of the classes and of shuffle", SEED)
 
 

@@ -11,7 +11,7 @@ from shardsmith.build.sinks.folder import FolderSink, class_folders
 from shardsmith.build.sinks.recordio import RecordIOSink
 from shardsmith.build.sinks.tfrecord import TFRecordSink
 from shardsmith.build.sinks.webdataset import WebDatasetSink
-from shardsmith.build.transforms.pictures import CheckedCopy, Reencode, ToPixels
+from shardsmith.build.transforms.pictures import EXIF, RESIZE, CheckedCopy, Reencode, ToPixels
 from shardsmith.core.arrays import Ints
 from shardsmith.core.coerce import ByteCount
 from shardsmith.core.errors import UsageError
@@ -39,8 +39,8 @@ class OutputParams(Params):
     size: int | None = option(
         None, "resize and crop to a square of this side (default: copy pictures)", between(1, 8192)
     )
-    resize: Resize = option("exact", "exact equals torchvision; fast may decode at a reduced scale")
-    exif: Exif = option("ignore", "whether to turn decoded pictures by their EXIF orientation")
+    resize: Resize = RESIZE
+    exif: Exif = EXIF
     max_per_file: int | None = option(
         None, "tfrecord, webdataset: the most records in a file", at_least(1)
     )

@@ -19,6 +19,8 @@ from shardsmith.pipelines.packing import META, PackParams, meta_text, plan_of
 from shardsmith.policy.shares import shuffled, split_by_shares
 from shardsmith.sources.items import Portable, open_items
 
+__all__ = ["pack_tfrecords"]
+
 
 @dataclass(frozen=True)
 class _Parse(RecordTransform):

@@ -10,9 +10,10 @@ from shardsmith.build.engine.plan import Part, Plan
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import SEED, SHARE, at_least, option
+from shardsmith.policy.shares import require_training_share
+from shardsmith.sources.files.series import SPLITS
 
 META = "meta.json"
-SPLITS = ("train", "val", "test")
 
 _OWN_KEYS = ("num_examples", *(f"{split}_batch_list" for split in SPLITS))
 
@@ -29,10 +30,7 @@ class PackParams(BuildParams):
     )
 
     def check_together(self) -> None:
-        if self.val + self.test >= 1:
-            raise UsageError(
-                f"val {self.val} and test {self.test} leave nothing to train on. Lower one."
-            )
+        require_training_share(self.val, self.test)
         self.refuse_in_meta(*_OWN_KEYS)
         try:
             json.dumps(self.meta, allow_nan=False)

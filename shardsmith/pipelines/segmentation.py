@@ -9,6 +9,7 @@ from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
 from shardsmith.build.engine.run import StrPath, build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.tfrecord import TFRecordSink
+from shardsmith.build.transforms.pictures import EXIF, RESIZE
 from shardsmith.build.transforms.segmentation import PairToFeatures, mask_values, warn_of_masks
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
@@ -21,11 +22,14 @@ from shardsmith.formats.manifest import ClassEntry
 from shardsmith.images.celebamask import PART_ORDERS
 from shardsmith.images.orientation import Exif
 from shardsmith.images.resize import Resize
-from shardsmith.pipelines.packing import META, SPLITS, PackParams, meta_text, plan_of
+from shardsmith.pipelines.packing import META, PackParams, meta_text, plan_of
 from shardsmith.policy.shares import shuffled, split_by_shares
+from shardsmith.sources.files.series import SPLITS
 from shardsmith.sources.pairs import celebamask
 from shardsmith.sources.pairs.source import folders_of, open_pairs
 from shardsmith.sources.palette import read_palette
+
+__all__ = ["Summary", "segmentation"]
 
 _IGNORE = 255
 
@@ -37,8 +41,8 @@ class SegmentationParams(PackParams):
     )
     masks: Path | None = option(None, "the folder of masks", recorded="local", metavar="FOLDER")
     size: int = option(512, "the side of the square that both are stretched to", between(1, 8192))
-    resize: Resize = option("exact", "fast may decode a JPEG at a reduced scale")
-    exif: Exif = option("ignore", "whether to turn pictures by their EXIF orientation")
+    resize: Resize = RESIZE
+    exif: Exif = EXIF
     mask_order: Literal["celebamask", "bisenet"] = option(
         "celebamask", "the numbering of CelebAMask-HQ's parts"
     )

@@ -25,6 +25,8 @@ from shardsmith.pipelines.outputs import OutputParams, format_of, sink_of, trans
 from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
 from shardsmith.policy.classes.select import new_labels
 
+__all__ = ["Summary", "split"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class SplitParams(IndexParams, OutputParams, DivisionParams):

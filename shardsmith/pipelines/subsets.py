@@ -7,7 +7,7 @@ from shardsmith.core.errors import UsageError, located
 from shardsmith.core.params import Params, at_least, option
 from shardsmith.core.source import Table
 from shardsmith.policy.classes.select import select_classes, training_classes, training_rows
-from shardsmith.sources.class_list import listed_classes
+from shardsmith.sources.class_list import CLASSES, listed_classes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,13 +16,7 @@ class SubsetParams(Params):
         None, "how many classes to take (default: all)", at_least(1), aliases=("nclass",)
     )
     phase: int = option(0, "which run of num_classes classes to take, from 0", at_least(0))
-    classes: tuple[str, ...] | None = option(
-        None,
-        "the classes in label order: a named subset such as imagenet100, a file with a class on "
-        "each line, or a list",
-        recorded="file",
-        metavar="LIST",
-    )
+    classes: tuple[str, ...] | None = CLASSES
     per_class: int | None = option(
         None,
         "how many training pictures to keep of each class, from its start (default: all)",

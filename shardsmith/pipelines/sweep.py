@@ -23,6 +23,8 @@ from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, o
 from shardsmith.policy.partition_params import MAX_ALPHA, MIN_ALPHA
 from shardsmith.policy.schemes.table import SCHEMES, SchemeName
 
+__all__ = ["Summary", "sweep"]
+
 TABLE = "sweep.csv"
 
 _COLUMNS = "name,alpha,seed,clients,skew,min_size,median_size,max_size,moved"

@@ -19,8 +19,6 @@ from shardsmith.policy.schemes.inputs import checked_labels, request_for
 from shardsmith.policy.schemes.request import NOBODY, Matrix
 from shardsmith.policy.schemes.skew import skew
 
-__all__ = ["Assignment", "Matrix", "assign"]
-
 # Keeps the holdouts' stream apart from the partition's when both seeds are the same number.
 _HOLDOUT_STREAM = 1
 _HOLDOUT_SETTINGS = ("group_by", "holdout_seed", "test", "val")

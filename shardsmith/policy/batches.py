@@ -1,18 +1,18 @@
 """Shuffle into batches and deal them to workers, as Zeno++ (Xie et al., ICML 2020) does."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
+from shardsmith.policy.shares import as_typed
 
 
 def shuffle_and_hold_out(count: int, batch_size: int, val: float, seed: int) -> tuple[Ints, Ints]:
     """All rows in shuffled order, cut after the batches that are the validation set."""
     order = np.random.RandomState(seed).permutation(count)
-    held = round(math.ceil(count / batch_size) * Fraction(str(val))) * batch_size
+    held = round(math.ceil(count / batch_size) * as_typed(val)) * batch_size
     return order[:held], order[held:]
 
 

@@ -1,6 +1,5 @@
 """Choose face identities exactly as FedFR (Liu et al., AAAI 2022) does."""
 
-import random
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, ranges
 from shardsmith.core.errors import DataError
+from shardsmith.policy.shares import shuffled
 
 IdentityPool = Literal["first", "last", "all"]
 
@@ -46,12 +46,11 @@ def select_identities(
 ) -> Ints:
     """The labels of ``count`` identities whose numbers of pictures are within ``bounds``."""
     labels, sizes = index.identities()
-    order = list(range(len(labels)))
-    random.Random(seed).shuffle(order)
+    order = shuffled(len(labels), seed)
     half = len(order) // 2
     pooled = {"first": order[:half], "last": order[len(order) - half :], "all": order}[pool]
     fits = (sizes >= bounds[0]) & (sizes <= bounds[1])
-    fitting = np.array(pooled, np.int64)[fits[pooled]]
+    fitting = pooled[fits[pooled]]
     if len(fitting) < count:
         where = "" if pool == "all" else f" in the {pool} half ({fits.sum():,} in all)"
         raise DataError(

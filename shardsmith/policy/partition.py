@@ -13,6 +13,8 @@ from shardsmith.policy.schemes.draw import draw
 from shardsmith.policy.schemes.inputs import checked_labels, request_for
 from shardsmith.policy.schemes.request import Matrix
 
+__all__ = ["partition"]
+
 
 def partition(
     labels: ArrayLike,

@@ -9,6 +9,7 @@ from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.params import SEED, SHARE, Params, at_least, between, option
 from shardsmith.policy.schemes.size_rule import size_rule
 from shardsmith.policy.schemes.table import SCHEMES, SchemeName
+from shardsmith.policy.shares import require_training_share
 
 MIN_ALPHA, MAX_ALPHA = 0.0001, 10_000
 
@@ -132,7 +133,4 @@ class HoldoutParams(Params):
 
     def check_together(self) -> None:
         super().check_together()
-        if self.val + self.test >= 1:
-            raise UsageError(
-                f"val {self.val} and test {self.test} leave nothing to train on. Lower one."
-            )
+        require_training_share(self.val, self.test)

@@ -7,6 +7,17 @@ from fractions import Fraction
 import numpy as np
 
 from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import UsageError
+
+
+def as_typed(share: float) -> Fraction:
+    """A share in exact decimal, so that 0.29 of 100 is 29, not a float's 28."""
+    return Fraction(str(share))
+
+
+def require_training_share(val: float, test: float) -> None:
+    if val + test >= 1:
+        raise UsageError(f"val {val} and test {test} leave nothing to train on. Lower one.")
 
 
 def shuffled(count: int, seed: int) -> Ints:
@@ -17,7 +28,7 @@ def shuffled(count: int, seed: int) -> Ints:
 
 
 def split_by_shares(order: Ints, val: float, test: float) -> dict[str, Ints]:
-    """Validation first, then test. Exact in decimal: 0.29 of 100 is 29, not a float's 28."""
-    in_val, in_test = (math.floor(len(order) * Fraction(str(share))) for share in (val, test))
+    """Validation first, then test."""
+    in_val, in_test = (math.floor(len(order) * as_typed(share)) for share in (val, test))
     held = in_val + in_test
     return {"train": order[held:], "val": order[:in_val], "test": order[in_val:held]}

@@ -16,6 +16,8 @@ except ModuleNotFoundError as error:
         raise
     raise MissingExtraError.of("mxnet", "mxnet") from None
 
+__all__ = ["ShardDataset"]
+
 
 class ShardDataset(mx.gluon.data.Dataset):
     """Pairs of a picture and its label or mask. See `open_dataset` for the arguments.

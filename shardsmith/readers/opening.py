@@ -2,8 +2,6 @@
 
 import collections
 import json
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,23 +15,22 @@ from shardsmith.formats.worker_pickle import PICTURE_SHAPE
 from shardsmith.readers.datasets import Arrays, Dataset, EncodedPictures, Examples, MaskedPictures
 from shardsmith.readers.records import Framed, Ranges, Records, WholeFiles
 from shardsmith.readers.selection import Selection, StrPath, select
-from shardsmith.sources import webdataset
 from shardsmith.sources.files.containers import Container
 from shardsmith.sources.files.loose import LooseFiles
 from shardsmith.sources.files.packed import PackedFiles
 from shardsmith.sources.folder.source import open_folder
-from shardsmith.sources.recordio.source import open_recordio
-from shardsmith.sources.tfrecord import source as tfrecord
-from shardsmith.sources.tfrecord.scan import Keys
-from shardsmith.sources.written import array_header, array_labels, open_shards, pickle_layout
+from shardsmith.sources.written import (
+    OPENERS,
+    Opener,
+    array_header,
+    array_labels,
+    open_shards,
+    pickle_layout,
+)
 
 # How a client's folder is indexed when it has been shipped without the manifest.
-_UNLISTED: dict[str, Callable[[Path, list[str], Pool], Source]] = {
-    "recordio": lambda at, names, pool: open_recordio(at / names[0], pool),
-    "tfrecord": lambda at, names, pool: tfrecord.read_shards(
-        at, at, {"train": names}, pool, Keys()
-    ),
-    "webdataset": lambda at, names, pool: webdataset.read_shards(at, at, {"train": names}, pool),
+_UNLISTED: dict[str, Opener] = {
+    **OPENERS,
     "folder": lambda at, names, _: open_folder(at / names[0]),
 }
 

@@ -19,6 +19,8 @@ except ModuleNotFoundError as error:
         raise
     raise MissingExtraError.of("tensorflow", "tensorflow") from None
 
+__all__ = ["load"]
+
 _SHUFFLE_BYTES = 2**30
 _SHUFFLE_FILES = 16
 

@@ -16,6 +16,8 @@ from shardsmith.report.render import render
 from shardsmith.report.saving import require_place, save
 from shardsmith.report.section import section_of
 
+__all__ = ["report", "write_report"]
+
 
 def report(
     path: str | os.PathLike[str],

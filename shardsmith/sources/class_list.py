@@ -1,14 +1,25 @@
-"""What the parameter ``classes`` lists."""
+"""The parameter ``classes``, and what it lists."""
 
 import itertools
 import re
 from pathlib import Path
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.params import named_file
+from shardsmith.core.params import named_file, option
 from shardsmith.core.text import read_lines, whole_number
 from shardsmith.policy.classes.match import SYNSET
 from shardsmith.policy.classes.named import NAMED_SUBSETS
+
+CLASSES = option(
+    None,
+    "the classes in label order: a named subset such as imagenet100, a file with a class on each "
+    "line, or a list; a class is a source label or folder, a WordNet id or a name",
+    recorded="file",
+    metavar="LIST",
+)
+SOURCE_LABEL_BASE = option(
+    None, "the source's first label, to place WordNet ids where its records lack them"
+)
 
 _HEADERS = frozenset({"class", "classes", "id", "label", "labels", "name", "synset", "wnid"})
 _IDENTIFIER = re.compile(r"n?[0-9]+")

@@ -18,6 +18,7 @@ from shardsmith.sources import mnist, webdataset
 from shardsmith.sources.cifar.forms import has_batches
 from shardsmith.sources.cifar.locate import DownloadParams, fetched
 from shardsmith.sources.cifar.source import open_cifar
+from shardsmith.sources.dataset import open_written
 from shardsmith.sources.files.series import shards_by_split
 from shardsmith.sources.files.walk import (
     Contents,
@@ -27,13 +28,12 @@ from shardsmith.sources.files.walk import (
     require_exists,
     require_not_archive,
 )
-from shardsmith.sources.folder.source import ClassOrder, open_folder
+from shardsmith.sources.folder.source import CLASS_ORDER, ClassOrder, open_folder
 from shardsmith.sources.listed import open_listed
 from shardsmith.sources.recordio.layout import Layout
 from shardsmith.sources.recordio.source import open_recordio, rec_names
 from shardsmith.sources.tfrecord import source as tfrecord
 from shardsmith.sources.tfrecord.scan import Keys
-from shardsmith.sources.written import open_written
 
 SourceKind = Literal[
     "dataset", "recordio", "tfrecord", "webdataset", "cifar", "mnist", "csv", "folder"
@@ -61,7 +61,7 @@ class AnySourceParams(DownloadParams):
     source_layout: Layout | None = option(
         None, "a RecordIO source's layout (default: found from its records)"
     )
-    class_order: ClassOrder = option("text", "how class folders that are numbers are sorted")
+    class_order: ClassOrder = CLASS_ORDER
 
 
 def open_any(params: AnySourceParams, pool: Pool) -> Source:

@@ -21,11 +21,15 @@ from shardsmith.core.source import Source
 from shardsmith.formats.tar import BLOCK_BYTES
 from shardsmith.images.sniff import is_picture_name
 from shardsmith.sources.files.cache import Entry
-from shardsmith.sources.files.containers import index_containers
-from shardsmith.sources.files.shards import ShardNames, find_shards, source_of_shards
+from shardsmith.sources.files.shards import (
+    COLUMNS,
+    ShardNames,
+    find_shards,
+    index_shards,
+    source_of_shards,
+)
 from shardsmith.sources.files.streams import Compression, open_stream
 
-_COLUMNS = ("offset", "size", "position", "label")
 _LABEL_BYTES = 32
 _NOTES = ("readme", "license", "checksums", "md5sums", "sha256sums")
 
@@ -59,9 +63,8 @@ def read_shards(
     image_key: str | None = None,
     label_key: str | None = None,
 ) -> Source:
-    flat = [name for split in names.values() for name in split]
     indexer = functools.partial(scan, image_key, label_key or "cls")
-    indexed = index_containers(root, flat, indexer, f"webdataset {image_key} {label_key}", pool)
+    indexed = index_shards(root, names, indexer, f"webdataset {image_key} {label_key}", pool)
     return source_of_shards(path, "webdataset", names, indexed, None)
 
 
@@ -97,8 +100,8 @@ def scan(image_key: str | None, label_key: str, path: Path) -> Entry:
                     f".{label_key}. Unpack it first, or set label_key."
                 )
         facts = {"xxh3_128": stream.xxh3_128(), "compression": compression, "faults": faults}
-    table = np.array(rows, np.int64).reshape(-1, len(_COLUMNS))
-    return Entry(dict(zip(_COLUMNS, table.T.copy(), strict=True)), facts)
+    table = np.array(rows, np.int64).reshape(-1, len(COLUMNS))
+    return Entry(dict(zip(COLUMNS, table.T.copy(), strict=True)), facts)
 
 
 def _picture(fields: dict[str, _Member], key: str | None) -> _Member:

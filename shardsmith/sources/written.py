@@ -1,54 +1,39 @@
-"""A dataset that shardsmith wrote, as a source of labelled pictures."""
+"""Open the shards that shardsmith wrote: one opener for each output format."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.errors import DataError, located
+from shardsmith.core.errors import DataError, inline, located
 from shardsmith.core.impostors import read_head
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import ClassName, Kind, RawPixels, Skipped, Source, Store, consecutive
+from shardsmith.core.source import Kind, RawPixels, Skipped, Source, Store
 from shardsmith.formats import npy, worker_pickle
-from shardsmith.formats.manifest import ClassEntry, FileEntry, read_classes, read_manifest
+from shardsmith.formats.manifest import MANIFEST, FileEntry, read_manifest
 from shardsmith.images.cifar import restore
 from shardsmith.sources import webdataset
 from shardsmith.sources.files.containers import hash_containers
 from shardsmith.sources.files.loose import LooseFiles
 from shardsmith.sources.files.packed import PackedFiles
-from shardsmith.sources.files.series import SPLITS
 from shardsmith.sources.files.walk import list_files
 from shardsmith.sources.recordio.source import open_recordio
 from shardsmith.sources.tfrecord import source as tfrecord
 from shardsmith.sources.tfrecord.scan import Keys
 
-
-def open_written(folder: Path, pool: Pool) -> Source:
-    """All clients together. Labels that restart on each client become the original ones."""
-    manifest, classes = read_manifest(folder), read_classes(folder)
-    content = manifest.encoding.get("content", "classification")
-    if manifest.format not in _OPENERS or content != "classification":
-        raise DataError(
-            f"{folder}: holds no labelled pictures. Name the source that it was made of."
-        )
-    held = {split: [each for each in manifest.shards if each.split == split] for split in SPLITS}
-    if not held["train"]:  # a probe set or a gallery
-        held = {"train": manifest.shards}
-    shards = [shard for each in held.values() for shard in each]
-    source = open_shards(folder, shards, pool)
-    counts = {split: sum(s.records or 0 for s in each) for split, each in held.items() if each}
-    source = dataclasses.replace(source, splits=consecutive(counts))
-    if any(each.client is not None for each in classes):
-        return dataclasses.replace(source, labels=_original_labels(source.labels, shards, classes))
-    return dataclasses.replace(source, classes={each.label: _name_of(each) for each in classes})
+# Indexes the named shards of a folder, as one training split.
+Opener = Callable[[Path, list[str], Pool], Source]
 
 
 def open_shards(folder: Path, shards: Sequence[FileEntry], pool: Pool) -> Source:
     """These shards of one dataset, in this order, as one training split with labels as written."""
-    source = _OPENERS[shards[0].format](folder, [shard.path for shard in shards], pool)
+    formats = sorted({str(shard.format) for shard in shards})
+    if len(formats) != 1 or formats[0] not in OPENERS:
+        found = f"shards of {inline(formats)}" if formats else "no shards"
+        raise inconsistent(folder / MANIFEST, f"lists {found}, where one known format is needed")
+    source = OPENERS[formats[0]](folder, [shard.path for shard in shards], pool)
     if source.rejected:
         first = source.rejected[0]
         raise DataError(f"{folder}: {first.item}: {first.reason} Run `shardsmith validate` on it.")
@@ -58,6 +43,10 @@ def open_shards(folder: Path, shards: Sequence[FileEntry], pool: Pool) -> Source
             "Run `shardsmith validate` on it."
         )
     return source
+
+
+def inconsistent(path: Path, fault: str) -> DataError:
+    return DataError(f"{path}: {fault}. Copy the dataset again, or rebuild it.")
 
 
 def array_header(path: Path) -> npy.Header:
@@ -144,6 +133,8 @@ def _pickles(folder: Path, names: list[str], pool: Pool) -> Source:
 
 
 def _pictures(folder: Path, names: list[str], pool: Pool) -> Source:
+    if stray := [name for name in names if name.count("/") < 2]:
+        raise inconsistent(folder / MANIFEST, f"lists {stray[0]}, which is not SPLIT/CLASS/FILE")
     rejected: list[Skipped] = []
     listing = list_files(folder, names, rejected)
     classes = [name.rsplit("/", 2)[-2] for name in listing.names]
@@ -157,7 +148,7 @@ def _pictures(folder: Path, names: list[str], pool: Pool) -> Source:
     return dataclasses.replace(source, rejected=rejected)
 
 
-_OPENERS: dict[str, Callable[[Path, list[str], Pool], Source]] = {
+OPENERS: dict[str, Opener] = {
     "recordio": _recordio,
     "array": _arrays,
     "pickle": _pickles,
@@ -167,15 +158,3 @@ _OPENERS: dict[str, Callable[[Path, list[str], Pool], Source]] = {
     ),
     "webdataset": lambda at, names, pool: webdataset.read_shards(at, at, {"train": names}, pool),
 }
-
-
-def _name_of(entry: ClassEntry) -> ClassName:
-    return ClassName(entry.source if isinstance(entry.source, str) else entry.label, entry.name)
-
-
-def _original_labels(labels: Ints, shards: list[FileEntry], classes: list[ClassEntry]) -> Ints:
-    by_client = itertools.groupby(classes, lambda each: each.client)
-    originals = {client: np.array([each.source for each in own]) for client, own in by_client}
-    cuts = np.cumsum([shard.records or 0 for shard in shards])[:-1]
-    pairs = zip(shards, np.split(labels, cuts), strict=True)
-    return np.concatenate([originals[shard.client][own] for shard, own in pairs])

@@ -10,7 +10,8 @@ from shardsmith.build.fresh import fresh_folder
 from shardsmith.core.errors import ShardsmithError, UsageError
 from shardsmith.core.runtime import BuildRuntime
 from shardsmith.pipelines.split import PIPELINE, SplitParams, split
-from tests.support.small_builds import tree, write, write_photos
+from tests.support.files import put
+from tests.support.small_builds import tree, write_photos
 
 
 @pytest.fixture
@@ -38,8 +39,8 @@ def build_in(source, out, **options):
     ],
 )
 def test_refusals_touch_nothing(target, complaint, through_link, photos, tmp_path):
-    write(tmp_path / "notes/a.txt", b"mine")
-    write(tmp_path / "web/manifest.json", b'{"name": "app"}')
+    put(tmp_path / "notes/a.txt", b"mine")
+    put(tmp_path / "web/manifest.json", b'{"name": "app"}')
     (tmp_path / "skeleton/empty").mkdir(parents=True)
     (tmp_path / "link").symlink_to(target)
     before = tree(tmp_path)
@@ -64,14 +65,14 @@ def test_a_linked_target_stays_a_link(photos, tmp_path):
 
 def test_a_dataset_with_a_file_added_is_refused(photos, tmp_path):
     build_in(photos, tmp_path / "out", clients=2)
-    write(tmp_path / "out/client_0001/model.pt", b"weights")
+    put(tmp_path / "out/client_0001/model.pt", b"weights")
     with pytest.raises(UsageError, match=r"client_0001/model\.pt"):
         build_in(photos, tmp_path / "out")
 
 
 def test_replacing_names_what_differs_and_leaves_nothing_old(photos, tmp_path, caplog):
     build_in(photos, tmp_path / "out", clients=3)
-    write(tmp_path / "out/client_0002/.DS_Store", b"litter")
+    put(tmp_path / "out/client_0002/.DS_Store", b"litter")
     build_in(photos, tmp_path / "out", clients=2)
     assert "replacing the dataset there (clients was 3, is 2)" in caplog.text
     build_in(photos, tmp_path / "fresh", clients=2)

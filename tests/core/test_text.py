@@ -2,7 +2,7 @@ import pytest
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.text import read_lines, read_rows, read_table
-from tests.support.trees import put
+from tests.support.files import put
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -9,8 +9,9 @@ import zlib
 import crc32c
 import pytest
 
+from tests.support.files import put
 from tests.support.launcher import run
-from tests.support.small_builds import picture, write, write_photos
+from tests.support.small_builds import picture, write_photos
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 
@@ -35,7 +36,7 @@ def test_a_picture(tmp_path):
     header = b"IHDR" + struct.pack(">II", 15_812, 15_812) + small[24:29]
     write_photos(tmp_path / "photos", per_class=1)
     huge = small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
-    write(tmp_path / "photos/class0/huge.png", huge)
+    put(tmp_path / "photos/class0/huge.png", huge)
     message = refusal(tmp_path, "imagefolder photos out --size 8")
     assert "huge.png: is 15,812 x 15,812 pixels, over the limit of 250 megapixels" in message
 
@@ -46,7 +47,7 @@ def test_a_picture_file(tmp_path):
 
 
 def test_a_tfrecord(tmp_path):
-    write(shard := tmp_path / "records/train-00000-of-00001", tfrecord_head(OVER))
+    put(shard := tmp_path / "records/train-00000-of-00001", tfrecord_head(OVER))
     os.truncate(shard, 12 + OVER + 4)
     assert "512 MiB" in refusal(tmp_path, "imagenet records out")
 
@@ -56,14 +57,14 @@ def test_a_tfrecord_after_decompression(tmp_path):
     member = zeros.compress(bytes(2**20)) + zeros.flush()
     head = zlib.compressobj(wbits=31)
     content = head.compress(tfrecord_head(2**31)) + head.flush() + member * 2049
-    write(tmp_path / "records/train-00000-of-00001", content)
+    put(tmp_path / "records/train-00000-of-00001", content)
     assert "512 MiB" in refusal(tmp_path, "imagenet records out")
 
 
 def test_a_recordio_record_in_parts(tmp_path):
     """One part cannot exceed the limit, since its length has 29 bits."""
     part, payload = 2**28 + 2**20, struct.pack("<IfQQ", 0, 0, 1, 0) + picture(0)
-    write(
+    put(
         rec := tmp_path / "faces/train.rec",
         struct.pack("<II", 0xCED7230A, 1 << 29 | part) + payload,
     )
@@ -76,7 +77,7 @@ def test_a_recordio_record_in_parts(tmp_path):
 
 def test_a_class_file(tmp_path):
     write_photos(tmp_path / "photos", per_class=1)
-    write(tmp_path / "classes.txt", b"class0\n")
+    put(tmp_path / "classes.txt", b"class0\n")
     os.truncate(tmp_path / "classes.txt", 16 * 2**20 + 1)
     assert "16 MiB" in refusal(tmp_path, "imagefolder photos out --classes classes.txt")
 

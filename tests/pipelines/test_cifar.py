@@ -1,19 +1,18 @@
 import functools
 import hashlib
-import http.server
 import pickle
-import threading
 from collections import Counter
 
 import numpy as np
 import pytest
 
 from shardsmith.cli.main import main
-from shardsmith.core.errors import DataError
+from shardsmith.core.errors import DataError, UsageError
 from shardsmith.images.cifar import draw_augmentation
 from shardsmith.pipelines.cifar import cifar
 from shardsmith.sources.cifar.download import ARCHIVES, Archive
-from tests.support.opened import IMPOSTORS, add_litter, files_below, json_of
+from tests.support.files import files_below, json_of
+from tests.support.opened import IMPOSTORS, add_litter
 from tests.support.plain_cifar import FOLDERS, read_pickle, write_archive, write_cifar
 
 MEAN = np.float32([0.4914, 0.4822, 0.4465]).reshape(3, 1, 1)
@@ -91,9 +90,11 @@ def test_a_partition_replaces_the_dealing_and_can_be_applied_again(tmp_path):
     for n, rows in enumerate(listed["clients"]):
         assert_holds(out / f"train/train_data_{n:03d}.pkl", made, sorted(rows, key=order.index))
     assert_holds(out / "test/test_data_000.pkl", made, listed["client_test"][0])
-    again = split(
-        made.folder, tmp_path / "b", no_augment=True, from_partition=out / "partition.json"
-    )
+    published = {"no_augment": True, "from_partition": out / "partition.json"}
+    for val in (0.05, 0.2):
+        with pytest.raises(UsageError, match="Remove val"):
+            split(made.folder, tmp_path / "b", val=val, **published)
+    again = split(made.folder, tmp_path / "b", val=None, **published)
     assert files_below(again / "train") == files_below(out / "train")
 
 
@@ -135,16 +136,6 @@ def test_a_bad_batch_is_named_in_a_folder_or_an_archive(form, content, message, 
 def test_too_few_batches(tmp_path):
     with pytest.raises(DataError, match="8 batches of 10 to deal, but clients is 9"):
         split(write_cifar(tmp_path).folder, tmp_path / "out", 9)
-
-
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_download(mirror, tmp_path, monkeypatch):

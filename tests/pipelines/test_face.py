@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.face import FaceParams, face
-from tests.support.opened import files_below, json_of
+from tests.support.files import files_below, json_of
 from tests.support.plain_recordio import insightface, picture, pictures, read_rec, write_rec
 
 LABELS = [10 + n for n in range(12) for _ in range(3 + n % 3)]

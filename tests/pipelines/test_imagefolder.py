@@ -7,9 +7,10 @@ from PIL import Image
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.imagefolder import imagefolder
 from shardsmith.policy.classes.named import NAMED_SUBSETS
+from tests.support.files import files_below, json_of, put
 from tests.support.picture_bytes import psnr
-from tests.support.trees import LABELS, flat, put, tree, tree_with_val
-from tests.support.written import contents, greys, loaded, pictures
+from tests.support.trees import LABELS, flat, tree, tree_with_val
+from tests.support.written import greys, pictures
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def imagenet(tmp_path_factory):
 
 
 def chosen(out):
-    return [each["source"] for each in loaded(out / "classes.json")]
+    return [each["source"] for each in json_of(out / "classes.json")]
 
 
 def cropped(path, size):
@@ -119,5 +120,7 @@ def test_refusals(run, tmp_path, options, error, words):
 
 
 def test_neither_workers_nor_the_place_change_a_byte(run, tmp_path):
-    first = contents(run(tree_with_val(tmp_path / "in")))
-    assert contents(run(shutil.move(tmp_path / "in", tmp_path / "moved"), "b", workers=4)) == first
+    first = files_below(run(tree_with_val(tmp_path / "in")))
+    assert (
+        files_below(run(shutil.move(tmp_path / "in", tmp_path / "moved"), "b", workers=4)) == first
+    )

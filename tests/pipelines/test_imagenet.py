@@ -6,7 +6,7 @@ import pytest
 from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError
 from shardsmith.pipelines.imagenet import imagenet
-from tests.support.opened import files_below, json_of
+from tests.support.files import files_below, json_of
 from tests.support.plain_tfrecord import labelled, read_examples, unframed, write_shard
 
 LABEL, IMAGE = "image/class/label", "image/encoded"

@@ -7,7 +7,7 @@ import pytest
 
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.pack import pack_tfrecords
-from tests.support.opened import files_below, json_of
+from tests.support.files import files_below, json_of
 from tests.support.plain_tfrecord import read_examples
 
 

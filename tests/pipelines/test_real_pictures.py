@@ -12,18 +12,10 @@ from shardsmith.pipelines.imagefolder import imagefolder
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
+from tests.support.files import files_below, json_of, put, tar_of
 from tests.support.picture_bytes import by_pillow, noise, saved
-from tests.support.trees import LABELS, flat, name_of, put, tar_of, tree, tree_with_val
-from tests.support.written import (
-    FORMATS,
-    all_greys,
-    contents,
-    greys,
-    loaded,
-    pictures,
-    segments,
-    skipped,
-)
+from tests.support.trees import LABELS, flat, name_of, tree, tree_with_val
+from tests.support.written import FORMATS, all_greys, greys, pictures, segments, skipped
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
 
@@ -155,12 +147,12 @@ def test_bad_links_fail_or_are_skipped(run, pipeline, source, caplog, name, targ
 
 
 def without_manifest(out):
-    return {name: data for name, data in contents(out).items() if name != "manifest.json"}
+    return {name: data for name, data in files_below(out).items() if name != "manifest.json"}
 
 
 @among(PIPELINES)
 def test_litter_odd_paths_and_links_change_nothing(run, source, tmp_path):
-    clean = contents(run(source, "clean"))
+    clean = files_below(run(source, "clean"))
     odd = tree(tmp_path / "a b é 猫 [x] * $HOME 'q\" ~")
     litter = ".DS_Store ._x.png Thumbs.db desktop.ini __MACOSX/x.png .ipynb_checkpoints/x.png"
     for name in [*litter.split(), "README.md", "SHA256SUMS"]:
@@ -168,7 +160,7 @@ def test_litter_odd_paths_and_links_change_nothing(run, source, tmp_path):
         put(odd / "bee" / name, "litter")
     (tmp_path / "link").symlink_to(odd)
     odd.chmod(0o555)
-    assert contents(run(odd, "[o] $ut *")) == contents(run(tmp_path / "link")) == clean
+    assert files_below(run(odd, "[o] $ut *")) == files_below(run(tmp_path / "link")) == clean
 
 
 @among(["split", "sweep"])
@@ -187,7 +179,7 @@ def test_a_wrapper_is_passed_through(run, tmp_path, make):
     inner = make(tmp_path / "outer/cifar-10-png")
     put(tmp_path / "outer/README.md", "about")
     put(tmp_path / "outer/__MACOSX/._a", "litter")
-    assert contents(run(f"{tmp_path}/outer/")) == contents(run(inner, "direct"))
+    assert files_below(run(f"{tmp_path}/outer/")) == files_below(run(inner, "direct"))
 
 
 @among(PIPELINES)
@@ -215,13 +207,13 @@ def test_a_target_that_is_not_ours_is_refused_untouched(pipeline, tmp_path, out)
     source, masks = tree(tmp_path / "a/in"), tree(tmp_path / "masks")
     put(tmp_path / "file", "kept")
     put(tmp_path / "theirs/notes.txt", "kept")
-    before = contents(tmp_path)
+    before = files_below(tmp_path)
     build, options = PIPELINES[pipeline], {}
     if pipeline == "segmentation":
         build, options = segmentation, {"masks": masks}
     with pytest.raises(ShardsmithError, match=out):
         build(source, tmp_path / out, workers=1, **options)
-    assert contents(tmp_path) == before
+    assert files_below(tmp_path) == before
 
 
 @among(LABELLING)
@@ -243,7 +235,7 @@ def test_numbered_classes(run, pipeline, tmp_path, caplog):
         put(tmp_path / f"in/{number}/x.png", flat(number))
     for order, numbers in (("text", [0, 1, 10, 2]), ("numeric", [0, 1, 2, 10])):
         out = run(tmp_path / "in", class_order=order)
-        assert [int(each["source"]) for each in loaded(out / "classes.json")] == numbers
+        assert [int(each["source"]) for each in json_of(out / "classes.json")] == numbers
         assert pipeline == "sweep" or dict(greys(out)) == {n: numbers.index(n) for n in numbers}
     assert caplog.text.count("in text order (0, 1, 10, 2)") == 1
 
@@ -296,11 +288,11 @@ def test_hostile_class_names_stay_text_and_inside(source, tmp_path, output):
     with (source / "list.csv").open("w", newline="") as file:
         rows = [(name_of(grey), names[label]) for grey, label in LABELS.items()]
         csv.writer(file).writerows([("path", "label"), *rows])
-    before = set(contents(tmp_path))
+    before = set(files_below(tmp_path))
     out = tmp_path / "a/b/out"
     split(source / "list.csv", out, format=output, clients=2, workers=1)
-    assert all(name.startswith("a/b/out/") for name in set(contents(tmp_path)) - before)
-    assert [each["name"] for each in loaded(out / "classes.json")] == names
+    assert all(name.startswith("a/b/out/") for name in set(files_below(tmp_path)) - before)
+    assert [each["name"] for each in json_of(out / "classes.json")] == names
     assert all_greys(out) == list(LABELS.items())
 
 
@@ -310,7 +302,7 @@ def test_hostile_tar_members_stay_inside(tmp_path, output):
     members = [m for n, k in enumerate(keys) for m in ((f"{k}.png", flat(n)), (f"{k}.cls", b"0"))]
     out = tmp_path / "a/b/out"
     split(put(tmp_path / "in.tar", tar_of(members)), out, format=output, workers=1)
-    assert [name for name in contents(tmp_path) if not name.startswith("a/b/out/")] == ["in.tar"]
+    assert [name for name in files_below(tmp_path) if not name.startswith("a/b/out/")] == ["in.tar"]
     assert greys(out) == [(0, 0), (1, 0), (2, 0)]
 
 
@@ -318,5 +310,5 @@ def test_hostile_tar_members_stay_inside(tmp_path, output):
 def test_markup_in_folder_names_stays_text(run, source):
     (source / "ant").rename(source / "<i>&amp;")
     (source / "bee").rename(source / "=1+1")
-    names = [each["name"] for each in loaded(run(source) / "classes.json")]
+    names = [each["name"] for each in json_of(run(source) / "classes.json")]
     assert names == ["<i>&amp;", "=1+1", "cat"]

@@ -6,7 +6,7 @@ from shardsmith.core.errors import ShardsmithError
 from shardsmith.pipelines.cifar import cifar
 from shardsmith.pipelines.face import face
 from shardsmith.pipelines.imagenet import imagenet
-from tests.support.opened import files_below
+from tests.support.files import files_below
 from tests.support.plain_cifar import write_cifar
 from tests.support.plain_recordio import pictures, write_rec
 from tests.support.plain_tfrecord import labelled, write_shard

@@ -7,10 +7,11 @@ from PIL import Image
 
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.segmentation import segmentation
+from tests.support.files import files_below, json_of, put
 from tests.support.picture_bytes import saved
 from tests.support.plain_tfrecord import read_examples
-from tests.support.trees import flat, pairs, put
-from tests.support.written import contents, loaded, segments, skipped
+from tests.support.trees import flat, pairs
+from tests.support.written import segments, skipped
 
 SPLITS = ("val", "test", "train")
 MAPPING = "CelebA-HQ-to-CelebA-mapping.txt"
@@ -61,8 +62,8 @@ def test_photographs_with_a_palette(run, real_data, tmp_path):
         )
         assert np.array_equal(np.array(colours)[mask], drawn[path.stem].resize((48, 48), 0))
         assert np.array_equal(portrait, mask > 0)
-    assert loaded(out / "meta.json")["num_classes"] == len(colours)
-    assert loaded(out / "classes.json")[1] == {"label": 1, "source": 1, "name": "part 1"}
+    assert json_of(out / "meta.json")["num_classes"] == len(colours)
+    assert json_of(out / "classes.json")[1] == {"label": 1, "source": 1, "name": "part 1"}
 
 
 def test_shares_are_exact_and_no_pair_is_in_two_splits(run, tmp_path):
@@ -71,7 +72,7 @@ def test_shares_are_exact_and_no_pair_is_in_two_splits(run, tmp_path):
     order = [(n, n + 1) for n in range(100)]
     random.Random(4).shuffle(order)
     assert [held(out, split) for split in SPLITS] == [order[:29], order[29:86], order[86:]]
-    assert loaded(out / "meta.json") == {
+    assert json_of(out / "meta.json") == {
         "num_examples": {"train": 14, "val": 29, "test": 57},
         "train_batch_list": ["train-00000-of-00001.tfrecord"],
         "val_batch_list": ["val-00000-of-00001.tfrecord"],
@@ -95,16 +96,18 @@ def test_files_are_full_but_the_last_also_after_skips(run, tmp_path, compression
     assert sorted(held(out, is_gzip=is_gzip)) == [
         (n, n + 1) for n in range(13) if n not in (1, 4, 7)
     ]
-    assert loaded(out / "meta.json")["num_examples"] == {"train": 10, "val": 0, "test": 0}
+    assert json_of(out / "meta.json")["num_examples"] == {"train": 10, "val": 0, "test": 0}
     assert skipped(out)["004.png"].startswith("has a mask, 004.png, that is empty")
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
 def test_neither_workers_nor_the_place_change_a_byte(run, tmp_path, compression):
     options = {"val": 0.2, "max_per_file": 3, "compression": compression}
-    first = contents(run(*pairs(tmp_path / "a"), **options))
+    first = files_below(run(*pairs(tmp_path / "a"), **options))
     moved = shutil.move(tmp_path / "a", tmp_path / "b")
-    assert contents(run(moved / "images", moved / "masks", "four", workers=4, **options)) == first
+    assert (
+        files_below(run(moved / "images", moved / "masks", "four", workers=4, **options)) == first
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,7 +117,7 @@ def test_celebamask_parts_are_painted_in_order(run, celeba, order, quarters):
     out = run(celeba.parent, mask_order=order)
     expected = np.kron(quarters, np.ones((4, 4), int)).tolist()
     assert [mask.tolist() for _, mask, _ in segments(out)] == [expected] * 4
-    assert loaded(out / "meta.json")["num_classes"] == 19
+    assert json_of(out / "meta.json")["num_classes"] == 19
 
 
 @pytest.mark.parametrize(
@@ -214,7 +217,7 @@ def test_mask_values_are_kept(run, tmp_path, caplog, values, kind, classes, warn
     put(tmp_path / "masks/000.png", saved(np.tile(values.repeat(51), (101, 1)), kind))
     out = run(*folders)
     assert segments(out)[0][1].tolist() == [values.repeat(4).tolist()] * 8
-    assert loaded(out / "meta.json")["num_classes"] == classes
+    assert json_of(out / "meta.json")["num_classes"] == classes
     assert warning in caplog.text if warning else not caplog.text
 
 

@@ -13,19 +13,11 @@ from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.face import face
 from shardsmith.pipelines.split import split
 from tests.support import trees
+from tests.support.files import files_below, json_of, put, tar_of
 from tests.support.picture_bytes import noise, saved
 from tests.support.plain_recordio import read_rec
-from tests.support.trees import LABELS, flat, name_of, put, tree, tree_with_val
-from tests.support.written import (
-    FORMATS,
-    all_greys,
-    contents,
-    greys,
-    loaded,
-    payloads,
-    pictures,
-    skipped,
-)
+from tests.support.trees import LABELS, flat, name_of, tree, tree_with_val
+from tests.support.written import FORMATS, all_greys, greys, payloads, pictures, skipped
 
 EVERY = list(LABELS.items())
 MAKERS = ["tree", "listed", "tars", "idx_files", "cifar_100", "recordio", "tfrecords"]
@@ -58,7 +50,7 @@ def clients_of(out, name="train"):
 @pytest.mark.parametrize("source", [*MAKERS, *(f"{name} dataset" for name in FORMATS)])
 def test_every_source_goes_to_every_format(run, source, output):
     out = run(source, format=output, clients=3, partition="by-class")
-    assert loaded(out / "manifest.json")["format"] == output
+    assert json_of(out / "manifest.json")["format"] == output
     assert all_greys(out) == EVERY
 
 
@@ -74,14 +66,14 @@ def test_every_source_goes_to_every_format(run, source, output):
 )
 def test_the_format_is_the_sources_own_and_the_order_is_kept(run, source, output):
     out = run(source)
-    assert loaded(out / "manifest.json")["format"] == output
+    assert json_of(out / "manifest.json")["format"] == output
     assert greys(out) + greys(out, "test") == EVERY
 
 
 @pytest.mark.parametrize("output", FORMATS)
 def test_partition_json_says_where_each_picture_is(run, output):
     out = run(format=output, clients=2, val=0.125, test=0.25, client_test=0.3)
-    partition = loaded(out / "partition.json")
+    partition = json_of(out / "partition.json")
     assert clients_of(out) == partition["clients"]
     assert clients_of(out, "test") == partition["client_test"]
     assert [len(each) for each in partition["client_test"]] == [2, 2]
@@ -100,7 +92,7 @@ def test_file_names_and_indices(run):
         "array": ["train_images.npy", "train_labels.npy"],
         "indices": [],
     }.items():
-        files = contents(run(out=output, format=output, clients=1))
+        files = files_below(run(out=output, format=output, clients=1))
         assert set(files) == beside | {f"client_0000/{name}" for name in names}
 
 
@@ -148,7 +140,7 @@ def test_shuffle_mixes_by_the_seed(run):
 
 @pytest.mark.parametrize("output", ["tfrecord", "webdataset"])
 def test_files_are_cut_by_count_or_size(run, output):
-    shards = loaded(run(format=output, max_per_file=10) / "manifest.json")["files"]
+    shards = json_of(run(format=output, max_per_file=10) / "manifest.json")["files"]
     assert [each["records"] for each in shards if each["records"]] == [10, 10, 4]
     limit = {"tfrecord": 1000, "webdataset": 12_000}[output]
     out = run(format=output, max_bytes=f"{limit // 1000}kB")
@@ -217,7 +209,7 @@ def test_a_column_may_have_decimal_commas_where_they_are_certain(run, tmp_path):
 def test_each_seed_drives_one_thing(run):
     def built(**seeds):
         out = run(format="indices", clients=2, val=0.25, num_classes=2, **seeds)
-        partition = loaded(out / "partition.json")
+        partition = json_of(out / "partition.json")
         return partition["unused"], partition["val"], partition["clients"]
 
     first = built()
@@ -232,24 +224,24 @@ def test_a_selection_renumbers_every_split(run, tmp_path):
     out = run(tree_with_val(tmp_path / "in"), classes="cat,ant", per_class=2, clients=1)
     assert greys(out / "client_0000") == [(16, 0), (17, 0), (0, 1), (1, 1)]
     assert greys(out, "val") == [(102, 0), (100, 1)]
-    assert [each["source"] for each in loaded(out / "classes.json")] == ["cat", "ant"]
-    assert loaded(out / "partition.json")["clients"] == [[0, 1, 16, 17]]
+    assert [each["source"] for each in json_of(out / "classes.json")] == ["cat", "ant"]
+    assert json_of(out / "partition.json")["clients"] == [[0, 1, 16, 17]]
 
 
 def test_labels_are_kept_except_by_folders(run, tmp_path, caplog):
     members = [("a.jpg", flat(1)), ("a.y", b"7"), ("a.png", flat(2))]
-    source = put(tmp_path / "in/a.tar", trees.tar_of(members))
+    source = put(tmp_path / "in/a.tar", tar_of(members))
     assert greys(run(source, image_key="png", label_key="y")) == [(2, 7)]
     out = run(source, image_key="jpg", label_key="y", format="folder")
     assert greys(out) == [(1, 0)]
-    assert loaded(out / "classes.json") == [{"label": 0, "source": 7, "name": None}]
+    assert json_of(out / "classes.json") == [{"label": 0, "source": 7, "name": None}]
     assert "labels change" in caplog.text
 
 
 def test_a_published_partition_applies_to_another_form_of_the_data(run):
     made = run(format="indices", partition="dirichlet", clients=3, val=0.25) / "partition.json"
     out = run("tars", "applied", from_partition=made)
-    assert clients_of(out) == loaded(made)["clients"]
+    assert clients_of(out) == json_of(made)["clients"]
     assert (out / "partition.json").read_bytes() == made.read_bytes()
     for source, options, words in (
         ("cifar_100", {}, "is for 24 samples, but the source has 20"),
@@ -262,12 +254,12 @@ def test_a_published_partition_applies_to_another_form_of_the_data(run):
 
 @pytest.mark.parametrize("output", FORMATS)
 def test_skipped_pictures_leave_no_gap_and_move_no_other(run, tmp_path, output):
-    planned = loaded(run(out="plan", format="indices", clients=2) / "partition.json")["clients"]
+    planned = json_of(run(out="plan", format="indices", clients=2) / "partition.json")["clients"]
     source, bad = tree(tmp_path / "in"), [0, 3, 4, 23]
     for grey in bad:
         put(source / name_of(grey), flat(grey)[:45])
     out = run(source, format=output, clients=2, on_error="skip")
-    partition = loaded(out / "partition.json")
+    partition = json_of(out / "partition.json")
     kept = [[n for n in own if n not in bad] for own in planned]
     assert clients_of(out) == partition["clients"] == kept
     assert partition["unused"] == bad
@@ -306,7 +298,7 @@ def test_what_cannot_be_met_is_refused(run, tmp_path, monkeypatch, options, erro
 def test_neither_workers_nor_the_place_change_a_byte(run, sources, tmp_path, output):
     copy = shutil.copytree(sources["tree"], tmp_path / "elsewhere", copy_function=shutil.copy)
     options = {"format": output, "clients": 3, "partition": "dirichlet", "val": 0.2, "size": 4}
-    assert contents(run(**options)) == contents(run(copy, "other", workers=4, **options))
+    assert files_below(run(**options)) == files_below(run(copy, "other", workers=4, **options))
 
 
 def test_real_faces_go_to_recordio_and_on_through_face(run, real_data, tmp_path):
@@ -325,25 +317,26 @@ def test_real_faces_go_to_recordio_and_on_through_face(run, real_data, tmp_path)
 
 def test_the_manuals_examples_work(tmp_path, monkeypatch):
     text = (Path(__file__).parents[2] / "docs/partitions.md").read_text("utf-8")
-    blocks = re.findall(r"```(\w+)\n(.*?)```", text, re.S)
+    blocks = re.findall(r"```(\w+)\n(.*?)```", text.replace("\\\n", ""), re.S)
     matrix, metadata = (code for kind, code in blocks if kind == "csv")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SHARDSMITH_WORKERS", "1")
+    photos = tmp_path / "data/sample/photos"
     for name, count in (("bird", 100), ("cat", 500), ("dog", 500)):
         for n in range(count):
-            put(tmp_path / f"photos/train/{name}/{n}.png", b"read by no index")
+            put(photos / f"train/{name}/{n}.png", b"read by no index")
     commands = [line for kind, code in blocks if kind == "sh" for line in code.splitlines()]
     assert len(commands) > 1
     for command in commands:
         words = shlex.split(command)[1:]
         assert main(words + ["--format", "indices"] * (words[0] == "split")) == 0
     options = {"format": "indices", "workers": 1}
-    split("photos", "m", partition="distribution", matrix=put(Path("m.csv"), matrix), **options)
-    assert [len(own) for own in loaded(Path("m/partition.json"))["clients"]] == [450, 650]
+    split(photos, "m", partition="distribution", matrix=put(Path("m.csv"), matrix), **options)
+    assert [len(own) for own in json_of(Path("m/partition.json"))["clients"]] == [450, 650]
     put(Path("one/train/benign/0001.png"), flat(0))
     columns = {"metadata": put(Path("c.csv"), metadata), "by": "hospital"}
     split("one", "c", partition="natural", **columns, **options)
-    assert loaded(Path("c/partition.json"))["clients"] == [[0]]
+    assert json_of(Path("c/partition.json"))["clients"] == [[0]]
     names = {"labels": np.arange(1500) % 3, "hospital_of_each_sample": ["north", "south"] * 750}
     exec(blocks[-1][1], names)
     assert [len(part) for part in names["parts"]] == [450, 650]

@@ -6,8 +6,8 @@ import pytest
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
+from tests.support.files import files_below, json_of
 from tests.support.trees import tree
-from tests.support.written import contents, loaded
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def test_each_combination_is_what_split_gives(source, tmp_path):
         split(source, tmp_path / "one", format="indices", partition="dirichlet", **own, **shared)
         path = tmp_path / "out" / row["name"] / "partition.json"
         assert path.read_bytes() == (tmp_path / "one/partition.json").read_bytes()
-        partition = loaded(path)
+        partition = json_of(path)
         sizes = [len(each) for each in partition["clients"]]
         figures = [min(sizes), statistics.median(sizes), max(sizes)]
         assert [float(row[f"{name}_size"]) for name in ("min", "median", "max")] == figures
@@ -50,7 +50,7 @@ def test_a_name_holds_only_what_applies(source, tmp_path, options, name):
 def test_workers_and_the_place_change_no_byte(source, tmp_path):
     sweep(source, tmp_path / "one", clients=[2, 3], workers=1)
     sweep(tree(tmp_path / "copy"), tmp_path / "four", clients=[2, 3], workers=4)
-    assert contents(tmp_path / "one") == contents(tmp_path / "four")
+    assert files_below(tmp_path / "one") == files_below(tmp_path / "four")
 
 
 @pytest.mark.parametrize(

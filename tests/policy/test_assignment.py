@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardsmith.core.errors import DataError
-from shardsmith.policy.assignment import Matrix, assign
+from shardsmith.policy.assignment import assign
 from shardsmith.policy.partition import partition
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
+from shardsmith.policy.schemes.request import Matrix
 from shardsmith.policy.schemes.skew import skew_of_counts
 from tests.support.partitions import count_table, joined, plain_skew, sizes_of, sorted_labels
 

@@ -12,8 +12,8 @@ from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.table import pipeline_named
 from shardsmith.report.command import rebuild_of, settings_of
+from tests.support.files import files_below
 from tests.support.reports import write_pairs, write_photos
-from tests.support.written import contents
 
 ROOT = Path(__file__).parents[2]
 
@@ -31,7 +31,7 @@ def assert_rebuilds(built, **paths):
     script = f'shardsmith() {{ "$PYTHON" -m shardsmith "$@" --workers 1; }}; {rebuild.line}'
     environment = {**os.environ, **variables, "PYTHON": sys.executable}
     subprocess.run(["sh", "-c", script], env=environment, cwd=ROOT, check=True)
-    assert contents(again) == contents(built)
+    assert files_below(again) == files_below(built)
 
 
 def test_the_command_gives_the_same_bytes_whatever_the_classes_are_called(tmp_path):

@@ -5,7 +5,8 @@ import pytest
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.sources.detect import AnySourceParams, open_any
-from tests.support.trees import flat, idx_files, put, tar_of
+from tests.support.files import put, tar_of
+from tests.support.trees import flat, idx_files
 
 GOOD = [("a.png", flat(0)), ("a.cls", b"3\n")]
 

@@ -2,7 +2,7 @@ import pytest
 
 from shardsmith.core.errors import DataError
 from shardsmith.sources.listed import open_listed
-from tests.support.trees import put
+from tests.support.files import put
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """Look into sources and finished datasets."""
 
-import json
-
 import numpy as np
 
 from shardsmith.core.parallel import Pool
@@ -20,15 +18,6 @@ def labelled_payloads(source, scratch):
     with Pool(Runtime(workers=1, quiet=True)) as pool:
         payloads = source.store.seekable(scratch, pool).take(np.arange(len(source))).read()
     return list(zip(source.labels.tolist(), payloads, strict=True))
-
-
-def files_below(folder):
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-
-
-def json_of(path):
-    return json.loads(path.read_bytes())
 
 
 def add_litter(folder):

@@ -9,6 +9,7 @@ from PIL import Image
 
 from shardsmith.formats import recordio, tfrecord
 from shardsmith.formats.example import encode_example
+from tests.support.files import put
 
 # Paths are relative to the folder that `write_sources` filled.
 COMMANDS = {
@@ -38,24 +39,19 @@ def picture(seed, kind="JPEG", side=24, mode="RGB"):
     return file.getvalue()
 
 
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-
-
 def write_faces(folder, labels, payload_of=picture):
     records = [
         recordio.frame(recordio.pack_header(label, key) + payload_of(key))
         for key, label in enumerate(labels, 1)
     ]
     offsets = np.cumsum([0, *map(len, records[:-1])])
-    write(folder / "train.rec", b"".join(records))
-    write(folder / "train.idx", b"".join(b"%d\t%d\n" % pair for pair in enumerate(offsets, 1)))
+    put(folder / "train.rec", b"".join(records))
+    put(folder / "train.idx", b"".join(b"%d\t%d\n" % pair for pair in enumerate(offsets, 1)))
 
 
 def write_photos(folder, per_class=12):
     for n in range(4 * per_class):
-        write(folder / f"class{n % 4}" / f"{n:03d}.jpg", picture(n))
+        put(folder / f"class{n % 4}" / f"{n:03d}.jpg", picture(n))
     return folder
 
 
@@ -65,16 +61,14 @@ def write_sources(root):
     for n, name in enumerate([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]):
         records = np.random.RandomState(n).randint(0, 256, (4, 3073), np.uint8)
         records[:, 0] = (4 * n + np.arange(4)) % 10
-        write(root / "cifar" / f"{name}.bin", records.tobytes())
+        put(root / "cifar" / f"{name}.bin", records.tobytes())
     for name in ("train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"):
         seeds = range(sum(name.encode()) * 24, (sum(name.encode()) + 1) * 24)
         examples = [{"image/encoded": picture(n), "image/class/label": n % 4 + 1} for n in seeds]
-        write(
-            root / "imagenet" / name, b"".join(tfrecord.frame(encode_example(e)) for e in examples)
-        )
+        put(root / "imagenet" / name, b"".join(tfrecord.frame(encode_example(e)) for e in examples))
     for n in range(24):
-        write(root / "pairs/images" / f"{n}.jpg", picture(n))
-        write(root / "pairs/masks" / f"{n}.png", picture(n, "PNG", mode="L"))
+        put(root / "pairs/images" / f"{n}.jpg", picture(n))
+        put(root / "pairs/masks" / f"{n}.png", picture(n, "PNG", mode="L"))
     return root
 
 

@@ -9,17 +9,13 @@ from PIL import Image
 from shardsmith.formats import recordio, tfrecord
 from shardsmith.formats.example import encode_example
 from shardsmith.policy.classes.named import NAMED_SUBSETS
+from tests.support.files import put
 
 
 def picture(shade, kind="JPEG"):
     encoded = io.BytesIO()
     Image.new("L", (8, 8), shade).save(encoded, kind)
     return encoded.getvalue()
-
-
-def put(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
 
 
 def write_stand_ins(raw, sample):

@@ -1,12 +1,11 @@
 """Small sources of every kind. Each picture is one flat grey, whose value says which it is."""
 
 import gzip
-import io
 import struct
-import tarfile
 
 import numpy as np
 
+from tests.support.files import put, tar_of
 from tests.support.picture_bytes import saved
 from tests.support.plain_recordio import write_rec
 from tests.support.plain_tfrecord import write_shard
@@ -18,12 +17,6 @@ LABELS = {grey: grey // 8 for grey in range(24)}
 
 def flat(grey, width=8, height=8, kind="PNG", **settings):
     return saved(np.full((height, width, 3), grey, np.uint8), kind, **settings)
-
-
-def put(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
 
 
 def name_of(grey):
@@ -50,16 +43,6 @@ def pairs(root, count=10):
         put(root / "images" / f"{n:03d}.png", flat(n))
         put(root / "masks" / f"{n:03d}.png", saved(np.full((8, 8), n + 1, np.uint8)))
     return root / "images", root / "masks"
-
-
-def tar_of(members):
-    file = io.BytesIO()
-    with tarfile.open(fileobj=file, mode="w") as archive:
-        for name, content in members:
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            archive.addfile(info, io.BytesIO(content))
-    return file.getvalue()
 
 
 def listed(root):

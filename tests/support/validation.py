@@ -14,8 +14,8 @@ import xxhash
 from shardsmith.checks.validate import validate
 from shardsmith.cli.main import main
 from tests.support import plain_recordio, plain_tfrecord
+from tests.support.files import tar_of
 from tests.support.small_builds import write_sources
-from tests.support.trees import tar_of
 
 _SPLIT = "split photos --clients 2 --val 0.25 --format"
 _PAIRS = "segmentation pairs/images --masks pairs/masks --size 8 --val 0.25 --max-per-file 9"

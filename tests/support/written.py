@@ -1,10 +1,10 @@
 """What a dataset folder holds, read without the library."""
 
-import json
 import tarfile
 
 import numpy as np
 
+from tests.support.files import json_of
 from tests.support.picture_bytes import by_pillow
 from tests.support.plain_recordio import read_rec
 from tests.support.plain_tfrecord import read_examples
@@ -12,17 +12,8 @@ from tests.support.plain_tfrecord import read_examples
 FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder")
 
 
-def loaded(path):
-    return json.loads(path.read_text("utf-8"))
-
-
-def contents(folder):
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
-
-
 def skipped(out):
-    return {each["item"]: each["reason"] for each in loaded(out / "manifest.json")["skipped"]}
+    return {each["item"]: each["reason"] for each in json_of(out / "manifest.json")["skipped"]}
 
 
 def payloads(folder, split="train"):
@@ -63,7 +54,7 @@ def all_greys(out):
 
 def segments(out, split="train", is_gzip=False):
     """The image, mask and portrait mask of each record of one split."""
-    meta = loaded(out / "meta.json")
+    meta = json_of(out / "meta.json")
     paths = [out / name for name in meta[f"{split}_batch_list"]]
     return [
         tuple(

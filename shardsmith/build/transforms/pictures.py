@@ -10,12 +10,17 @@ from shardsmith.build.engine.job import Tally
 from shardsmith.build.engine.transform import RecordTransform
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError
+from shardsmith.core.params import option
 from shardsmith.core.progress import counted, log
 from shardsmith.core.source import RawPixels
 from shardsmith.images.decode import decode, encode_jpeg, encode_png
 from shardsmith.images.orientation import Exif
 from shardsmith.images.resize import Resize, crop_square
 from shardsmith.images.sniff import ends_whole, picture_type
+
+# The parameters of every pipeline that decodes.
+RESIZE = option("exact", "exact decodes every pixel; fast may decode a JPEG at a reduced scale")
+EXIF = option("ignore", "whether to turn decoded pictures by their EXIF orientation")
 
 IGNORED_ORIENTATION = "ignored orientation"
 

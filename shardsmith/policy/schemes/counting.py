@@ -1,12 +1,12 @@
 """Sorting and sharing out whole numbers, with the same result on every NumPy."""
 
 import math
-from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
 
 from shardsmith.core.arrays import Floats, Ints, boundaries
+from shardsmith.policy.shares import as_typed
 
 _RADIX_BITS = 16
 
@@ -58,7 +58,7 @@ def run_numbers(sizes: Ints) -> Ints:
 
 def floor_share(counts: Ints, share: float) -> Ints:
     """floor(count * share) in exact decimal: 0.29 of 100 is 29."""
-    exact = Fraction(repr(share))
+    exact = as_typed(share)
     distinct, places = numbered(counts)
     return np.array([int(count * exact) for count in distinct.tolist()], np.int64)[places]
 

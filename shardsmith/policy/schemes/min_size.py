@@ -2,7 +2,6 @@
 
 import importlib
 import math
-from fractions import Fraction
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from shardsmith.policy.schemes.counting import fill_evenly, run_numbers, shuffle
 from shardsmith.policy.schemes.request import Request
 from shardsmith.policy.schemes.size_rule import size_rule
 from shardsmith.policy.schemes.table import SCHEMES
+from shardsmith.policy.shares import as_typed
 
 _DRAWS = 5
 # With more clients too small than this, another draw is all but certain to fail as well.
@@ -22,7 +22,7 @@ def deal_with_min_size(request: Request) -> tuple[Ints, int]:
     """Each sample's client, and how many samples were moved after the scheme had dealt them."""
     params, scheme = request.params, SCHEMES[request.params.partition]
     # The smallest size that leaves min_size once client_test has taken its share.
-    least = math.floor((params.min_size - 1) / (1 - Fraction(repr(params.client_test)))) + 1
+    least = math.floor((params.min_size - 1) / (1 - as_typed(params.client_test))) + 1
     need = f"{least:,}" + (" with client_test" if least > params.min_size else "")
     if request.clients * least > request.samples:
         raise DataError(

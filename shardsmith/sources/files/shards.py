@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.hashing import file_digest
+from shardsmith.core.impostors import HEAD_BYTES, impostor
+from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Kind, Skipped, Source, consecutive
 from shardsmith.sources.files.cache import Entry
-from shardsmith.sources.files.containers import Container
+from shardsmith.sources.files.containers import Container, Indexer, index_containers
 from shardsmith.sources.files.packed import PackedFiles
 from shardsmith.sources.files.series import require_whole_series, shards_by_split
 from shardsmith.sources.files.streams import inflate
@@ -25,6 +28,8 @@ from shardsmith.sources.files.walk import (
 
 # The relative names of each split's shards, training first.
 ShardNames = Mapping[str, Sequence[str]]
+
+COLUMNS = ("offset", "size", "position", "label")
 
 
 def find_shards(
@@ -49,6 +54,23 @@ def find_shards(
     return root, names
 
 
+def index_shards(
+    root: Path, names: ShardNames, indexer: Indexer, recipe: str, pool: Pool
+) -> list[tuple[Container, Entry]]:
+    """Index every split's shards. A file that only stands in for one is a bad item."""
+    flat = [name for split in names.values() for name in split]
+    return index_containers(root, flat, functools.partial(_index, indexer), recipe, pool)
+
+
+def _index(indexer: Indexer, path: Path) -> Entry:
+    with path.open("rb") as file:
+        reason = impostor(file.read(HEAD_BYTES))
+    if reason is None:
+        return indexer(path)
+    no_rows = dict.fromkeys(COLUMNS, np.zeros(0, np.uint8))  # widens no other shard's column
+    return Entry(no_rows, {"xxh3_128": file_digest(path), "faults": [("", reason)]})
+
+
 def source_of_shards(
     path: Path,
     kind: Kind,
@@ -63,8 +85,7 @@ def source_of_shards(
     """
     counts = {file.name: len(entry.arrays["offset"]) for file, entry in indexed}
     offset, size, position, label = (
-        np.concatenate([entry.arrays[column] for _, entry in indexed])
-        for column in ("offset", "size", "position", "label")
+        np.concatenate([entry.arrays[column] for _, entry in indexed]) for column in COLUMNS
     )
     files = tuple(_with_unpacker(file, entry) for file, entry in indexed)
     numbers = np.arange(len(files), dtype=np.min_scalar_type(len(files)))

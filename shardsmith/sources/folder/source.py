@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.params import option
 from shardsmith.core.progress import log
 from shardsmith.core.source import ClassName, Skipped, Source, consecutive
 from shardsmith.images.sniff import is_picture_name
@@ -29,6 +30,7 @@ from shardsmith.sources.files.walk import (
 from shardsmith.sources.folder.flat import find_labels, labelled_by
 
 ClassOrder = Literal["text", "numeric"]
+CLASS_ORDER = option("text", "how class folders that are numbers are sorted")
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.source import ClassName, Source
 from shardsmith.formats import tfrecord
 from shardsmith.images.sniff import is_picture_name
-from shardsmith.sources.files.containers import index_containers
 from shardsmith.sources.files.series import SPLITS, split_of_file
-from shardsmith.sources.files.shards import ShardNames, find_shards, source_of_shards
+from shardsmith.sources.files.shards import ShardNames, find_shards, index_shards, source_of_shards
 from shardsmith.sources.files.streams import first_bytes
 from shardsmith.sources.tfrecord.scan import Keys, features_of, picture_of, scan
 
@@ -44,12 +43,12 @@ def read_shards(
     keys: Keys,
     keep_features: bool = False,
 ) -> Source:
-    flat = [name for split in names.values() for name in split]
-    indexed = index_containers(root, flat, functools.partial(scan, keys), repr(keys), pool)
+    indexed = index_shards(root, names, functools.partial(scan, keys), repr(keys), pool)
     extract = functools.partial(features_of if keep_features else picture_of, keys)
     classes: dict[int, ClassName] = {}
-    for label, text, synset in (each for _, entry in indexed for each in entry.facts["names"]):
-        classes.setdefault(label, ClassName(label, text or synset, synset))
+    for _, entry in indexed:
+        for label, text, synset in entry.facts.get("names", ()):
+            classes.setdefault(label, ClassName(label, text or synset, synset))
     source = source_of_shards(path, "tfrecord", names, indexed, extract)
     return dataclasses.replace(source, classes=classes)
 

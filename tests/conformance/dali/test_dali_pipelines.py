@@ -4,8 +4,8 @@ import pytest
 
 from shardsmith.pipelines.imagenet import imagenet
 from tests.support.dali_tools import read_recordio, read_tars, read_tfrecords, tfrecord2idx
+from tests.support.files import json_of
 from tests.support.known_pictures import QUIETLY, as_bytes, split_tree
-from tests.support.written import loaded
 
 
 def pictures(samples):
@@ -17,7 +17,7 @@ def test_dali_reads_an_imagenet_subset_by_our_indexes(request, data, tmp_path):
     folder = "imagenet" if data == "sample" else "imagenet_tfrecords"
     source, out = request.getfixturevalue(data) / folder, tmp_path / "out"
     imagenet(source, out, num_classes=5, train_shards=3, val_shards=2, **QUIETLY)
-    new_label = {each["source"]: each["label"] for each in loaded(out / "classes.json")}
+    new_label = {each["source"]: each["label"] for each in json_of(out / "classes.json")}
     for split in ("train", "validation"):
         originals = sorted(source.rglob(f"{split}-*"))
         theirs = [tmp_path / f"{path.name}.source.idx" for path in originals]

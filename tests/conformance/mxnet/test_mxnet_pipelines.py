@@ -15,9 +15,9 @@ from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.readers.mxnet import ShardDataset
 from tests.support.examples import run_example
+from tests.support.files import json_of
 from tests.support.known_pictures import FORMATS, QUIETLY, as_bytes
 from tests.support.picture_bytes import noise, saved
-from tests.support.written import loaded
 
 PRESETS = {
     "pretrain": {"identities": 20, "min_images": 8},
@@ -42,7 +42,7 @@ def test_mxnet_reads_every_face_file(sample, tmp_path, preset, files):
     assert len(recs) == files
     for rec in recs:
         client = int(rec.parent.name[-4:]) if rec.parent.name.startswith("client") else None
-        classes = loaded(tmp_path / rec.relative_to(tmp_path).parts[0] / "classes.json")
+        classes = json_of(tmp_path / rec.relative_to(tmp_path).parts[0] / "classes.json")
         people = {each["label"]: each["source"] for each in classes if each.get("client") == client}
         zero, pictures = read_with_mxnet(rec)
         assert zero[:2] == [len(rec.with_suffix(".idx").read_text().splitlines()), len(people)]

@@ -7,8 +7,8 @@ from typing import get_args
 
 from shardsmith.policy.schemes.table import SchemeName
 from tests.support.examples import ROOT
+from tests.support.files import files_below
 from tests.support.known_pictures import FORMATS
-from tests.support.written import contents
 
 FACE = "face sample/faces --clients 4 --max-images 16"
 SCHEME_FLAGS = {
@@ -56,7 +56,7 @@ def build_all(python, folder):
     command = [python, "-c", DRIVER, json.dumps(COMMANDS)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return done.stdout.split()[-1], contents(folder)
+    return done.stdout.split()[-1], files_below(folder)
 
 
 def test_numpy_1_23_and_numpy_2_give_the_same_bytes(tmp_path):

@@ -12,9 +12,9 @@ from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from shardsmith.readers.tensorflow import load
 from tests.support.examples import run_example
+from tests.support.files import json_of
 from tests.support.known_pictures import QUIETLY, as_bytes
 from tests.support.picture_bytes import saved
-from tests.support.written import loaded
 
 COMPRESSIONS = [("none", ""), ("gzip", "GZIP")]
 
@@ -46,7 +46,7 @@ def test_tensorflow_parses_an_imagenet_subset(request, data, keep_features, tmp_
     source, out = request.getfixturevalue(data) / folder, tmp_path / "out"
     shards = {"train_shards": 3, "val_shards": 2}
     imagenet(source, out, num_classes=5, keep_features=keep_features, **shards, **QUIETLY)
-    new_label = {each["source"]: each["label"] for each in loaded(out / "classes.json")}
+    new_label = {each["source"]: each["label"] for each in json_of(out / "classes.json")}
     for name in ("train", "validation"):
         originals, found = parsed(source.rglob(f"{name}-*")), parsed((out / name).iterdir())
         kept = [(data, new_label[old]) for data, old in labelled(originals) if old in new_label]

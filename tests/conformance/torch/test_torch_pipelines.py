@@ -16,8 +16,8 @@ from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from shardsmith.readers.torch import ClassMemDataLoader, ShardDataset
 from tests.support.examples import run_example
+from tests.support.files import json_of
 from tests.support.known_pictures import FORMATS, QUIETLY, as_bytes
-from tests.support.written import loaded
 
 
 def from_planes(samples):
@@ -41,7 +41,7 @@ def test_the_indices_of_a_partition_go_straight_into_subset(sample, tmp_path):
     options = {"clients": 4, "partition": "dirichlet", "num_classes": 6, "test": 0.1, **QUIETLY}
     split(sample / "photos", tmp_path, format="recordio", **options)
     whole, partition = datasets.ImageFolder(sample / "photos/train"), tmp_path / "partition.json"
-    for client, indices in enumerate(loaded(partition)["clients"]):
+    for client, indices in enumerate(json_of(partition)["clients"]):
         written = open_dataset(tmp_path, client=client)
         labels = {label: whole.class_to_idx[name] for label, name in written.class_names.items()}
         assert as_bytes(Subset(whole, indices)) == as_bytes((x, labels[y]) for x, y in written)

@@ -130,8 +130,8 @@ def test_a_record_that_is_no_labelled_picture(data, cause, tmp_path):
 @pytest.mark.parametrize("kind", IMPOSTORS)
 def test_impostors(kind, tmp_path):
     write(tmp_path)[1].write_bytes(IMPOSTORS[kind])
-    with pytest.raises(DataError, match=f"{NAMES[1]}: is (an? )?{kind}"):
-        source_of(tmp_path)
+    (fault,) = faults_of(tmp_path)
+    assert re.match(f"{NAMES[1]}: is (an? )?{kind}", fault)
 
 
 def test_an_archive(tmp_path):
