@@ -1,6 +1,7 @@
-"""A plain `validate` beside reading the files once, and its memory at two payload sizes."""
+"""A plain `validate` beside reading the files once, warm and cold, and its memory at two sizes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.cases.jobs import Job, face_job, imagenet_job
@@ -12,6 +13,7 @@ from benchmarks.harness.race import OURS, Side, out_of, plain_floor, race
 from benchmarks.harness.results import MB, Result
 
 _SMALL, _READ = f"{OURS}, small payloads", "plain read"
+_COLD, _COLD_READ = f"{OURS}, cold", f"{_READ}, cold"
 
 
 def validate(bench: Bench) -> Iterator[Result]:
@@ -24,25 +26,37 @@ def _race(bench: Bench, kind: str, job: Job, small_job: Job) -> Result:
     large, small = out_of(bench, "large"), out_of(bench, "small")
     for each, out in ((job, large), (small_job, small)):
         bench.run(shardsmith("split", each.source, out, "--clients", 10))
+    check = Side(OURS, OURS, shardsmith("validate", large), large)
+    read = plain_floor(bench, large, writes=False, name=_READ)
     sides = [
-        Side(OURS, OURS, shardsmith("validate", large), large),
-        plain_floor(bench, large, writes=False, name=_READ),
+        check,
+        read,
+        replace(check, name=_COLD, is_cold=True),
+        replace(read, name=_COLD_READ, is_cold=True),
         Side(_SMALL, OURS, shardsmith("validate", small), small),
     ]
     sizes = " and of ".join(f"{disk.size_of(out) / MB:,.0f} MB" for out in (large, small))
     result = race(
         bench, f"validate, {job.records:,} {kind} records on 10 clients, of {sizes}", sides
     )
-    if result.ran(_READ):
-        result.add(
-            f"{kind}, {OURS} / {_READ}", result.median(OURS) / result.median(_READ), "times", most=2
-        )
+    for cache, top, floor in (("warm", OURS, _READ), ("cold", _COLD, _COLD_READ)):
+        if result.ran(floor):
+            ratio = result.median(top) / result.median(floor)
+            result.add(f"{kind}, {cache} page cache, {OURS} / {_READ}", ratio, "times", most=2)
+    result.notes.append(_eviction(result, large))
     growth = result.peak(OURS) / result.peak(_SMALL)
     result.add(f"{kind}, peak memory, large / small payloads", growth, "times", most=1.25)
     _flip_a_byte(small)
     bench.run(shardsmith("validate", small), status=1)
     result.checked.append("the same command fails once a byte is flipped")
     return result
+
+
+def _eviction(result: Result, dataset: Path) -> str:
+    least = min(result.median(s, "disk_bytes") for s in (_COLD, _COLD_READ) if result.ran(s))
+    if (share := least / disk.size_of(dataset)) <= 0.9:
+        return f"**Not cold**: on one cold side, only {share:.0%} of the bytes came from the disk."
+    return "Cold sides follow POSIX_FADV_DONTNEED. A cache below the kernel may hold the files."
 
 
 def _flip_a_byte(dataset: Path) -> None:

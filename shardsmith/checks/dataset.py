@@ -10,7 +10,10 @@ from shardsmith.formats.manifest import ClassEntry, Manifest
 # A split, and the client that has it, if one does.
 Owner = tuple[str, int | None]
 
+FORMATS = ("recordio", "tfrecord", "webdataset", "array", "pickle", "folder")
 PAIR_LIST = "idx_id_pair.txt"
+
+_PICTURES_IN_A_RUN = 256
 
 
 @dataclass(frozen=True)
@@ -80,3 +83,11 @@ def index_names(shard: str) -> list[str]:
     if suffix.lower() == "rec":
         return [f"{stem}.idx", f"{stem}.IDX"]
     return [f"{shard}.idx", f"idx_files/{shard}.idx", *[f"{stem}.idx"] * bool(dot)]
+
+
+def runs_of_pictures(owner: Owner, names: Sequence[str], labels: Sequence[int]) -> list[Shard]:
+    runs = (slice(n, n + _PICTURES_IN_A_RUN) for n in range(0, len(names), _PICTURES_IN_A_RUN))
+    return [
+        Shard(names[run.start], "folder", *owner, None, len(names[run]), names[run], labels[run])
+        for run in runs
+    ]

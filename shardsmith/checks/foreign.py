@@ -5,9 +5,17 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shardsmith.checks.dataset import Dataset, Owner, Shard, index_names, labels_name
+from shardsmith.checks.dataset import (
+    FORMATS,
+    Dataset,
+    Owner,
+    Shard,
+    index_names,
+    labels_name,
+    runs_of_pictures,
+)
 from shardsmith.checks.ledger import Ledger
-from shardsmith.formats.manifest import ClassEntry
+from shardsmith.formats.manifest import PROVENANCE, ClassEntry
 from shardsmith.images.sniff import is_picture_name
 from shardsmith.sources import webdataset
 from shardsmith.sources.cifar.forms import has_batches
@@ -23,11 +31,8 @@ from shardsmith.sources.folder.source import open_folder
 from shardsmith.sources.mnist import has_idx_files
 from shardsmith.sources.tfrecord import source as tfrecord
 
-FORMATS = ("recordio", "tfrecord", "webdataset", "array", "pickle", "folder")
-
 _CLIENT = re.compile(r"client_(\d{4,9})", re.ASCII)
 _PICKLE = re.compile(r"(?:train|val|test)_data(?:_(\d{1,9}))?\.pkl", re.ASCII)
-_PICTURES_IN_A_RUN = 256
 
 
 def lone_shard(path: Path) -> list[Dataset]:
@@ -88,14 +93,6 @@ def class_tree(root: Path) -> Dataset:
     return Dataset(root, "folder", findings=ledger.findings(), is_refused=True)
 
 
-def runs_of_pictures(owner: Owner, names: Sequence[str], labels: Sequence[int]) -> list[Shard]:
-    runs = (slice(n, n + _PICTURES_IN_A_RUN) for n in range(0, len(names), _PICTURES_IN_A_RUN))
-    return [
-        Shard(names[run.start], "folder", *owner, None, len(names[run]), names[run], labels[run])
-        for run in runs
-    ]
-
-
 def _places(
     root: Path, prefix: str, found: Contents, client: int | None
 ) -> Iterator[tuple[str, Contents, str | None, int | None]]:
@@ -105,7 +102,7 @@ def _places(
         if not number and not split_of_folder(name):
             continue
         inside = contents(root / prefix / name)
-        if "provenance.bin" in inside.files:  # a dataset that happens to be called test
+        if PROVENANCE in inside.files:  # a dataset that happens to be called test
             continue
         if number:
             yield from _places(root, f"{name}/", inside, int(number[1]))

@@ -138,8 +138,12 @@ def recount(dataset: Dataset, request: Request, pool: Pool) -> Recount:
     """Reads the shards, and hashes the other files that the manifest lists."""
     scanned = {name for shard in dataset.shards for name in shard.names}
     listed = dataset.manifest.files if dataset.manifest else []
-    others = [Shard(file.path, "other") for file in listed if file.path not in scanned]
-    scans, ledger = scan_all(request, [*dataset.shards, *others], pool), Ledger()
+    others = [
+        Shard(file.path, "partition" if file.path == partition_file.FILE_NAME else "other")
+        for file in listed
+        if file.path not in scanned
+    ]
+    scans, ledger = scan_all(request, [*others, *dataset.shards], pool), Ledger()
     files: dict[str, tuple[int, str]] = {}
     ledger.extend(dataset.findings)
     for scan in scans:
@@ -150,7 +154,10 @@ def recount(dataset: Dataset, request: Request, pool: Pool) -> Recount:
     checks |= {"framing", *["decode"] * request.deep} if dataset.shards else set()
     if any(shard.companion and shard.format != "array" for shard in dataset.shards):
         checks.add("index")
-    return Recount(dataset, scans[: len(dataset.shards)], ledger, files, checks)
+    found = Recount(dataset, scans[len(others) :], ledger, files, checks)
+    if partition := next((scan.partition for scan in scans if scan.partition), None):
+        found.partition = partition
+    return found
 
 
 def counts_of(owner: Owner, labels: Ints) -> LabelCounts:

@@ -1,41 +1,50 @@
 """Read every shard of a dataset once, in parallel."""
 
 import contextlib
+import dataclasses
 import functools
+import importlib
 import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from shardsmith.checks.dataset import Shard
-from shardsmith.checks.scans import fixed, folder, recordio, tfrecord, webdataset
-from shardsmith.checks.scans.result import Request, Scan, decoding_fault
+from shardsmith.checks.scans.result import Request, Scan
 from shardsmith.core.arrays import windows
+from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.impostors import read_head
 from shardsmith.core.parallel import Pool
-from shardsmith.formats.recordio import payload_of
-from shardsmith.sources.files.containers import Container
-from shardsmith.sources.files.packed import PackedFiles
+from shardsmith.formats import partition
 
-SCANNERS: dict[str, Callable[[Request, Shard, Scan], None]] = {
-    "recordio": recordio.scan,
-    "tfrecord": tfrecord.scan,
-    "webdataset": webdataset.scan,
-    "array": fixed.scan_array,
-    "pickle": fixed.scan_pickle,
-    "folder": folder.scan,
+Scanner = Callable[[Request, Shard, Scan], None]
+
+# A module of `scans` and its function, imported on use.
+_SCANNERS = {
+    "recordio": ("recordio", "scan"),
+    "tfrecord": ("tfrecord", "scan"),
+    "webdataset": ("webdataset", "scan"),
+    "array": ("fixed", "scan_array"),
+    "pickle": ("fixed", "scan_pickle"),
+    "folder": ("folder", "scan"),
 }
 
 # Small files share a task. Decoding takes far longer than reading, so its tasks are smaller.
 _TASK_BYTES = 32 * 2**20
 _DEEP_TASK_BYTES = 4 * 2**20
 _OPENING_COSTS_BYTES = 2**15
+_PARSING_COSTS_TIMES = 64
 
 
 def scan_all(request: Request, shards: Sequence[Shard], pool: Pool) -> list[Scan]:
+    for kind in {shard.format for shard in shards} & _SCANNERS.keys():
+        _scanner(kind)  # imported once here, rather than in each worker
     weights = np.array([_weight(request, shard) for shard in shards], np.int64)
     spans = list(windows(weights, _DEEP_TASK_BYTES if request.deep else _TASK_BYTES))
+    if pool.is_local and weights.any():  # workers that the largest shard would leave idle
+        share = pool.workers * int(weights.max()) / int(weights.sum())
+        request = dataclasses.replace(request, threads=max(1, round(share)))
     tasks, task_weights = (
         (shards[a:b] for a, b in spans),
         [int(weights[a:b].sum()) for a, b in spans],
@@ -43,8 +52,17 @@ def scan_all(request: Request, shards: Sequence[Shard], pool: Pool) -> list[Scan
     results = pool.map(functools.partial(_scan_each, request), tasks, task_weights, "checking")
     with contextlib.closing(results):
         scans = [scan for batch in results for scan in batch]
-    _decode_recordio(request, shards, scans, pool)
+    if held := [(shard, scan) for shard, scan in zip(shards, scans, strict=True) if scan.extents]:
+        from shardsmith.checks.scans.recordio_decoding import decode_all
+
+        decode_all(request, held, _DEEP_TASK_BYTES, pool)
     return scans
+
+
+def _scanner(kind: str) -> Scanner:
+    module, name = _SCANNERS[kind]
+    scanner: Scanner = getattr(importlib.import_module(f"shardsmith.checks.scans.{module}"), name)
+    return scanner
 
 
 def _weight(request: Request, shard: Shard) -> int:
@@ -53,6 +71,7 @@ def _weight(request: Request, shard: Shard) -> int:
         size = (request.root / shard.names[0]).stat().st_size
     except (OSError, ValueError):
         size = 0
+    size *= _PARSING_COSTS_TIMES if shard.format == "partition" else 1
     return (size + _OPENING_COSTS_BYTES) * max(len(shard.members), 1)
 
 
@@ -63,15 +82,19 @@ def _scan_each(request: Request, shards: Sequence[Shard]) -> list[Scan]:
 def _scan(request: Request, shard: Shard) -> Scan:
     found, path = Scan(), request.root / shard.name
     if shard.members:
-        folder.scan(request, shard, found)
+        _scanner("folder")(request, shard, found)
         return found
     # What is missing or no regular file is named by the check of the files, and is never opened.
     present = [name for name in shard.names if os.path.isfile(request.root / name)]  # noqa: PTH113
-    is_readable = all(name in present or not (request.root / name).exists() for name in shard.names)
-    if shard.format in SCANNERS and shard.name in present and is_readable:
+    absent = [name for name in shard.names if not os.path.exists(request.root / name)]  # noqa: PTH110
+    is_readable = len(present) + len(absent) == len(shard.names)
+    if shard.format in _SCANNERS and shard.name in present and is_readable:
         with found.ledger.catching("framing", shard.name, path):
             read_head(path)
-            SCANNERS[shard.format](request, shard, found)
+            _scanner(shard.format)(request, shard, found)
+    elif shard.format == "partition" and present:
+        with contextlib.suppress(DataError, OSError):  # `Recount.partition` reports the fault
+            found.partition = partition.decode(path.read_bytes(), shard.name)
     for name in shard.names:
         if name not in present and not request.is_ours:
             found.ledger.error("files", name, "is missing, or is no regular file. Restore it.")
@@ -82,38 +105,3 @@ def _scan(request: Request, shard: Shard) -> Scan:
                     file_digest(file) if request.is_ours else "",
                 )
     return found
-
-
-def _decode_recordio(
-    request: Request, shards: Sequence[Shard], scans: Sequence[Scan], pool: Pool
-) -> None:
-    """In a pass of its own, so that the workers can share one large .rec."""
-    if not (
-        held := [(shard, scan) for shard, scan in zip(shards, scans, strict=True) if scan.extents]
-    ):
-        return
-    stores = []
-    for shard, scan in held:
-        assert scan.extents
-        assert scan.keys is not None
-        file = Container.at(request.root / shard.name, shard.name)
-        columns = (np.zeros(scan.count, np.uint8), *scan.extents, scan.keys)
-        stores.append(PackedFiles((file,), *columns, payload_of))
-        scan.extents = None
-    store, scan_of = PackedFiles.joined(stores), {shard.name: scan for shard, scan in held}
-    spans = list(windows(store.sizes, _DEEP_TASK_BYTES))
-    tasks, weights = (store.take(np.arange(*span)) for span in spans), [b - a for a, b in spans]
-    results = pool.map(
-        functools.partial(_decode, request.size), tasks, weights, "decoding", " pictures"
-    )
-    with contextlib.closing(results):
-        for name, key, reason in (fault for faults in results for fault in faults):
-            scan_of[name].ledger.error("decode", name, reason, f"record {key}")
-
-
-def _decode(size: int | None, store: PackedFiles) -> list[tuple[str, int, str]]:
-    return [
-        (store.files[store.file[row]].name, int(store.position[row]), reason)
-        for row, picture in enumerate(store.read())
-        if (reason := decoding_fault(picture, size))
-    ]

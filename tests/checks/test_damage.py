@@ -230,9 +230,18 @@ def test_a_manifest_with_odd_values_gives_no_traceback(workshop, tmp_path, value
         lambda m: m["files"][0].update(records=value),
         lambda m: m["files"][0].update(split=value, client=value),
         lambda m: m["files"][0].update(path=value),
+        lambda m: m["files"][0].update(path=f"{value}" * 300),  # too long for a file name
         lambda m: m["label_counts"][0].update(labels=value),
         lambda m: m["parameters"].update(size=value or "y"),
     ):
         path.write_text(sound)
         edit_json(path, change)
         assert not checked(victim.folder, source=victim.source).ok
+
+
+@pytest.mark.parametrize("label", [None, "x", -1, 1.5, [], 2**70])
+def test_classes_with_odd_values_are_named(workshop, tmp_path, label):
+    folder = workshop.copy("array", tmp_path)
+    edit_json(folder / "classes.json", lambda classes: classes[0].update(label=label))
+    rewrite_manifest(folder)
+    assert "classes.json" in [each.file for each in checked(folder).errors]

@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from shardsmith.checks.ledger import LISTED_AT_MOST
+from shardsmith.checks.validate import validate
 from tests.support import plain_recordio, trees
 from tests.support.plain_tfrecord import labelled, write_shard
 from tests.support.validation import checked, flip
@@ -59,6 +60,7 @@ def test_identical_files_in_two_splits_are_named(tmp_path):
 @pytest.mark.parametrize("block", [64, 100, 2**19])
 def test_recordio_contents_do_not_depend_on_blocks_or_parts(tmp_path, monkeypatch, block):
     monkeypatch.setattr("shardsmith.checks.scans.recordio_heads._BLOCK_BYTES", block)
+    monkeypatch.setattr("shardsmith.checks.scans.recordio_heads._BLOCKS_IN_A_STRETCH", 2)
     payloads = [plain_recordio.picture(n) + bytes([n]) * (7 * n) for n in range(60)]
     plain_recordio.write_rec(
         tmp_path / "val", [(n, [0] * (1 + n), payloads[n]) for n in range(3, 60)]
@@ -67,6 +69,7 @@ def test_recordio_contents_do_not_depend_on_blocks_or_parts(tmp_path, monkeypatc
     validation = checked(tmp_path)
     assert validation.ok
     assert "val shares 47 records of 57" in validation.warnings[0].message
+    assert validate(tmp_path, workers=8, quiet=True) == validation  # threads share each file
 
 
 def test_every_broken_record_is_reported_up_to_a_limit(tmp_path):

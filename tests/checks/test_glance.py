@@ -23,3 +23,9 @@ def test_a_cut_or_extended_example_is_left_to_protobuf():
     data = example(labelled("p", 1))
     assert not any(glance(data[:end]) for end in range(len(data)))
     assert glance(data + data) is None
+
+
+@pytest.mark.parametrize("packed", [True, False])
+@pytest.mark.parametrize("label", [0, 127, 128, 2**63 - 1, -1, -(2**63)])
+def test_every_64_bit_label_is_read(label, packed):
+    assert glance(memoryview(example(labelled("p", label % 2**64), packed)))[1] == label

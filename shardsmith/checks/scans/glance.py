@@ -2,56 +2,60 @@
 
 import functools
 
-from shardsmith.core.errors import DataError
-from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY, decode_example
+from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY
+
+Data = bytes | memoryview
 
 _PICTURE, _LABEL = (b"\n%c%b" % (len(key), key.encode()) for key in (IMAGE_KEY, LABEL_KEY))
 _LABEL_ENTRY_BYTES = 64
+# Each tag is a field's number and wire type.
+_FIRST, _SECOND, _THIRD, _UNPACKED = 0x0A, 0x12, 0x1A, 0x08
 
 
-def glance(data: bytes) -> tuple[memoryview, int] | None:
+def glance(data: Data) -> tuple[memoryview, int] | None:
     """Under ImageNet's keys. None unless all is laid out as usual, so that protobuf decides."""
     picture = label = None
     try:
-        at, end = _field(data, 0, 0x0A)
+        at, end = _inside(data, 0, len(data), (_FIRST,)), len(data)
         while at < end:
-            start, stop = _field(data, at, 0x0A)
-            if data.startswith(_PICTURE, start):
-                picture = _only_value(data, start + len(_PICTURE), stop)
-            elif data.startswith(_LABEL, start):
-                label = _label(data[at:stop]) if stop - at < _LABEL_ENTRY_BYTES else None
-            at = stop
-    except (DataError, IndexError, ValueError):
+            if data[at] != _FIRST:
+                return None
+            length, start = _varint(data, at + 1)
+            at = start + length
+            if data[start : start + len(_PICTURE)] == _PICTURE:
+                first = _inside(data, start + len(_PICTURE), at, (_SECOND, _FIRST, _FIRST))
+                picture = memoryview(data)[first:at]
+            elif data[start : start + len(_LABEL)] == _LABEL:
+                label = _label(bytes(data[start:at])) if length < _LABEL_ENTRY_BYTES else None
+    except (IndexError, ValueError):
         return None
-    return (
-        None if picture is None or label is None or not at == end == len(data) else (picture, label)
-    )
-
-
-def _only_value(data: bytes, at: int, end: int) -> memoryview:
-    """Down through the Feature and its BytesList, each of which must fill the entry."""
-    for tag in (0x12, 0x0A, 0x0A):
-        at, stop = _field(data, at, tag)
-        if stop != end:
-            raise ValueError("more than one value")
-    return memoryview(data)[at:end]
+    return None if picture is None or label is None or at != end else (picture, label)
 
 
 @functools.lru_cache(maxsize=2**15)
 def _label(entry: bytes) -> int | None:
-    feature = decode_example(b"\n%c%b" % (len(entry), entry)).get(LABEL_KEY)
-    is_one = feature and feature.kind == "int64_list" and len(feature.values) == 1
-    return int(feature.values[0]) if feature and is_one else None
+    at = _inside(entry, len(_LABEL), len(entry), (_SECOND, _THIRD))
+    at = at + 1 if entry[at] == _UNPACKED else _inside(entry, at, len(entry), (_FIRST,))
+    value, end = _varint(entry, at)
+    return (value + 2**63) % 2**64 - 2**63 if end == len(entry) else None
 
 
-def _field(data: bytes, at: int, tag: int) -> tuple[int, int]:
-    """Where the content of the length-delimited field at ``at`` begins and ends."""
-    if data[at] != tag:
-        raise ValueError("another field")
-    length = 0
-    for shift in (0, 7, 14, 21, 28):
-        at += 1
-        length |= (data[at] & 0x7F) << shift
-        if data[at] < 0x80:
-            return at + 1, at + 1 + length
-    raise ValueError("too long a field")
+def _inside(data: Data, at: int, end: int, tags: tuple[int, ...]) -> int:
+    """Down through nested fields, each of which must reach to ``end``, to the last's content."""
+    for tag in tags:
+        if data[at] != tag:
+            raise ValueError("another field")
+        length, at = _varint(data, at + 1)
+        if at + length != end:
+            raise ValueError("more than one value")
+    return at
+
+
+def _varint(data: Data, at: int) -> tuple[int, int]:
+    """The number at ``at``, and where it ends."""
+    value = shift = 0
+    while (byte := data[at]) > 0x7F:
+        value, shift, at = value | (byte & 0x7F) << shift, shift + 7, at + 1
+        if shift > 63:
+            raise ValueError("too long a number")
+    return value | byte << shift, at + 1

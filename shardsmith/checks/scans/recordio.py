@@ -20,7 +20,7 @@ _AGAIN = "Copy the file again."
 
 def scan(request: Request, shard: Shard, found: Scan) -> None:
     path, ledger = request.root / shard.name, found.ledger
-    heads, size, digest = read_heads(path, request.wants_contents)
+    heads, size, digest = read_heads(path, request)
     found.files[shard.name] = size, digest
     _check_framing(request, shard.name, size, heads, ledger)
     if ledger:  # neither the index nor the counts could agree with broken framing

@@ -12,6 +12,7 @@ from shardsmith.checks.dataset import Shard
 from shardsmith.checks.ledger import Ledger
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
+from shardsmith.formats.partition import PartitionFile
 from shardsmith.sources.recordio.layout import Layout
 
 Digests = NDArray[np.uint64]
@@ -26,6 +27,7 @@ class Request:
     wants_contents: bool = False
     wants_proofs: bool = False
     deep: bool = False
+    threads: int = 1  # that the scan of one shard may use
     size: int | None = None
     layout: Layout | None = None
     content: str | None = None
@@ -53,6 +55,8 @@ class Scan:
     mask_values: set[int] = field(default_factory=set)
     # What a manifest would say of the format, such as the RecordIO layout.
     encoding: dict[str, str | None] = field(default_factory=dict)
+    # Of the scan of partition.json, which takes as long to parse as a shard to read.
+    partition: PartitionFile | None = None
 
     def place(self, shard: Shard, row: int) -> tuple[str, str | None]:
         """The file and the position by which people find a record."""

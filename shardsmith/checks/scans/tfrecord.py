@@ -8,25 +8,48 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from shardsmith.checks.dataset import Shard
-from shardsmith.checks.ledger import Ledger
 from shardsmith.checks.scans.glance import glance
 from shardsmith.checks.scans.result import Request, Scan, decoding_fault
-from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.checks.scans.tfrecord_in_place import read_usual
+from shardsmith.checks.scans.tfrecord_index import check_index
+from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.impostors import read_head
 from shardsmith.formats.example import IMAGE_KEY, Feature, decode_example
 from shardsmith.formats.tfrecord import OVERHEAD_BYTES, compression_of
 from shardsmith.images.sniff import picture_type
 from shardsmith.sources.files.streams import open_stream
-from shardsmith.sources.recordio.index_file import REMEDY, read_index
 from shardsmith.sources.tfrecord.scan import Keys, Located, located_records
 
 PLANES = ("image", "mask", "portrait_mask")
 
-_WRITE_AGAIN = "Write the index again."
-
 
 def scan(request: Request, shard: Shard, found: Scan) -> None:
+    sizes = _read_in_place(request, shard, found)
+    if sizes is None:
+        sizes = _read_as_stream(request, shard, found)
+    if shard.companion and sizes is not None:
+        check_index(request, shard, sizes, found.ledger)
+
+
+def _read_in_place(request: Request, shard: Shard, found: Scan) -> Ints | None:
+    """The size of each record. None, with ``found`` untouched, unless the shard is a usual one."""
+    path, keys = request.root / shard.name, Keys.of(request.image_key, request.label_key)
+    is_plain_check = not (request.deep or request.wants_proofs) and keys == Keys()
+    if not is_plain_check or request.content not in (None, "classification"):
+        return None
+    usual = read_usual(path, request.wants_contents)
+    if usual is None or not len(usual.sizes):
+        return None
+    found.files[shard.name] = int(usual.sizes.sum()), usual.xxh3_128
+    found.is_whole, found.count = True, len(usual.sizes)
+    found.labels, found.contents = usual.labels, usual.contents
+    found.encoding = {"compression": "none", "content": "classification"}
+    return usual.sizes
+
+
+def _read_as_stream(request: Request, shard: Shard, found: Scan) -> Ints | None:
+    """The size of each record, if the framing holds."""
     path, sizes = request.root / shard.name, array("q")
     reader, is_framed = _Reader(request, shard.name, found), True
     compression = compression_of(read_head(path))
@@ -47,8 +70,7 @@ def scan(request: Request, shard: Shard, found: Scan) -> None:
     found.labels = np.array(reader.labels) if reader.content == "classification" else None
     found.contents = np.array(reader.contents) if request.wants_contents else None
     found.proofs = np.array(reader.proofs) if request.wants_proofs else None
-    if shard.companion and is_framed:
-        _check_index(request, shard, np.array(sizes), found.ledger)
+    return np.array(sizes) if is_framed else None
 
 
 def content_of(data: bytes, keys: Keys) -> str:
@@ -123,26 +145,3 @@ def _only(record: Located, features: dict[str, Feature], keys: tuple[str, ...], 
             return feature.values[0]
     present = inline(list(decode_example(record.data))) or "none"
     raise DataError(f"needs one value in a {kind} {' or '.join(keys)}. Its features are {present}.")
-
-
-def _check_index(request: Request, shard: Shard, sizes: Ints, ledger: Ledger) -> None:
-    index = str(shard.companion)
-    with ledger.catching("index", index, request.root / index):
-        try:
-            listed = np.stack([each.astype(np.int64) for each in read_index(request.root / index)])
-        except DataError as fault:  # the lines look like those of a RecordIO index
-            text = str(fault).replace("a key and an offset", "an offset and a size")
-            raise DataError(text.replace(REMEDY, _WRITE_AGAIN)) from None
-        actual, both = np.stack([boundaries(sizes)[:-1], sizes]), min(listed.shape[1], len(sizes))
-        if listed.shape != actual.shape:
-            counts = f"lists {listed.shape[1]:,} records, but {shard.name} holds {len(sizes):,}"
-            ledger.error("index", index, f"{counts}. One of the two is cut short or stale.")
-
-        def describe(n: int) -> tuple[str, str]:
-            stated, found = (
-                f"offset {each[0, n]} and size {each[1, n]}" for each in (listed, actual)
-            )
-            return f"entry {n + 1}", f"has {stated}, but {shard.name} has {found}. {_WRITE_AGAIN}"
-
-        differ = (listed[:, :both] != actual[:, :both]).any(axis=0)
-        ledger.errors("index", index, np.flatnonzero(differ), describe)
