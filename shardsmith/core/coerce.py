@@ -11,6 +11,7 @@ from typing import Any, Literal, NewType, Union, get_args, get_origin
 
 from shardsmith.core.errors import UsageError
 
+StrPath = str | os.PathLike[str]
 ByteCount = NewType("ByteCount", int)
 
 _BYTES = re.compile(r"(.+?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)

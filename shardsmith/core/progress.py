@@ -35,7 +35,7 @@ def progress(title: str, total: int, unit: str, quiet: bool) -> Iterator[Advance
         from tqdm import tqdm
 
         tqdm.monitor_interval = 0  # its thread would rule out forking workers
-        with tqdm(desc=title, total=total, unit=unit, unit_scale=True, leave=False) as bar:
+        with tqdm(desc=title, total=total, unit=unit, unit_scale=total > 10**4, leave=False) as bar:
             yield bar.update
     else:
         yield _plain_lines(title, total)

@@ -77,6 +77,10 @@ class Store(Protocol):
     def sizes(self) -> Ints:
         """About how many bytes each row takes."""
 
+    @property
+    def has_exact_sizes(self) -> bool:
+        """Whether `sizes` are the very lengths of the payloads."""
+
     def take(self, rows: Ints) -> "Store":
         """Just these rows, in this order: small enough to send to a worker."""
 

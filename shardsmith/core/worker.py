@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from shardsmith.core.errors import ShardsmithError
+from shardsmith.core.heap import keep_freed_memory
 from shardsmith.core.parallel import ticker
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -26,6 +27,7 @@ def serve(pipe: Connection, parent: int) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         _die_with(parent)
+        keep_freed_memory()
         ticker.set(lambda weight: pipe.send(("tick", weight)))
         while True:
             pipe.send_bytes(answer(pipe.recv_bytes()))

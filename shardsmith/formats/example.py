@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 
 Kind = Literal["bytes_list", "float_list", "int64_list"]
@@ -40,6 +41,22 @@ def example_pieces(features: Mapping[str, Any]) -> list[Piece]:
         value = _field(2, _feature_pieces(as_feature(key, features[key])))
         entries += _field(1, _field(1, [key.encode()]) + value)
     return _field(1, entries)
+
+
+def labelled_picture_sizes(lengths: Ints, labels: Ints) -> Ints:
+    """The sizes of Examples that hold only a picture of each length, and its label from 0."""
+
+    def varint(values: Any) -> Any:
+        return np.searchsorted(1 << np.arange(7, 63, 7), values, side="right") + 1
+
+    def field(size: Any) -> Any:
+        return 1 + varint(size) + size
+
+    def entry(key: str, value_size: Any) -> Any:
+        return field(field(len(key)) + field(field(field(value_size))))
+
+    sizes: Ints = field(entry(IMAGE_KEY, lengths) + entry(LABEL_KEY, varint(labels)))
+    return sizes
 
 
 def as_feature(key: str, value: Any) -> Feature:

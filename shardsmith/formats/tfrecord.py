@@ -92,12 +92,11 @@ def _masked(crc: int) -> int:
 def _checked_length(head: bytes) -> int:
     if len(head) < HEAD_BYTES:
         raise DataError("is cut short: the file ends within its header.")
-    length: int
     length, crc = _HEAD.unpack(head)
     if _masked(crc32c(head[:8])) != crc:
         raise DataError("fails the CRC of its length: it is damaged, or is no TFRecord.")
     _require_within_limit(length)
-    return length
+    return int(length)
 
 
 def _require_within_limit(length: int) -> None:

@@ -46,7 +46,9 @@ def stretch_square(
 ) -> Fitted:
     """The whole picture, by Pillow's bicubic filter; pixel for pixel when exact."""
     decoded = decode_grey_or_rgb(data, exif=exif, draft=size if resize == "fast" else None)
-    square = decoded.image.resize((size, size), Image.Resampling.BICUBIC, decoded.box)
+    square = decoded.image
+    if square.size != (size, size) or decoded.box not in (None, (0, 0, size, size)):
+        square = square.resize((size, size), Image.Resampling.BICUBIC, decoded.box)
     return _fitted(square, decoded)
 
 

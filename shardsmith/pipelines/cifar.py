@@ -9,11 +9,12 @@ import numpy as np
 
 from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.build.engine.plan import Part, Plan
-from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.run import build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.worker_pickle import WorkerPickleSink
 from shardsmith.build.transforms.cifar import AugmentAndNormalise
 from shardsmith.core.arrays import Ints
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, located
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool

@@ -13,10 +13,11 @@ import numpy as np
 
 from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.build.engine.plan import Part, Plan, client_folder
-from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.run import build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.recordio import RecordIOSink
 from shardsmith.core.arrays import Ints, boundaries, even_sizes, ranges
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError, located
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool

@@ -6,10 +6,11 @@ from typing import Any
 
 from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline, Written
 from shardsmith.build.engine.plan import Part, Plan
-from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.run import build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.array import ArraySink
 from shardsmith.build.transforms.pictures import EXIF, RESIZE, ToPixels, warn_of_orientation
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, between, option

@@ -9,10 +9,11 @@ import numpy as np
 
 from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.build.engine.plan import Part, Plan
-from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.run import build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.tfrecord import TFRecordSink
 from shardsmith.core.arrays import boundaries, even_sizes
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option

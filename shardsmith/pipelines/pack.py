@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
-from shardsmith.build.engine.run import Destination, StrPath, build
+from shardsmith.build.engine.run import Destination, build
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.engine.transform import RecordTransform
 from shardsmith.build.sinks.tfrecord import TFRecordSink
-from shardsmith.core.coerce import coerce
+from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.runtime import parse_options
 from shardsmith.core.source import Rejection

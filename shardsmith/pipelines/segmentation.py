@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
-from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.run import build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.tfrecord import TFRecordSink
 from shardsmith.build.transforms.pictures import EXIF, RESIZE
 from shardsmith.build.transforms.segmentation import PairToFeatures, mask_values, warn_of_masks
 from shardsmith.core.arrays import Ints
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, between, option

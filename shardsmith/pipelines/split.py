@@ -8,12 +8,13 @@ import numpy as np
 
 from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
 from shardsmith.build.engine.plan import Part, Plan, client_folder
-from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.run import build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.folder import FolderSink
 from shardsmith.build.sinks.indices import IndicesSink
 from shardsmith.build.transforms.pictures import warn_of_orientation
 from shardsmith.core.arrays import Ints
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log

@@ -9,9 +9,10 @@ import numpy as np
 
 from shardsmith.build.engine.job import Annex, Job, Pipeline
 from shardsmith.build.engine.plan import Plan
-from shardsmith.build.engine.run import StrPath, build_from_options
+from shardsmith.build.engine.run import build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.indices import IndicesSink
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError, located
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
@@ -51,8 +52,9 @@ class SweepParams(IndexParams, DivisionParams):
             values = getattr(self, name)
             if values is not None and not 0 < len(set(values)) == len(values):
                 raise UsageError(f"{name} is {list(values)}, but must list different values.")
-        if not all(each.has_clients for each in self.combinations().values()):
+        if not self.has_clients:
             raise UsageError("clients is missing. Give the numbers of clients to try.")
+        self.combinations()  # each checks itself
 
     def combinations(self) -> dict[str, DivisionParams]:
         """By a name that spells each out, such as dirichlet_alpha0.5_clients10_seed0."""

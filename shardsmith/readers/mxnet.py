@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import MissingExtraError
 from shardsmith.readers.datasets import Examples
 from shardsmith.readers.opening import open_dataset
-from shardsmith.readers.selection import StrPath
 
 try:
     import mxnet as mx

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shardsmith.core.arrays import Ints
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
@@ -14,7 +15,7 @@ from shardsmith.core.source import Source
 from shardsmith.formats.worker_pickle import PICTURE_SHAPE
 from shardsmith.readers.datasets import Arrays, Dataset, EncodedPictures, Examples, MaskedPictures
 from shardsmith.readers.records import Framed, Ranges, Records, WholeFiles
-from shardsmith.readers.selection import Selection, StrPath, select
+from shardsmith.readers.selection import Selection, select
 from shardsmith.sources.files.containers import Container
 from shardsmith.sources.files.loose import LooseFiles
 from shardsmith.sources.files.packed import PackedFiles

@@ -1,12 +1,12 @@
 """Which files a path, a split and a client mean."""
 
 import operator
-import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.formats.manifest import (
     MANIFEST,
@@ -17,8 +17,6 @@ from shardsmith.formats.manifest import (
 )
 from shardsmith.sources.files.series import require_whole_series
 from shardsmith.sources.files.walk import contents, require_folder
-
-StrPath = str | os.PathLike[str]
 
 _CLIENT_FOLDER = re.compile(r"client_([0-9]+)")
 _SPLIT = "(train|val|test)"

@@ -51,6 +51,10 @@ class Items:
     def sizes(self) -> Ints:
         return np.broadcast_to(np.int64(_ASSUMED_BYTES), len(self.items.value))
 
+    @property
+    def has_exact_sizes(self) -> bool:
+        return False
+
     def take(self, rows: Ints) -> "Items":
         return Items(Portable([self.items.value[row] for row in rows.tolist()]))
 

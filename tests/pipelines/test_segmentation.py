@@ -225,3 +225,10 @@ def test_a_mask_with_no_image_is_a_warning(run, tmp_path, caplog):
     put(tmp_path / "masks/spare.png", flat(0))
     assert held(run(*pairs(tmp_path, 1))) == [(0, 1)]
     assert "1 mask is paired with no image, such as spare.png" in caplog.text
+
+
+def test_a_source_that_holds_images_and_masks_needs_no_flag(tmp_path):
+    images, masks = pairs(tmp_path / "in")
+    segmentation(images, tmp_path / "named", masks=masks, size=8, workers=1)
+    segmentation(tmp_path / "in", tmp_path / "found", size=8, workers=1)
+    assert files_below(tmp_path / "found") == files_below(tmp_path / "named")

@@ -1,7 +1,6 @@
 """`build` runs any pipeline. It alone owns workers, resume, skips, manifests and publishing."""
 
 import contextlib
-import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,15 +23,13 @@ from shardsmith.build.engine.target import (
     require_writable,
 )
 from shardsmith.build.engine.write import refuse, write_job
-from shardsmith.core.coerce import coerce
+from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, ShardsmithError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.runtime import BuildRuntime, parse_options
 from shardsmith.core.source import Source
 from shardsmith.formats.manifest import Manifest
-
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from shardsmith.build.engine.plan import Part
 from shardsmith.build.engine.receipts import Encoded
 from shardsmith.build.engine.shard import Extent, Shard
 from shardsmith.build.engine.sink import Sink
-from shardsmith.core.arrays import Ints, boundaries, windows
+from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
 
 
@@ -69,7 +69,7 @@ def _cut(sink: Sink, part: Part, sizes: Ints) -> list[tuple[int, int]]:
             f"{part.stem}: one record needs a file of {needed:,} bytes, "
             f"but max_bytes is {sink.max_bytes:,}. Raise it."
         )
-    return list(windows(sizes, room, sink.max_records))
+    return sink.cut_by_bytes(sizes)
 
 
 def _extents(

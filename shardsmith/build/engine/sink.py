@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from shardsmith.build.engine.shard import Output, Piece, Shard
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, windows
 from shardsmith.formats.manifest import FileEntry
 
 
@@ -30,6 +30,8 @@ class Sink:
     format: ClassVar[str]
     # Whether a part with no records still gets a file.
     keeps_empty: ClassVar[bool] = False
+    # Whether each record becomes a file of its own.
+    is_loose: ClassVar[bool] = False
     # What a record and a file take beyond the payloads, at the most.
     record_overhead: ClassVar[int] = 0
     tail_bytes: ClassVar[int] = 0
@@ -55,6 +57,16 @@ class Sink:
     def encoding(self) -> dict[str, Any]:
         """What a reader must know beyond the format's name. It goes into the manifest."""
         return {}
+
+    def encoded_sizes(self, lengths: Ints, labels: Ints) -> Ints | None:
+        """What `encode` will give as the sizes of pictures of these lengths, if that is known."""
+        return None
+
+    def cut_by_bytes(self, sizes: Ints) -> list[tuple[int, int]]:
+        """The runs of records that fill files of at most ``max_bytes``."""
+        assert self.max_bytes is not None
+        room = self.max_bytes - self.head_bytes - self.tail_bytes
+        return list(windows(sizes, room, self.max_records))
 
     def encode(self, batch: Batch) -> tuple[Sequence[Piece], Ints]:
         """The bytes of these records, and the size of each."""

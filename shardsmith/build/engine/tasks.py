@@ -3,6 +3,7 @@
 The cuts do not depend on the workers, so a build resumes with any number of them.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -51,19 +52,19 @@ def weights_of(job: Job, store: Store) -> Ints:
     return weights
 
 
-def cut_tasks(job: Job, weights: Ints, shares_files: bool) -> list[list[Span]]:
+def cut_tasks(job: Job, store: Store, weights: Ints, shares_files: bool) -> list[list[Span]]:
     """``shares_files`` says that workers may write to different places of one file."""
     at_most = min(max(len(weights) // 256, 16), 512) if job.transform.is_slow else None
     spans = [
         span
         for part in range(len(job.plan.parts))
-        for span in _spans_of(job, part, weights, at_most, shares_files)
+        for span in _spans_of(job, store, part, weights, at_most, shares_files)
     ]
     return list(_grouped(spans, weights, at_most))
 
 
 def _spans_of(
-    job: Job, part: int, weights: Ints, at_most: int | None, shares_files: bool
+    job: Job, store: Store, part: int, weights: Ints, at_most: int | None, shares_files: bool
 ) -> Iterator[Span]:
     whole, sink = job.plan.span(part), job.sink
     count, head = whole.stop - whole.start, sink.head_bytes
@@ -72,11 +73,11 @@ def _spans_of(
             part, whole.start, whole.stop, 0, f"{part}-0", head, is_whole=True, is_final=False
         )
         return
-    per_file = sink.max_records or count
+    files = foreseen_files(job, store, whole)
     shared_record_bytes = sink.record_bytes if shares_files else None
-    may_be_final = sink.max_bytes is None and not sink.rewrites_records
-    for file_first in range(0, count, per_file):
-        in_file = weights[whole][file_first : file_first + per_file]
+    may_be_final = files is not None and not sink.rewrites_records
+    for file_first, file_stop in files or [(0, count)]:
+        in_file = weights[whole][file_first:file_stop]
         for low, high in windows(in_file, TASK_BYTES, at_most):
             first = file_first + low
             yield Span(
@@ -89,6 +90,17 @@ def _spans_of(
                 is_whole=high - low == count,
                 is_final=may_be_final and (bool(shared_record_bytes) or high - low == len(in_file)),
             )
+
+
+def foreseen_files(job: Job, store: Store, whole: slice) -> list[tuple[int, int]] | None:
+    """Where a part will be cut into files if nothing is skipped. None if only encoding can tell."""
+    sink, count = job.sink, whole.stop - whole.start
+    if sink.max_bytes is None:
+        return list(itertools.pairwise([*range(0, count, sink.max_records or count), count]))
+    if job.transform.output_bytes or job.plan.labels is None or not store.has_exact_sizes:
+        return None
+    sizes = sink.encoded_sizes(store.sizes[job.plan.rows[whole]], job.plan.labels[whole])
+    return None if sizes is None else sink.cut_by_bytes(sizes)
 
 
 def _grouped(spans: Sequence[Span], weights: Ints, at_most: int | None) -> Iterator[list[Span]]:

@@ -66,7 +66,7 @@ def _encode(
 ) -> tuple[list[Receipt], list[Skipped], int]:
     """Each task's receipt, the items left out, and how many records an earlier run had done."""
     weights = weights_of(job, store)
-    tasks = cut_tasks(job, weights, pool.is_local)
+    tasks = cut_tasks(job, store, weights, pool.is_local)
     counts = [spans[-1].stop - spans[0].start for spans in tasks]
     sliced = (_slice(job, store, workspace, weights, spans) for spans in tasks)
     receipts: list[Receipt] = []

@@ -22,6 +22,7 @@ class FolderSink(Sink):
     """Takes encoded pictures of a known type. ``classes`` are the folder names, by label."""
 
     format: ClassVar[str] = "folder"
+    is_loose: ClassVar[bool] = True
 
     classes: tuple[str, ...]
     # No file holds several records: this only lets workers share the writing of a large part.

@@ -11,7 +11,7 @@ from shardsmith.build.engine.shard import Output, Piece, Shard
 from shardsmith.build.engine.sink import Batch, Sink
 from shardsmith.core.arrays import Ints
 from shardsmith.formats import tfrecord
-from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY, example_pieces
+from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY, example_pieces, labelled_picture_sizes
 from shardsmith.formats.manifest import FileEntry
 
 # Pictures hardly compress further at the slower levels.
@@ -46,6 +46,10 @@ class TFRecordSink(Sink):
 
     def encoding(self) -> dict[str, Any]:
         return {"compression": self.compression, "content": self.content, "size": self.size}
+
+    def encoded_sizes(self, lengths: Ints, labels: Ints) -> Ints:
+        sizes: Ints = labelled_picture_sizes(lengths, labels) + tfrecord.OVERHEAD_BYTES
+        return sizes
 
     def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
         pieces: list[Piece] = []

@@ -21,6 +21,10 @@ class WebDatasetSink(Sink):
     record_overhead: ClassVar[int] = 4 * tar.BLOCK_BYTES
     tail_bytes: ClassVar[int] = len(tar.END)
 
+    def encoded_sizes(self, lengths: Ints, labels: Ints) -> Ints:
+        sizes: Ints = lengths + -lengths % tar.BLOCK_BYTES + 3 * tar.BLOCK_BYTES
+        return sizes
+
     def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
         assert batch.labels is not None
         pieces: list[Piece] = []

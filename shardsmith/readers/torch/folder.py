@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torchvision.datasets import DatasetFolder, VisionDataset
 
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline, located
 from shardsmith.core.progress import log
 from shardsmith.core.source import ClassName, Table
 from shardsmith.images.sniff import EXTENSIONS, is_picture_name
 from shardsmith.policy.classes.select import select_classes, training_rows
-from shardsmith.readers.selection import StrPath
 from shardsmith.readers.torch.preload import Loader, Transform, default_loader, preload
 from shardsmith.sources.class_list import read_class_file
 from shardsmith.sources.files.walk import Listing, contents, nothing_found, require_folder, walk

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch.utils.data import Dataset
 
+from shardsmith.core.coerce import StrPath
 from shardsmith.readers.datasets import Arrays, EncodedPictures, Examples
 from shardsmith.readers.opening import open_dataset
-from shardsmith.readers.selection import StrPath
 
 
 class ShardDataset(Dataset[Any]):

@@ -33,6 +33,10 @@ class LooseFiles:
     def sizes(self) -> Ints:
         return self.listing.sizes
 
+    @property
+    def has_exact_sizes(self) -> bool:
+        return True
+
     def take(self, rows: Ints) -> "LooseFiles":
         return LooseFiles(self.listing.take(rows))
 

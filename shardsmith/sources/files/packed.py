@@ -65,6 +65,10 @@ class PackedFiles:
             numbers,
         )
 
+    @property
+    def has_exact_sizes(self) -> bool:
+        return self.extract is None
+
     def take(self, rows: Ints) -> "PackedFiles":
         used, file = np.unique(self.file[rows], return_inverse=True)
         files = tuple(self.files[number] for number in used.tolist())

@@ -66,6 +66,8 @@ def folders_of(path: Path, masks: Path | None) -> tuple[Path, Path]:
     if root := celebamask.find_root(path):
         return root / celebamask.IMAGES, masks or root / celebamask.MASKS
     if masks is None:
+        if (path / "images").is_dir() and (path / "masks").is_dir():
+            return path / "images", path / "masks"
         raise UsageError(f"masks is missing. Give the folder of masks for the images in {path}.")
     return path, masks
 

@@ -33,6 +33,10 @@ class PairFiles:
         sizes: Ints = self.images.sizes + np.diff(boundaries(self.masks.sizes)[self.bounds])
         return sizes
 
+    @property
+    def has_exact_sizes(self) -> bool:
+        return False
+
     def take(self, rows: Ints) -> "PairFiles":
         bounds = boundaries(np.diff(self.bounds)[rows])
         return PairFiles(self.images.take(rows), self.masks.take(self._masks_of(rows)), bounds)
