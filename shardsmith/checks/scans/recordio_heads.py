@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from shardsmith.checks.scans.buffers import BLOCK_BYTES, aligned
+from shardsmith.checks.scans.buffers import BLOCK_BYTES, aligned, open_sequential
 from shardsmith.checks.scans.result import Digests, Request, digests_of
 from shardsmith.core.arrays import Ints
 from shardsmith.core.hashing import chunks_of
@@ -74,7 +74,7 @@ def _blocks(path: Path, starts: range) -> Iterator[tuple[int, memoryview, Ints, 
     # As one item each, heads are gathered three times as fast as rows of words.
     heads: NDArray[np.void] = np.ndarray(len(words), f"V{4 * _HEAD_WORDS}", view, strides=(4,))
     is_magic, magic = np.zeros(len(words), bool), np.uint32(MAGIC)
-    with path.open("rb", buffering=0) as file:
+    with open_sequential(path) as file:
         for start in starts:
             file.seek(start)
             held = 0

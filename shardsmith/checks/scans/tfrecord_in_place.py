@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import xxhash
 
-from shardsmith.checks.scans.buffers import BLOCK_BYTES, PAGE_BYTES, aligned
+from shardsmith.checks.scans.buffers import BLOCK_BYTES, PAGE_BYTES, aligned, open_sequential
 from shardsmith.checks.scans.glance import glance
 from shardsmith.checks.scans.result import Digests
 from shardsmith.core.arrays import Ints
@@ -54,7 +54,7 @@ def _records(path: Path, hasher: xxhash.xxh3_128) -> Iterator[memoryview]:
     Blocks are read to the middle of the buffer. A record's unfinished start moves to just before.
     """
     view, middle, rest, size = aligned(2 * BLOCK_BYTES), BLOCK_BYTES, memoryview(b""), 0
-    with path.open("rb", buffering=0) as file:
+    with open_sequential(path) as file:
         while True:
             if size > middle:
                 if not begins_plainly(bytes(rest[:HEAD_BYTES])) or size > MAX_RECORD_BYTES:
