@@ -1,10 +1,6 @@
 """Gather the first words of every record of a .rec into columns, a block at a time."""
 
-import contextlib
-import os
-from collections import deque
-from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
+import io
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +14,6 @@ from shardsmith.formats import recordio
 from shardsmith.formats.recordio import HEADER_BYTES, LENGTH_BITS, MAGIC
 
 _BLOCK_BYTES = 2**20
-_BLOCKS_AHEAD = 4
 _BLOCKS_PER_TICK = 64
 # A record's first words: magic, length, flag, label, id (two), id2 (two), first of several labels.
 _MAGIC, _LENGTH, _FLAG, _LABEL, _ID, _FIRST_LABEL, _HEAD_WORDS = 0, 1, 2, 3, 4, 8, 9
@@ -27,53 +22,36 @@ _ROWS_AT_ONCE = 2**16
 
 def read_heads(path: Path, size: int, offsets: Ints | None) -> tuple[dict[str, Any], str]:
     """The heads at these offsets or, with none, wherever a record begins. And the file's digest."""
+    words = np.zeros(_BLOCK_BYTES // 4 + _HEAD_WORDS, "<u4")  # a head may cross a block's end
+    block = words.data.cast("B")
+    heads = np.lib.stride_tricks.sliding_window_view(words, _HEAD_WORDS)
     starts = range(0, size, _BLOCK_BYTES)
     cuts = [] if offsets is None else np.searchsorted(offsets, [*starts, size]).tolist()
     hasher, table = xxhash.xxh3_128(), _Table(has_index=offsets is not None)
-    with contextlib.closing(_blocks(path, starts)) as blocks:
-        for number, (start, block) in enumerate(zip(starts, blocks, strict=True)):
-            hasher.update(block.bytes[: min(size - start, _BLOCK_BYTES)])
+    with path.open("rb", buffering=0) as file:
+        for number, start in enumerate(starts):
+            file.seek(start)
+            count = _fill(block, file)
+            hasher.update(block[: min(count, _BLOCK_BYTES)])
             if offsets is None:
                 # Writers let no aligned magic word into the data, so each one begins a part.
-                places = np.flatnonzero(block.words[:-_HEAD_WORDS] == MAGIC)
-                places = places[block.words[places + _LENGTH] >> LENGTH_BITS <= recordio.FIRST]
+                places = np.flatnonzero(words[:-_HEAD_WORDS] == MAGIC)
+                places = places[words[places + _LENGTH] >> LENGTH_BITS <= recordio.FIRST]
             else:
                 places = (offsets[cuts[number] : cuts[number + 1]] - start) >> 2
-            table.add(block.heads[places], start, places)
+            table.add(heads[places], start, places)
             if number % _BLOCKS_PER_TICK == _BLOCKS_PER_TICK - 1:
                 tick(_BLOCKS_PER_TICK * _BLOCK_BYTES)
     return table.columns(), hasher.hexdigest()
 
 
-class _Block:
-    """A buffer with room for one more head, since a head may cross a block's end."""
-
-    def __init__(self) -> None:
-        self.words = np.zeros(_BLOCK_BYTES // 4 + _HEAD_WORDS, "<u4")
-        self.bytes = self.words.data.cast("B")
-        self.heads = np.lib.stride_tricks.sliding_window_view(self.words, _HEAD_WORDS)
-
-    def fill(self, descriptor: int, start: int) -> "_Block":
-        """Read as much as fits, and zero the rest."""
-        count = 0
-        while count < len(self.bytes):
-            if not (more := os.preadv(descriptor, [self.bytes[count:]], start + count)):
-                self.bytes[count:] = bytes(len(self.bytes) - count)
-                break
-            count += more
-        return self
-
-
-def _blocks(path: Path, starts: range) -> Generator[_Block, None, None]:
-    """Each is valid until the next is asked for. Meanwhile a thread reads ahead."""
-    with path.open("rb", buffering=0) as file, ThreadPoolExecutor(1) as reader:
-        ahead = deque(
-            reader.submit(_Block().fill, file.fileno(), start) for start in starts[:_BLOCKS_AHEAD]
-        )
-        for start in starts:
-            yield (block := ahead.popleft().result())
-            if (following := start + _BLOCKS_AHEAD * _BLOCK_BYTES) in starts:
-                ahead.append(reader.submit(block.fill, file.fileno(), following))
+def _fill(block: memoryview, file: io.RawIOBase) -> int:
+    """Read as much as fits, and zero the rest. Returns how much was read."""
+    count = 0
+    while count < len(block) and (more := file.readinto(block[count:])):
+        count += more
+    block[count:] = bytes(len(block) - count)
+    return count
 
 
 class _Table:
