@@ -9,7 +9,8 @@
 # name whole packages, because DVC rewrites dvc.lock after every stage and each dep slows that down.
 
 vars:
-  - python: PATH=.venv/bin:$PATH python
+  # No stage does linear algebra, and starting the threads for it takes time.
+  - python: PATH=.venv/bin:$PATH OPENBLAS_NUM_THREADS=1 python
 
 stages:
   sample:

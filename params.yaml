@@ -14,14 +14,15 @@ face:
     clients: 4                 # 10; FedFR's own trainer needs 1
     min_images: 8              # 61
     max_images: 16             # 79
-  federated:
-    source: data/sample/faces  # YOUR DATA: the same folder
-    preset: federated
-    identities: 12             # FedFR: 4000
-    clients: 4                 # 40
-    min_images: 10             # 101
-    max_images: 16             # 109
-    probe_images: 4            # 40
+  # FedFR's other preset, with a probe set and a gallery: uncomment it to build it too.
+  # federated:
+  #   source: data/sample/faces  # YOUR DATA: the same folder
+  #   preset: federated
+  #   identities: 12             # FedFR: 4000
+  #   clients: 4                 # 40
+  #   min_images: 10             # 101
+  #   max_images: 16             # 109
+  #   probe_images: 4            # 40
 
 cifar:
   default:

@@ -1,6 +1,7 @@
 """Read a folder, then write and sync as many bytes as another holds, on all cores."""
 
 import argparse
+import mmap
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,7 +25,7 @@ def read_all(folder: Path, cores: int) -> None:
     remaining = iter(tasks)
 
     def work(_: int) -> None:
-        buffer = bytearray(_BUFFER_BYTES)
+        buffer = mmap.mmap(-1, _BUFFER_BYTES, mmap.MAP_PRIVATE)  # on a page: copied to faster
         for path, start in remaining:
             with path.open("rb", buffering=0) as file:
                 file.seek(start)

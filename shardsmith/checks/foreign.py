@@ -15,6 +15,7 @@ from shardsmith.checks.dataset import (
     runs_of_pictures,
 )
 from shardsmith.checks.ledger import Ledger
+from shardsmith.core.progress import without_warnings
 from shardsmith.formats.manifest import PROVENANCE, ClassEntry
 from shardsmith.images.sniff import is_picture_name
 from shardsmith.sources import webdataset
@@ -79,7 +80,8 @@ def is_class_tree(root: Path, found: Contents, deeper: Sequence[Dataset]) -> boo
 def class_tree(root: Path) -> Dataset:
     ledger = Ledger()
     with ledger.catching("labels", ".", root):
-        source = open_folder(root)
+        with without_warnings():  # they are about building; what is unsound becomes a finding
+            source = open_folder(root)
         assert isinstance(source.store, LooseFiles)
         listing, shards = source.store.listing, []
         for split, rows in source.splits.items():

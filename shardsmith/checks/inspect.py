@@ -32,6 +32,8 @@ from shardsmith.sources.files.walk import require_exists
 from shardsmith.sources.pairs import celebamask
 from shardsmith.sources.pairs.source import open_pairs
 
+__all__ = ["Description", "inspect"]
+
 _MEASURED = 256
 
 

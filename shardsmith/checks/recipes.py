@@ -91,10 +91,8 @@ def _split(manifest: Manifest, given: ValidateParams) -> Recipe:
 
 def _segmentation(manifest: Manifest, given: ValidateParams) -> Recipe:
     assert given.source
-    images, masks = given.source, given.masks
-    if masks is None and (images / "images").is_dir() and (images / "masks").is_dir():
-        images, masks = images / "images", images / "masks"
-    paths = {"source": images, "masks": masks, "palette": _palette(manifest, given.palette)}
+    palette = _palette(manifest, given.palette)
+    paths = {"source": given.source, "masks": given.masks, "palette": palette}
     names = "size resize exif mask_order"
     params = _params(segmentation.SegmentationParams, manifest, names, **paths)
     return _opened_by(manifest, params, transform=lambda *_: segmentation.transform_of(params))

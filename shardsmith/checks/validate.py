@@ -16,13 +16,13 @@ from shardsmith.checks.leakage import check_overlap
 from shardsmith.checks.params import ValidateParams
 from shardsmith.checks.recount import Recount, recount
 from shardsmith.checks.scans.result import Request
-from shardsmith.core.coerce import coerce
+from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
 from shardsmith.sources.files.walk import require_exists
 
-StrPath = str | os.PathLike[str]
+__all__ = ["Validation", "validate"]
 
 
 def validate(

@@ -1,6 +1,10 @@
 """XXH3-128, the one digest that shardsmith uses: `xxhsum -H2` prints the same."""
 
+import contextlib
 import functools
+import io
+import mmap
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,12 +21,27 @@ def digest(data: bytes | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
+def open_sequential(path: Path) -> io.FileIO:
+    """With a longer read-ahead, so that the disk works on while a block is looked at."""
+    file = io.FileIO(path)
+    if hasattr(os, "posix_fadvise"):  # macOS has none
+        with contextlib.suppress(OSError):  # it is only advice
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
+    return file
+
+
+def read_buffer(size: int) -> memoryview:
+    """Zeros. Many begin on a page, to which the kernel copies about a fifth faster."""
+    is_large = size >= 2**16
+    return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE) if is_large else bytearray(size))
+
+
 def chunks_of(path: Path, start: int = 0, length: int | None = None) -> Iterator[memoryview]:
     """A file, or a range of it, in pieces. Each piece is valid until the next is asked for."""
-    with path.open("rb", buffering=0) as file:
+    with open_sequential(path) as file:
         left = file.seek(0, 2) - start if length is None else length
         file.seek(start)
-        buffer = memoryview(bytearray(max(0, min(left, CHUNK_BYTES))))
+        buffer = read_buffer(max(0, min(left, CHUNK_BYTES)))
         while left > 0 and (count := file.readinto(buffer[:left])):
             yield buffer[:count]
             left -= count

@@ -13,6 +13,16 @@ log = logging.getLogger("shardsmith")
 _SECONDS_BETWEEN_LINES = 10.0
 
 
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 def human_bytes(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if count < 999.95:

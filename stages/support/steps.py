@@ -2,13 +2,11 @@
 
 The scan writes the source's fingerprint, and for each later stage the parameters that it reads.
 Those files are all that DVC knows of the source and of params.yaml, so each later stage first
-proves that they are still true.
+proves that they are still true. Only the stage that writes the shards gives warnings.
 """
 
-import contextlib
 import dataclasses
-import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import digest
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import P, Params
-from shardsmith.core.progress import log
+from shardsmith.core.progress import without_warnings
 from shardsmith.core.runtime import BuildRuntime
 from shardsmith.core.source import Source, Table
 from stages.support import artifacts, layout
@@ -30,7 +28,7 @@ _FINGERPRINT = "fingerprint"
 def scan(variant: Variant, stages: Mapping[str, type[Params]]) -> None:
     """Plans the whole build too, so that what must fail does so before DVC removes an output."""
     layout.require_no_links(variant.work, variant.out)
-    with _without_warnings(), Pool(BuildRuntime.parse({})) as pool:
+    with without_warnings(), Pool(BuildRuntime.parse({})) as pool:
         source, _ = prepare(variant.pipeline, variant.params, pool)
         files = {_FINGERPRINT: _fingerprint(source, pool)}
     for stage, params in stages.items():
@@ -48,7 +46,7 @@ def params_of(variant: Variant, stage: str, params: type[P]) -> P:
 
 def save_index(variant: Variant, stage: str, params: type[Params]) -> None:
     params_of(variant, stage, params)
-    with _without_warnings(), Pool(BuildRuntime.parse({})) as pool:
+    with without_warnings(), Pool(BuildRuntime.parse({})) as pool:
         artifacts.write_table(variant.work / "index", _open(variant, pool))
 
 
@@ -83,13 +81,3 @@ def _fingerprint(source: Source, pool: Pool) -> dict[str, Any]:
 def _require_as_scanned(variant: Variant, name: str, found: Any, what: object) -> None:
     if artifacts.read_file(variant.work / "scan" / f"{name}.json") != artifacts.json_text(found):
         raise DataError(f"{what}: has changed since it was scanned. Run `make shards` again.")
-
-
-@contextlib.contextmanager
-def _without_warnings() -> Iterator[None]:
-    """The stage that writes the shards gives them, once."""
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(logging.NOTSET)

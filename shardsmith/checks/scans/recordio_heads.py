@@ -14,10 +14,10 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from shardsmith.checks.scans.buffers import BLOCK_BYTES, aligned, open_sequential
+from shardsmith.checks.scans.buffers import BLOCK_BYTES
 from shardsmith.checks.scans.result import Digests, Request, digests_of
 from shardsmith.core.arrays import Ints
-from shardsmith.core.hashing import chunks_of
+from shardsmith.core.hashing import chunks_of, open_sequential, read_buffer
 from shardsmith.core.parallel import tick
 from shardsmith.formats.recordio import FIRST, FRAME_BYTES, HEAD, LENGTH_BITS, LENGTH_MASK, MAGIC
 
@@ -69,7 +69,7 @@ def _stretch(
 
 def _blocks(path: Path, starts: range) -> Iterator[tuple[int, memoryview, Ints, Words]]:
     """Each block's start and bytes, the offsets in it of magic words, and the head at each."""
-    view = aligned(_BLOCK_BYTES + 4 * _HEAD_WORDS)  # a head may cross a block's end
+    view = read_buffer(_BLOCK_BYTES + 4 * _HEAD_WORDS)  # a head may cross a block's end
     words = np.frombuffer(view, "<u4")[:-_HEAD_WORDS]
     # As one item each, heads are gathered three times as fast as rows of words.
     heads: NDArray[np.void] = np.ndarray(len(words), f"V{4 * _HEAD_WORDS}", view, strides=(4,))

@@ -9,11 +9,12 @@ from typing import NamedTuple, cast
 import numpy as np
 import xxhash
 
-from shardsmith.checks.scans.buffers import BLOCK_BYTES, PAGE_BYTES, aligned, open_sequential
+from shardsmith.checks.scans.buffers import BLOCK_BYTES, PAGE_BYTES
 from shardsmith.checks.scans.glance import glance
 from shardsmith.checks.scans.result import Digests
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
+from shardsmith.core.hashing import open_sequential, read_buffer
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.parallel import tick
 from shardsmith.formats.tfrecord import HEAD_BYTES, OVERHEAD_BYTES, begins_plainly, unframe
@@ -53,14 +54,14 @@ def _records(path: Path, hasher: xxhash.xxh3_128) -> Iterator[memoryview]:
 
     Blocks are read to the middle of the buffer. A record's unfinished start moves to just before.
     """
-    view, middle, rest, size = aligned(2 * BLOCK_BYTES), BLOCK_BYTES, memoryview(b""), 0
+    view, middle, rest, size = read_buffer(2 * BLOCK_BYTES), BLOCK_BYTES, memoryview(b""), 0
     with open_sequential(path) as file:
         while True:
             if size > middle:
                 if not begins_plainly(bytes(rest[:HEAD_BYTES])) or size > MAX_RECORD_BYTES:
                     raise DataError("has a length that no buffer should grow for.")
                 middle = size + -size % PAGE_BYTES
-                view = aligned(2 * middle)
+                view = read_buffer(2 * middle)
             at = middle - len(rest)
             view[at:middle] = rest
             end = middle + (file.readinto(view[middle:][: max(BLOCK_BYTES, size - len(rest))]) or 0)

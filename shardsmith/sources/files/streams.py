@@ -12,7 +12,7 @@ from typing import Any, Literal
 import xxhash
 
 from shardsmith.core.errors import DataError, located
-from shardsmith.core.hashing import CHUNK_BYTES
+from shardsmith.core.hashing import CHUNK_BYTES, open_sequential
 from shardsmith.core.parallel import tick
 
 Compression = Literal["none", "gzip", "zlib"]
@@ -87,7 +87,7 @@ class Stream:
 
 @contextlib.contextmanager
 def open_stream(path: Path, compression: Compression = "none") -> Iterator[Stream]:
-    with io.FileIO(path) as file:
+    with open_sequential(path) as file:
         raw = _Hashing(file)
         if compression == "none":
             yield Stream(io.BufferedReader(raw, _PLAIN_BUFFER_BYTES), raw)

@@ -9,6 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints
+from shardsmith.core.hashing import open_sequential, read_buffer
 from shardsmith.core.parallel import tick
 from shardsmith.formats import recordio
 from shardsmith.formats.recordio import HEADER_BYTES, LENGTH_BITS, MAGIC
@@ -22,13 +23,13 @@ _ROWS_AT_ONCE = 2**16
 
 def read_heads(path: Path, size: int, offsets: Ints | None) -> tuple[dict[str, Any], str]:
     """The heads at these offsets or, with none, wherever a record begins. And the file's digest."""
-    words = np.zeros(_BLOCK_BYTES // 4 + _HEAD_WORDS, "<u4")  # a head may cross a block's end
-    block = words.data.cast("B")
+    block = read_buffer(_BLOCK_BYTES + 4 * _HEAD_WORDS)  # a head may cross a block's end
+    words = np.frombuffer(block, "<u4")
     heads = np.lib.stride_tricks.sliding_window_view(words, _HEAD_WORDS)
     starts = range(0, size, _BLOCK_BYTES)
     cuts = [] if offsets is None else np.searchsorted(offsets, [*starts, size]).tolist()
     hasher, table = xxhash.xxh3_128(), _Table(has_index=offsets is not None)
-    with path.open("rb", buffering=0) as file:
+    with open_sequential(path) as file:
         for number, start in enumerate(starts):
             file.seek(start)
             count = _fill(block, file)
