@@ -59,9 +59,10 @@ split:
     partition: dirichlet        # docs/partitions.md shows every scheme
     alpha: 0.5                  # lower is more skewed
 
-sweep:
-  default:
-    source: data/sample/cifar  # YOUR DATA: any labelled pictures
-    alpha: [0.1, 0.5, 1]
-    seed: [0, 1]
-    clients: [10]
+# Partitions only, for many settings at once. To turn it on, remove {} and uncomment the rest.
+sweep: {}
+#   default:
+#     source: data/sample/cifar  # YOUR DATA: any labelled pictures
+#     alpha: [0.1, 0.5, 1]
+#     seed: [0, 1]
+#     clients: [10]

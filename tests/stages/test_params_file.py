@@ -1,6 +1,7 @@
 """params.yaml as people write it."""
 
 import codecs
+import re
 from pathlib import Path
 
 import pytest
@@ -17,9 +18,13 @@ def write(tmp_path, monkeypatch):
     return Repository(tmp_path).set_params
 
 
-def test_the_shipped_file_has_a_variant_of_every_pipeline(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert {variant.pipeline.name for variant in all_variants()} == set(SECTIONS)
+def test_the_shipped_file_and_its_examples_cover_every_pipeline_and_preset(write):
+    text = (ROOT / "params.yaml").read_text()
+    text = re.sub(r"(?m)^( *)# ( *\w+:( .*)?)$", r"\1\2", text[text.index("\nface:") :])
+    write(text.replace("sweep: {}", "sweep:"))
+    variants = {str(variant) for variant in all_variants()}
+    assert {name.partition(".")[0] for name in variants} == set(SECTIONS)
+    assert "face.federated" in variants
 
 
 @pytest.mark.parametrize("section", SECTIONS)

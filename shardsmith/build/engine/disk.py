@@ -5,7 +5,8 @@ import ctypes
 import functools
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,28 @@ def start_writeback(descriptor: int, offset: int, length: int) -> None:
     """Let the disk work while the processor does, so that the final sync has little to wait for."""
     if call := _libc("sync_file_range"):
         call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
+
+
+@contextlib.contextmanager
+def flushing(folder: Path) -> Iterator[Callable[[], None]]:
+    """Yields a function that has the disk empty its own cache, without waiting for that.
+
+    Writeback only reaches that cache. Syncing a folder flushes it and, unlike syncing a shard,
+    cannot swallow a write error that `sync_tree` must see.
+    """
+    thread = threading.Thread()
+
+    def flush() -> None:
+        nonlocal thread
+        if not thread.is_alive():
+            thread = threading.Thread(target=sync_folder, args=(folder,))
+            thread.start()
+
+    try:
+        yield flush
+    finally:
+        if thread.is_alive():
+            thread.join()
 
 
 def sync_tree(folder: Path, names: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shardsmith.build.engine.disk import flushing
 from shardsmith.build.engine.job import Job, Tally, Written
 from shardsmith.build.engine.plan import Plan
 from shardsmith.build.engine.receipts import Encoded, Receipt, Workspace
@@ -72,8 +73,10 @@ def _encode(
     receipts: list[Receipt] = []
     skipped: list[Skipped] = []
     faults: list[Skipped] = []
-    with contextlib.closing(pool.map(_run, sliced, counts, "writing", " records")) as results:
+    results = pool.map(_run, sliced, counts, "writing", " records")
+    with flushing(workspace.root) as flush, contextlib.closing(results):
         for receipt in results:
+            flush()
             receipts.append(receipt)
             for place, reason, is_fault in receipt.rejected:
                 item = Skipped(store.name(int(job.plan.rows[place])), reason)
