@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from shardsmith.checks.validate import validate
-
 from shardsmith.checks.findings import DatasetResult
+from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError, bullets
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.progress import log
