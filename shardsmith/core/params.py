@@ -40,6 +40,11 @@ SHARE = Check(lambda value: 0 <= value < 1, "a share from 0 to below 1, such as 
 SEED = between(0, 2**32 - 1)
 
 
+def require_training_share(val: float, test: float) -> None:
+    if val + test >= 1:
+        raise UsageError(f"val {val} and test {test} leave nothing to train on. Lower one.")
+
+
 @dataclass(frozen=True)
 class Option:
     """All that is declared about one parameter."""

@@ -9,8 +9,7 @@ from shardsmith.build.engine.job import BuildParams, Written
 from shardsmith.build.engine.plan import Part, Plan
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
-from shardsmith.core.params import SEED, SHARE, at_least, option
-from shardsmith.policy.shares import require_training_share
+from shardsmith.core.params import SEED, SHARE, at_least, option, require_training_share
 from shardsmith.sources.files.series import SPLITS
 
 META = "meta.json"

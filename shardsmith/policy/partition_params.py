@@ -6,10 +6,17 @@ from typing import Any
 
 from shardsmith.core.errors import UsageError
 from shardsmith.core.limits import MAX_CLIENTS
-from shardsmith.core.params import SEED, SHARE, Params, at_least, between, option
+from shardsmith.core.params import (
+    SEED,
+    SHARE,
+    Params,
+    at_least,
+    between,
+    option,
+    require_training_share,
+)
 from shardsmith.policy.schemes.size_rule import size_rule
 from shardsmith.policy.schemes.table import SCHEMES, SchemeName
-from shardsmith.policy.shares import require_training_share
 
 MIN_ALPHA, MAX_ALPHA = 0.0001, 10_000
 

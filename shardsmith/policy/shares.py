@@ -7,17 +7,11 @@ from fractions import Fraction
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.errors import UsageError
 
 
 def as_typed(share: float) -> Fraction:
     """A share in exact decimal, so that 0.29 of 100 is 29, not a float's 28."""
     return Fraction(str(share))
-
-
-def require_training_share(val: float, test: float) -> None:
-    if val + test >= 1:
-        raise UsageError(f"val {val} and test {test} leave nothing to train on. Lower one.")
 
 
 def shuffled(count: int, seed: int) -> Ints:
