@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,19 +56,28 @@ def labels_digest(labels: Ints) -> str:
 
 
 def encode(partition: PartitionFile) -> bytes:
+    return b"".join(encode_pieces(partition))
+
+
+def encode_pieces(partition: PartitionFile) -> Iterator[bytes]:
     """One line for each key and for each client."""
-    lines = [f'  "format_version": {FORMAT_VERSION}']
+    yield b'{\n  "format_version": %d' % FORMAT_VERSION
     for field in dataclasses.fields(partition):
-        lines.append(f'  "{field.name}": {_text(getattr(partition, field.name))}')
-    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+        yield b',\n  "%b": ' % field.name.encode()
+        value = getattr(partition, field.name)
+        if isinstance(value, list) and value:
+            for place, member in enumerate(value):
+                yield (b",\n    " if place else b"[\n    ") + _text(member)
+            yield b"\n  ]"
+        else:
+            yield _text(value)
+    yield b"\n}\n"
 
 
-def _text(value: Any) -> str:
+def _text(value: Any) -> bytes:
     if isinstance(value, np.ndarray):
-        return str(value.tolist()).replace(" ", "")
-    if isinstance(value, list) and value:
-        return "[\n    " + ",\n    ".join(map(_text, value)) + "\n  ]"
-    return json.dumps(value, sort_keys=True, ensure_ascii=False, allow_nan=False)
+        return str(value.tolist()).replace(" ", "").encode()
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, allow_nan=False).encode()
 
 
 def decode(data: bytes, name: str) -> PartitionFile:

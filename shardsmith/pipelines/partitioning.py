@@ -1,6 +1,7 @@
 """From partition parameters to a partition.json, for `split`, `sweep` and `cifar`."""
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def warn_of_moves(partition: PartitionFile) -> None:
 
 def partition_text(
     partition: PartitionFile, dropped: Ints, labels: Ints | None = None
-) -> list[bytes]:
+) -> Iterator[bytes]:
     """The file's content, with the skipped rows as unused and, given ``labels``, the skew left."""
     dropped = dropped[dropped < partition.samples]
     if len(dropped):
@@ -69,7 +70,7 @@ def partition_text(
         )
         if labels is not None and any(map(len, partition.clients)):
             partition = dataclasses.replace(partition, skew=_skew(partition.clients, labels))
-    return [partition_file.encode(partition)]
+    return partition_file.encode_pieces(partition)
 
 
 def _skew(clients: list[Ints], labels: Ints) -> float:

@@ -64,7 +64,7 @@ def assign(
     ``labels``, ``by`` and ``groups`` cover the whole split. ``class_names``, by label, lets a
     matrix name its columns.
     """
-    checked, eligible = checked_labels(labels), compact(np.asarray(eligible, np.int64))
+    checked, eligible = checked_labels(labels), compact(np.asarray(eligible))
     if not len(eligible):
         raise DataError("there are no samples to divide. Check the source and the chosen classes.")
     group_of = None
