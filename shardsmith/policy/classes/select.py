@@ -60,7 +60,9 @@ def new_labels(labels: Ints, chosen: Sequence[int]) -> Ints:
 def training_rows(table: Table, chosen: Sequence[int], per_class: int | None) -> Ints:
     """The rows of the chosen classes, or the first ``per_class`` of each, in the source's order."""
     labels = new_labels(table.labels_of("train"), chosen)
-    rows = np.flatnonzero(labels >= 0).astype(np.int32 if len(labels) < 2**31 else np.int64)
+    rows: Ints = np.flatnonzero(labels >= 0)
+    if len(labels) < 2**31:  # they stay in memory while millions of samples are divided
+        rows = rows.astype(np.int32)
     if per_class is None:
         return rows
     counts = np.bincount(labels[rows], minlength=len(chosen))
