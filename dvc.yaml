@@ -171,9 +171,9 @@ stages:
          shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
          shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
          shardsmith/formats/npy.py, shardsmith/formats/example.py, shardsmith/formats/tfrecord.py,
-         shardsmith/images/sniff.py, shardsmith/policy/classes, shardsmith/sources/class_list.py,
-         shardsmith/sources/tfrecord, shardsmith/build/sinks/tfrecord.py,
-         shardsmith/pipelines/imagenet.py]
+         shardsmith/formats/glance.py, shardsmith/images/sniff.py, shardsmith/policy/classes,
+         shardsmith/sources/class_list.py, shardsmith/sources/tfrecord,
+         shardsmith/build/sinks/tfrecord.py, shardsmith/pipelines/imagenet.py]
       outs: ["data/shards/imagenet/${key}"]
 
   validate_imagenet:

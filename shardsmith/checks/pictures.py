@@ -26,11 +26,11 @@ from shardsmith.images.decode import decode
 from shardsmith.images.sniff import picture_type
 from shardsmith.sources import webdataset
 from shardsmith.sources.files.loose import LooseFiles
-from shardsmith.sources.files.streams import open_stream
 from shardsmith.sources.files.walk import list_files
+from shardsmith.sources.files.windows import open_window
 from shardsmith.sources.recordio.source import open_recordio
 from shardsmith.sources.tfrecord import source as tfrecord
-from shardsmith.sources.tfrecord.scan import Keys, located_records
+from shardsmith.sources.tfrecord.runs import Keys, located_records
 
 
 @dataclass(frozen=True)
@@ -166,8 +166,8 @@ def _unlisted(root: Path, shards: Sequence[Shard], how: ReadingParams) -> list[A
 
 def _unlabelled(path: Path) -> Album:
     def records() -> Iterator[bytes]:
-        with open_stream(path, compression_of(read_head(path))) as stream:
-            yield from (record.data for record in located_records(stream) if not record.fault)
+        with open_window(path, compression_of(read_head(path))) as window:
+            yield from (record.data for record in located_records(window) if not record.fault)
 
     def fetch(indices: Sequence[int]) -> list[Picture | None]:
         wanted, numbered = set(indices), zip(range(max(indices) + 1), records(), strict=False)

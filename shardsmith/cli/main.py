@@ -1,6 +1,7 @@
 """The `shardsmith` command. It imports only the command that is run, so that it starts at once."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -26,11 +27,20 @@ COMMANDS = {
     "cache": ("cache", "show or clear the private cache of hashes and indexes"),
 }
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     # shardsmith does no linear algebra, and starting OpenBLAS's threads takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    return exit_status_of(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
+    if argv is not None:
+        return exit_status_of(lambda: _run(list(argv)))
+    # The process is this command's alone. Seeking garbage among the modules, as they load and
+    # again as it ends, would take a tenth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = exit_status_of(lambda: _run(sys.argv[1:]))
+    gc.freeze()
+    return status
 
 
 def parser_of(command: str) -> argparse.ArgumentParser:

@@ -1,10 +1,12 @@
 """Array types, and the few array idioms that every layer uses."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+T = TypeVar("T", bound=np.generic)
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
@@ -25,12 +27,29 @@ def even_sizes(total: int, runs: int) -> NDArray[np.int64]:
     return sizes
 
 
+def distinct(values: NDArray[T]) -> NDArray[T]:
+    """In ascending order. `numpy.unique` is slower at it, and first imports all of `numpy.ma`."""
+    return _without_repeats(
+        np.sort(_without_repeats(values), kind="stable" if values.itemsize == 1 else None)
+    )
+
+
+def _without_repeats(values: NDArray[T]) -> NDArray[T]:
+    later = values[1:]
+    return np.concatenate([values[:1], later.take((later != values[:-1]).nonzero()[0])])
+
+
 def ranges(starts: Ints, sizes: Ints) -> NDArray[np.int64]:
     """``range(start, start + size)`` for each pair, joined."""
     bounds = boundaries(sizes)
     joined = np.repeat(starts.astype(np.int64) - bounds[:-1], sizes)
     joined += np.arange(bounds[-1])
     return joined
+
+
+def views_of(view: memoryview, starts: Ints, stops: Ints) -> Iterator[memoryview]:
+    """Without a line of Python for each, which would cost more than hashing a small record."""
+    return map(view.__getitem__, map(slice, starts.tolist(), stops.tolist()))
 
 
 def windows(weights: Ints, budget: int, at_most: int | None = None) -> Iterator[tuple[int, int]]:

@@ -2,49 +2,37 @@
 
 import contextlib
 import functools
-import io
-import mmap
-import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import xxhash
 
+from shardsmith.core.blocks import Blocks
 from shardsmith.core.errors import DataError
 
 # Small enough to be hashed from the processor's cache, large enough to keep a disk streaming.
 CHUNK_BYTES = 2**20
+_MAPPED_CHUNK_BYTES = 2**23
 DIGEST_LETTERS = 32
+
+Hasher = xxhash.xxh3_128
 
 
 def digest(data: bytes | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
-def open_sequential(path: Path) -> io.FileIO:
-    """With a longer read-ahead, so that the disk works on while a block is looked at."""
-    file = io.FileIO(path)
-    if hasattr(os, "posix_fadvise"):  # macOS has none
-        with contextlib.suppress(OSError):  # it is only advice
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
-    return file
-
-
-def read_buffer(size: int) -> memoryview:
-    """Zeros. Many begin on a page, to which the kernel copies about a fifth faster."""
-    is_large = size >= 2**16
-    return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE) if is_large else bytearray(size))
-
-
 def chunks_of(path: Path, start: int = 0, length: int | None = None) -> Iterator[memoryview]:
     """A file, or a range of it, in pieces. Each piece is valid until the next is asked for."""
-    with open_sequential(path) as file:
-        left = file.seek(0, 2) - start if length is None else length
-        file.seek(start)
-        buffer = read_buffer(max(0, min(left, CHUNK_BYTES)))
-        while left > 0 and (count := file.readinto(buffer[:left])):
-            yield buffer[:count]
-            left -= count
+    with Blocks(path) as blocks:
+        stop = blocks.size if length is None else start + length
+        while start < stop:
+            step = _MAPPED_CHUNK_BYTES if blocks.is_mapping else CHUNK_BYTES
+            if not (chunk := blocks.at(start, min(step, stop - start))):
+                return
+            yield chunk
+            start += len(chunk)
 
 
 def file_digest(path: Path, start: int = 0, length: int | None = None) -> str:
@@ -55,6 +43,49 @@ def file_digest(path: Path, start: int = 0, length: int | None = None) -> str:
     except OSError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     return hasher.hexdigest()
+
+
+@contextlib.contextmanager
+def hashing(
+    blocks: Blocks, may_use_thread: bool = True
+) -> Iterator[tuple[Hasher | None, Callable[[], str]]]:
+    """For a pass over a whole file: a hasher for it to feed, and a function for the digest.
+
+    A cached file is hashed on a second core instead, and then there is no hasher.
+    """
+    if blocks.is_mapping and may_use_thread:
+        with _hashing_aside(blocks.path) as wait:
+            yield None, wait
+    else:
+        hasher = Hasher()
+        yield hasher, hasher.hexdigest
+
+
+@contextlib.contextmanager
+def _hashing_aside(path: Path) -> Iterator[Callable[[], str]]:
+    hasher, is_over = Hasher(), threading.Event()
+    is_hashed = False
+
+    def work() -> None:
+        nonlocal is_hashed
+        with contextlib.suppress(OSError, MemoryError):
+            for chunk in chunks_of(path):
+                if is_over.is_set():
+                    return
+                hasher.update(chunk)
+            is_hashed = True
+
+    def wait() -> str:
+        thread.join()
+        return hasher.hexdigest() if is_hashed else file_digest(path)  # which names the fault
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield wait
+    finally:
+        is_over.set()
+        thread.join()
 
 
 @functools.cache

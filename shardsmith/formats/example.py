@@ -19,6 +19,7 @@ Piece = bytes | memoryview
 IMAGE_KEY = "image/encoded"
 LABEL_KEY = "image/class/label"
 
+_IMAGE_KEY_FIELD = b"\n%c%b" % (len(IMAGE_KEY), IMAGE_KEY.encode())
 _FIELD_OF: dict[Kind, int] = {"bytes_list": 1, "float_list": 2, "int64_list": 3}
 
 
@@ -41,6 +42,20 @@ def example_pieces(features: Mapping[str, Any]) -> list[Piece]:
         value = _field(2, _feature_pieces(as_feature(key, features[key])))
         entries += _field(1, _field(1, [key.encode()]) + value)
     return _field(1, entries)
+
+
+def labelled_picture_pieces(picture: bytes, label: int) -> list[Piece]:
+    """`example_pieces` of a picture and its label alone, at a fraction of the cost."""
+    head = b""  # from the inside out: value, list, Feature, entry, Features
+    for before in (b"\n", b"\n", _IMAGE_KEY_FIELD + b"\x12", _label_entry(label) + b"\n", b"\n"):
+        head = before + _varint(len(head) + len(picture)) + head
+    return [head, picture]
+
+
+@functools.lru_cache(maxsize=2**12)
+def _label_entry(label: int) -> bytes:
+    """Its key sorts before the picture's."""
+    return b"".join(example_pieces({LABEL_KEY: label})[1:])
 
 
 def labelled_picture_sizes(lengths: Ints, labels: Ints) -> Ints:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Floats, Ints
 from shardsmith.core.errors import DataError
@@ -104,6 +105,19 @@ def payload_of(record: bytes) -> bytes:
         if is_whole and HEADER_BYTES + 4 * flag <= length:
             return record[HEAD.itemsize + 4 * flag : FRAME_BYTES + length]
     return unpack(unframe(record)).payload
+
+
+def payload_spans(view: memoryview, starts: Ints, stops: Ints) -> tuple[Ints, Ints] | None:
+    """Where `payload_of` would find each of these records' pictures. None if any is in parts."""
+    sizes = stops - starts
+    if sizes.min() < HEAD.itemsize:
+        return None
+    items: NDArray[np.void] = np.ndarray(len(view) - 11, "V12", view, strides=(1,))
+    magic, length, flag = items[starts].view("<u4").reshape(-1, 3).T.astype(np.int64)
+    is_whole = (magic == MAGIC) & ((sizes - FRAME_BYTES - length) >> 2 == 0)
+    if not (is_whole & (HEADER_BYTES + 4 * flag <= length)).all():
+        return None
+    return starts + HEAD.itemsize + 4 * flag, starts + FRAME_BYTES + length
 
 
 def frame_pictures(payloads: Sequence[bytes], labels: Ints, ids: Ints) -> tuple[bytes, Ints]:

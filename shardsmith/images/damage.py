@@ -9,6 +9,7 @@ import zlib
 from PIL import Image
 
 from shardsmith.core.errors import DataError
+from shardsmith.images.png import chunks_of_png
 
 TRUNCATED = "is truncated. Replace it with a whole copy."
 
@@ -22,21 +23,19 @@ _MARK = random.Random(0xED6E).randbytes(4 * _MARK_PIXELS)
 
 def check_png(data: bytes) -> None:
     """The checksums of the pixel chunks, which are the ones that Pillow passes over."""
-    view, start = memoryview(data), 8
-    while start + 8 <= len(data):
-        length, kind = struct.unpack_from(">I4s", data, start)
-        stop = start + 8 + length
-        if kind == b"IEND":
-            return
-        if kind == b"IDAT":
-            if stop + 4 > len(data):
-                raise DataError(TRUNCATED)
-            if zlib.crc32(view[start + 4 : stop]) != struct.unpack_from(">I", data, stop)[0]:
-                raise DataError(
-                    f"is damaged: the chunk at byte {start:,} fails its checksum. "
-                    "Replace it with a whole copy."
-                )
-        start = stop + 4
+    for kind, start, stop in chunks_of_png(data):
+        if kind != b"IDAT":
+            continue
+        if stop + 4 > len(data):
+            raise DataError(TRUNCATED)
+        if (
+            zlib.crc32(memoryview(data)[start + 4 : stop])
+            != struct.unpack_from(">I", data, stop)[0]
+        ):
+            raise DataError(
+                f"is damaged: the chunk at byte {start:,} fails its checksum. "
+                "Replace it with a whole copy."
+            )
 
 
 def marked_canvas(image: Image.Image) -> Image.Image:

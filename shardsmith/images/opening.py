@@ -18,6 +18,7 @@ from shardsmith.images.damage import (
     marked_canvas,
 )
 from shardsmith.images.guard import STRICT, WITHOUT_STDERR
+from shardsmith.images.png import inflate_ahead
 from shardsmith.images.sniff import picture_type
 
 # Calling a plugin directly keeps out every other type, and Pillow's own pixel limit.
@@ -63,6 +64,7 @@ def load(image: ImageFile.ImageFile, data: bytes) -> None:
         image.im = Image.new(image.mode, stored_size).im
     if image.format == "PNG":
         check_png(data)
+        inflate_ahead(image, data)
         image.im = marked_canvas(image).im
         image.load()
         check_mark_is_gone(image)

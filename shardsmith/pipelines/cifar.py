@@ -13,7 +13,7 @@ from shardsmith.build.engine.run import build_from_options
 from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.worker_pickle import WorkerPickleSink
 from shardsmith.build.transforms.cifar import AugmentAndNormalise
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, located
 from shardsmith.core.limits import MAX_CLIENTS
@@ -123,7 +123,7 @@ def _jobs(params: CifarParams, source: Source, deal: _Deal, _: Pool) -> list[Job
         files[FILE_NAME] = [encode(deal.partition)]
         tests = enumerate(deal.partition.client_test)
         held |= {Part(f"test/test_data_{n:03d}", "test", n): r for n, r in tests if len(r)}
-    labels = np.unique(source.labels).tolist()
+    labels = distinct(source.labels).tolist()
     classes = [ClassEntry(label, label, source.class_name(label).name) for label in labels]
     plan = Plan.of(list(held), list(held.values()), source.labels)
     transform = AugmentAndNormalise(params.seed, np.packbits(augmented).tobytes())

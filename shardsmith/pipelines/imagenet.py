@@ -23,7 +23,7 @@ from shardsmith.formats.manifest import ClassEntry
 from shardsmith.policy.classes.match import match_classes
 from shardsmith.policy.classes.select import new_labels, training_classes
 from shardsmith.sources.class_list import CLASSES, SOURCE_LABEL_BASE, listed_classes
-from shardsmith.sources.tfrecord.scan import Keys
+from shardsmith.sources.tfrecord.runs import Keys
 from shardsmith.sources.tfrecord.source import open_tfrecords
 
 __all__ = ["Summary", "imagenet"]

@@ -13,7 +13,7 @@ from shardsmith.build.engine.summary import Summary
 from shardsmith.build.sinks.folder import FolderSink
 from shardsmith.build.sinks.indices import IndicesSink
 from shardsmith.build.transforms.pictures import warn_of_orientation
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
@@ -79,7 +79,7 @@ def _labels(
     """The label to write for each row, -1 if its class is not chosen, and the classes."""
     chosen = params.subset(source).classes
     if not params.selects:
-        chosen = sorted({*chosen, *np.unique(source.labels).tolist()})
+        chosen = sorted({*chosen, *distinct(source.labels).tolist()})
         if must_count_from_0 and chosen[-1] != len(chosen) - 1:
             log.warning(
                 "%s: folders count from 0, so labels change: see classes.json.", source.path

@@ -33,9 +33,10 @@ class LabelIndex:
 
     def pictures(self, identities: Ints) -> tuple[Ints, Ints]:
         """The ascending rows of each identity in turn, and how many each has."""
-        runs = np.flatnonzero(np.isin(self.labels, identities))
         by_label = np.argsort(identities)
-        owners = by_label[np.searchsorted(identities, self.labels[runs], sorter=by_label)]
+        nearest = by_label.take(np.searchsorted(identities[by_label], self.labels), mode="clip")
+        runs = np.flatnonzero(identities[nearest] == self.labels)
+        owners = nearest[runs]
         counts = np.bincount(owners, self.sizes[runs]).astype(np.int64)
         runs = runs[np.argsort(owners, kind="stable")]
         return ranges(self.starts[runs], self.sizes[runs]), counts

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
@@ -131,6 +131,6 @@ def _labelled(selection: Selection, labels: Ints, folders: dict[int, str]) -> di
             stop = start + (shard.records or 0)
             labels[start:stop] += first
             first, start = first + counts[shard.client], stop
-    names = names or {label: str(label) for label in np.unique(labels).tolist() if label >= 0}
+    names = names or {label: str(label) for label in distinct(labels).tolist() if label >= 0}
     nclass = max(names, default=-1) + 1
     return {"selection": selection, "labels": labels, "nclass": nclass, "class_names": names}

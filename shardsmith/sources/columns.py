@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
+from shardsmith.core.arrays import distinct
 from shardsmith.core.errors import UsageError, did_you_mean, inline
 from shardsmith.core.source import Source
 from shardsmith.core.text import folded
@@ -26,7 +25,7 @@ def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:
         return source.columns[own[folded(name)]]
     if folded(name) == _LABEL:
         labels = source.labels_of("train")
-        texts = {label: str(label) for label in np.unique(labels)}  # one for each class, not row
+        texts = {label: str(label) for label in distinct(labels)}  # one for each class, not row
         return [texts[label] for label in labels]
     if metadata is None:
         known = list(dict.fromkeys([_LABEL, *source.columns]))

@@ -33,7 +33,7 @@ from shardsmith.sources.listed import open_listed
 from shardsmith.sources.recordio.layout import Layout
 from shardsmith.sources.recordio.source import open_recordio, rec_names
 from shardsmith.sources.tfrecord import source as tfrecord
-from shardsmith.sources.tfrecord.scan import Keys
+from shardsmith.sources.tfrecord.runs import Keys
 
 SourceKind = Literal[
     "dataset", "recordio", "tfrecord", "webdataset", "cifar", "mnist", "csv", "folder"

@@ -21,7 +21,7 @@ from shardsmith.sources.files.packed import PackedFiles
 from shardsmith.sources.files.walk import list_files
 from shardsmith.sources.recordio.source import open_recordio
 from shardsmith.sources.tfrecord import source as tfrecord
-from shardsmith.sources.tfrecord.scan import Keys
+from shardsmith.sources.tfrecord.runs import Keys
 
 # Indexes the named shards of a folder, as one training split.
 Opener = Callable[[Path, list[str], Pool], Source]

@@ -59,8 +59,8 @@ def test_identical_files_in_two_splits_are_named(tmp_path):
 
 @pytest.mark.parametrize("block", [64, 100, 2**19])
 def test_recordio_contents_do_not_depend_on_blocks_or_parts(tmp_path, monkeypatch, block):
-    monkeypatch.setattr("shardsmith.checks.scans.recordio_heads._BLOCK_BYTES", block)
-    monkeypatch.setattr("shardsmith.checks.scans.recordio_heads._BLOCKS_IN_A_STRETCH", 2)
+    monkeypatch.setattr("shardsmith.sources.recordio.walk._BLOCK_BYTES", block)
+    monkeypatch.setattr("shardsmith.checks.scans.recordio_heads._STRETCH_BYTES", 2 * block)
     payloads = [plain_recordio.picture(n) + bytes([n]) * (7 * n) for n in range(60)]
     plain_recordio.write_rec(
         tmp_path / "val", [(n, [0] * (1 + n), payloads[n]) for n in range(3, 60)]

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardsmith.core.errors import DataError
-from shardsmith.formats.example import decode_example, encode_example
+from shardsmith.formats.example import decode_example, encode_example, labelled_picture_pieces
 from tests.support.plain_tfrecord import example, parsed
+from tests.support.plain_tfrecord import example as plain_example
 
 members = (st.binary(max_size=200), st.integers(-(2**63), 2**63 - 1), st.floats(0, 9, width=32))
 lists = st.one_of(*(st.lists(each, min_size=1, max_size=3) for each in members))
@@ -48,3 +49,10 @@ def test_only_the_keys_asked_for_are_decoded():
     data = example({"a": [1], "b": [2]})
     assert list(decode_example(data, ["b", "c"])) == ["b"]
     assert decode_example(data, []) == {}
+
+
+@pytest.mark.parametrize("size", [0, 90, 127, 128, 2**14 - 30, 2**14, 2**21])
+@pytest.mark.parametrize("label", [0, 128, -1])
+def test_a_labelled_picture_has_the_bytes_of_any_other_example(size, label):
+    due = plain_example({"image/class/label": [label], "image/encoded": [bytes(size)]})
+    assert b"".join(labelled_picture_pieces(bytes(size), label)) == due

@@ -17,13 +17,14 @@ from shardsmith.core import text
 from shardsmith.core.errors import DataError
 from shardsmith.formats import cifar, example, manifest, npy, partition, provenance, safe_pickle
 from shardsmith.formats import worker_pickle as workers
+from shardsmith.formats.glance import glance
 from shardsmith.sources import mnist, webdataset
 from shardsmith.sources.cifar.archive import scan_archive
 from shardsmith.sources.class_list import read_class_file
 from shardsmith.sources.matrix import read_matrix
 from shardsmith.sources.recordio.index_file import read_index
 from shardsmith.sources.recordio.source import open_recordio
-from shardsmith.sources.tfrecord.scan import Keys
+from shardsmith.sources.tfrecord.runs import Keys
 from shardsmith.sources.tfrecord.source import open_tfrecords
 from tests.support import plain_recordio as rec
 from tests.support import plain_tfrecord as tf
@@ -128,6 +129,24 @@ def tf_example(data, _):
     features = example.decode_example(data)
     again = example.decode_example(example.encode_example(features))
     assert repr(again) == repr(features)  # NaN equals nothing
+
+
+@target(*EXAMPLES, tf.example({"label": [300], "b": [0.5], "image": [b"x" * 200], "c": [1, 2]}))
+def tf_example_at_a_glance(data, _):
+    """Whatever is taken for plain, protobuf must parse, and to the same values."""
+    seen = glance(memoryview(data + bytes(4)), np.array([0]), np.array([len(data)]))
+    if not seen.is_plain[0]:
+        return
+    try:
+        features = example.decode_example(data)
+    except DataError as error:
+        raise AssertionError from error
+    for key in {*features, *Keys.image, *Keys.label}:
+        assert seen.has(key)[0] == (key in features)
+        (is_bytes,), (start,), (stop,) = seen.only_bytes([key])
+        (is_integer,), (number,) = seen.only_integer([key])
+        assert not is_bytes or features[key] == ("bytes_list", [data[start:stop]])
+        assert not is_integer or features[key] == ("int64_list", [number])
 
 
 @target(TAR, gzip.compress(TAR, mtime=0))

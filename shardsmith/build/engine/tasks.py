@@ -14,7 +14,9 @@ from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.source import Store
 
 # What a worker reads at once. Its memory is a small multiple of this.
-BATCH_BYTES = 16 * 2**20
+BATCH_BYTES = 4 * 2**20
+# Small parts share a task of so many batches.
+_BATCHES_OF_SMALL_PARTS = 4
 # A part up to this size is written by one worker, straight into its final file.
 TASK_BYTES = 256 * 2**20
 PARTS_PER_TASK = 256
@@ -109,7 +111,7 @@ def _grouped(spans: Sequence[Span], weights: Ints, at_most: int | None) -> Itera
     for span in spans:
         own = int(weights[span.start : span.stop].sum())
         if task and (
-            weight + own > BATCH_BYTES
+            weight + own > BATCH_BYTES * _BATCHES_OF_SMALL_PARTS
             or len(task) == PARTS_PER_TASK
             or (at_most is not None and span.stop - task[0].start > at_most)
         ):

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from shardsmith.build.engine import tasks
-from shardsmith.build.engine.disk import start_writeback
+from shardsmith.build.engine.disk import start_writeback, write_pieces
 from shardsmith.build.engine.plan import Part
 from shardsmith.build.engine.receipts import Encoded, Receipt, Workspace
 from shardsmith.build.engine.settle import settle
@@ -22,9 +22,6 @@ from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import tick
 from shardsmith.core.source import Rejection, Store
-
-# Gathers a record's small pieces into one write, and lets large payloads pass uncopied.
-_BUFFER_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -82,13 +79,13 @@ class _Segment:
         offset, length = self.span.offset + self.length, int(sizes.sum())
         # Never truncated: other workers may be writing elsewhere in it.
         descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
-        with os.fdopen(descriptor, "wb", _BUFFER_BYTES) as file:
-            file.seek(offset)
-            file.writelines(pieces)
-            file.flush()
-            assert file.tell() == offset + length, "the sink's sizes are not those of its bytes"
+        try:
+            written = write_pieces(descriptor, pieces, offset)
+            assert written == length, "the sink's sizes are not those of its bytes"
             if self.span.is_final:
                 start_writeback(descriptor, offset, length)
+        finally:
+            os.close(descriptor)
         if not self.span.is_whole:  # else the finished files are hashed instead
             for piece in pieces:
                 self.hasher.update(piece)

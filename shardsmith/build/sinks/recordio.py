@@ -8,7 +8,7 @@ import numpy as np
 
 from shardsmith.build.engine.shard import Output, Piece, Shard
 from shardsmith.build.engine.sink import Batch, Sink
-from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.core.arrays import Ints, boundaries, distinct
 from shardsmith.core.errors import located
 from shardsmith.formats import recordio
 from shardsmith.formats.manifest import FileEntry
@@ -64,7 +64,7 @@ class RecordIOSink(Sink):
             labels = {end + n: [runs[n], runs[n + 1]] for n in range(len(runs) - 1)}
             labels[0] = [end, end + len(labels)]
             return {k: recordio.frame(recordio.pack_header(v, k)) for k, v in labels.items()}
-        head = [end, len(np.unique(shard.labels))]
+        head = [end, len(distinct(shard.labels))]
         if shard.part.first_identity is not None:
             head.append(shard.part.first_identity)
         payload = _last_picture(shard) if self.repeats_last else b""

@@ -11,7 +11,13 @@ from shardsmith.build.engine.shard import Output, Piece, Shard
 from shardsmith.build.engine.sink import Batch, Sink
 from shardsmith.core.arrays import Ints
 from shardsmith.formats import tfrecord
-from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY, example_pieces, labelled_picture_sizes
+from shardsmith.formats.example import (
+    IMAGE_KEY,
+    LABEL_KEY,
+    example_pieces,
+    labelled_picture_pieces,
+    labelled_picture_sizes,
+)
 from shardsmith.formats.manifest import FileEntry
 
 # Pictures hardly compress further at the slower levels.
@@ -52,16 +58,10 @@ class TFRecordSink(Sink):
         return sizes
 
     def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
-        pieces: list[Piece] = []
-        sizes = np.zeros(len(batch.rows), np.int64)
-        for place, value in enumerate(batch.values):
-            features = dict(value) if isinstance(value, Mapping) else {IMAGE_KEY: value}
-            if batch.labels is not None:
-                features[LABEL_KEY] = int(batch.labels[place])
-            record = tfrecord.frame_pieces(example_pieces(features))
-            sizes[place] = sum(map(len, record))
-            pieces += record
-        return pieces, sizes
+        labels = [None] * len(batch.rows) if batch.labels is None else batch.labels.tolist()
+        records = list(map(tfrecord.frame_pieces, map(_example, batch.values, labels)))
+        sizes = np.array([sum(map(len, record)) for record in records], np.int64)
+        return [piece for record in records for piece in record], sizes
 
     def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
         name = self.name.format(stem=shard.part.stem, number=shard.number, count=shard.count)
@@ -72,6 +72,13 @@ class TFRecordSink(Sink):
             index, lines = self.index_name.format(name=name), tfrecord.index_lines(shard.sizes)
             files.append(output.write(index, lines, "tfrecord-index", shard.part))
         return files
+
+
+def _example(value: Any, label: int | None) -> list[bytes | memoryview]:
+    if isinstance(value, bytes) and label is not None:
+        return labelled_picture_pieces(value, label)
+    features = dict(value) if isinstance(value, Mapping) else {IMAGE_KEY: value}
+    return example_pieces(features if label is None else {**features, LABEL_KEY: label})
 
 
 def _gzipped(shard: Shard) -> Iterator[bytes]:

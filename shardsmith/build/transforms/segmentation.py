@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
-
 from shardsmith.build.engine.job import Tally
 from shardsmith.build.engine.transform import RecordTransform
 from shardsmith.build.transforms.pictures import IGNORED_ORIENTATION, warn_of_orientation
+from shardsmith.core.arrays import distinct
 from shardsmith.core.errors import DataError
 from shardsmith.core.progress import counted, log
 from shardsmith.images.celebamask import merge_parts
@@ -46,7 +45,7 @@ class PairToFeatures(RecordTransform):
         mask = self._mask(payload.masks, picture)
         _require_same_shape(picture.source_size, mask.source_size)
         flat = mask.values.ravel()
-        values = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).tolist()
+        values = distinct(flat).tolist()
         facts = {
             IGNORED_ORIENTATION: picture.has_orientation and self.exif == "ignore",
             "all background": values == [0],

@@ -61,8 +61,8 @@ def _read_pictures(
         block = buffer[: min(at_once, count - first) * size]
         stream.reader.readinto(block)
         if request.wants_contents:
-            bounds = range(0, len(block) + 1, size)
-            contents.append(digests_of(block, bounds, bounds[1:]))
+            bounds = np.arange(0, len(block) + 1, size)
+            contents.append(digests_of(block, bounds[:-1], bounds[1:]))
         if request.deep and shard.format == "pickle":
             is_finite = np.isfinite(np.frombuffer(block, "<f4").reshape(-1, size // 4)).all(axis=1)
             rows, text = first + np.flatnonzero(~is_finite), "holds NaN or infinity. Rebuild it."

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from shardsmith.checks.dataset import Shard
 from shardsmith.checks.ledger import Ledger
 from shardsmith.checks.scans.result import Request
-from shardsmith.core.arrays import Floats
+from shardsmith.core.arrays import Floats, distinct
 from shardsmith.formats.recordio import Picture
 from shardsmith.sources.recordio.layout import Layout, detect_layout
 from shardsmith.sources.recordio.scan import Records, read_record
@@ -40,7 +40,7 @@ def check_books(
         return
     count, is_range = int(np.count_nonzero(is_picture)), ~is_picture & (records.key != 0)
     if layout == "fedfr":
-        others, noun = len(np.unique(records.label[is_picture])), "identities"
+        others, noun = len(distinct(records.label[is_picture])), "identities"
         expected = [count + 1, others, *zero.labels[2:]]
         if request.is_ours and len(expected) == 3 and shard.client is not None:
             expected[2] = shard.client * others

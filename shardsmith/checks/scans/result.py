@@ -1,6 +1,5 @@
 """What a scan is asked for, and what it gives."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from shardsmith.checks.dataset import Shard
 from shardsmith.checks.ledger import Ledger
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, views_of
 from shardsmith.core.errors import DataError
 from shardsmith.formats.partition import PartitionFile
 from shardsmith.sources.recordio.layout import Layout
@@ -70,10 +69,8 @@ class Scan:
         return shard.companion or file if shard.format == "array" else file, position
 
 
-def digests_of(view: memoryview, starts: Iterable[int], ends: Iterable[int]) -> Digests:
-    """Without a line of Python for each record, which would cost more than hashing it."""
-    pieces = map(view.__getitem__, map(slice, starts, ends))
-    return np.fromiter(map(xxh3_64_intdigest, pieces), np.uint64)
+def digests_of(view: memoryview, starts: Ints, ends: Ints) -> Digests:
+    return np.fromiter(map(xxh3_64_intdigest, views_of(view, starts, ends)), np.uint64)
 
 
 def decoding_fault(picture: bytes, size: int | None) -> str | None:

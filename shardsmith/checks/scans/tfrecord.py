@@ -8,69 +8,38 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from shardsmith.checks.dataset import Shard
-from shardsmith.checks.scans.glance import glance
 from shardsmith.checks.scans.result import Request, Scan, decoding_fault
-from shardsmith.checks.scans.tfrecord_in_place import read_usual
 from shardsmith.checks.scans.tfrecord_index import check_index
-from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.impostors import read_head
 from shardsmith.formats.example import IMAGE_KEY, Feature, decode_example
-from shardsmith.formats.tfrecord import OVERHEAD_BYTES, compression_of
+from shardsmith.formats.tfrecord import compression_of
 from shardsmith.images.sniff import picture_type
-from shardsmith.sources.files.streams import open_stream
-from shardsmith.sources.tfrecord.scan import Keys, Located, located_records
+from shardsmith.sources.files.windows import open_window
+from shardsmith.sources.tfrecord.runs import Keys, Located, Run, runs_of
 
 PLANES = ("image", "mask", "portrait_mask")
 
 
 def scan(request: Request, shard: Shard, found: Scan) -> None:
-    sizes = _read_in_place(request, shard, found)
-    if sizes is None:
-        sizes = _read_as_stream(request, shard, found)
-    if shard.companion and sizes is not None:
-        check_index(request, shard, sizes, found.ledger)
-
-
-def _read_in_place(request: Request, shard: Shard, found: Scan) -> Ints | None:
-    """The size of each record. None, with ``found`` untouched, unless the shard is a usual one."""
-    path, keys = request.root / shard.name, Keys.of(request.image_key, request.label_key)
-    is_plain_check = not (request.deep or request.wants_proofs) and keys == Keys()
-    if not is_plain_check or request.content not in (None, "classification"):
-        return None
-    usual = read_usual(path, request.wants_contents)
-    if usual is None or not len(usual.sizes):
-        return None
-    found.files[shard.name] = int(usual.sizes.sum()), usual.xxh3_128
-    found.is_whole, found.count = True, len(usual.sizes)
-    found.labels, found.contents = usual.labels, usual.contents
-    found.encoding = {"compression": "none", "content": "classification"}
-    return usual.sizes
-
-
-def _read_as_stream(request: Request, shard: Shard, found: Scan) -> Ints | None:
-    """The size of each record, if the framing holds."""
-    path, sizes = request.root / shard.name, array("q")
-    reader, is_framed = _Reader(request, shard.name, found), True
-    compression = compression_of(read_head(path))
-    with open_stream(path, compression) as stream:
-        for record in located_records(stream):
-            sizes.append(len(record.data) + OVERHEAD_BYTES)
-            try:
-                if record.fault:
-                    is_framed = False
-                    raise DataError(record.fault)
-                reader.add(record)
-            except DataError as fault:
-                found.ledger.error("framing", shard.name, str(fault), record.place)
-        found.files[shard.name] = path.stat().st_size, stream.xxh3_128()
+    path, reader = request.root / shard.name, _Reader(request, shard.name, found)
+    compression, sizes = compression_of(read_head(path)), [np.zeros(0, np.int64)]
+    with open_window(path, compression) as window:
+        for run in runs_of(window, reader.keys, request.wants_contents):
+            if isinstance(run, Run):
+                sizes.append(np.diff(run.bounds))
+                reader.add_run(run)
+            else:
+                reader.add(run)
+        found.files[shard.name] = path.stat().st_size, window.xxh3_128()
     found.count = len(reader.contents)
     found.encoding = {"compression": compression, "content": reader.content}
-    found.is_whole = found.count == len(sizes)
+    found.is_whole = reader.is_framed and found.count == sum(map(len, sizes))
     found.labels = np.array(reader.labels) if reader.content == "classification" else None
     found.contents = np.array(reader.contents) if request.wants_contents else None
     found.proofs = np.array(reader.proofs) if request.wants_proofs else None
-    return np.array(sizes) if is_framed else None
+    if shard.companion and reader.is_framed:
+        check_index(request, shard, np.concatenate(sizes), found.ledger)
 
 
 def content_of(data: bytes, keys: Keys) -> str:
@@ -95,25 +64,44 @@ class _Reader:
 
     def __init__(self, request: Request, name: str, found: Scan) -> None:
         self._request, self._name, self._found = request, name, found
-        self._keys = Keys.of(request.image_key, request.label_key)
-        self._may_glance = self._keys == Keys() and not request.deep
-        self._wanted = (*self._keys.image, *self._keys.label)
+        self.keys = Keys.of(request.image_key, request.label_key)
+        self._wanted = (*self.keys.image, *self.keys.label)
         self.content = request.content or ("classification" if request.label_key else None)
         self.labels, self.contents, self.proofs = array("q"), array("Q"), array("Q")
+        self.is_framed = True
+
+    def add_run(self, run: Run) -> None:
+        if self.content is None and run.is_sound[0]:
+            self.content = content_of(run.located(0).data, self.keys)
+        is_plain_check = not (self._request.deep or self._request.wants_proofs)
+        in_bulk = run.is_usual & (is_plain_check and self.content == "classification")
+        first = 0
+        for row in [*np.flatnonzero(~in_bulk).tolist(), len(run)]:
+            if first < row:
+                self.labels.frombytes(run.labels[first:row].tobytes())
+                self.contents.frombytes(run.contents[first:row].tobytes())
+            if row < len(run):
+                self.add(run.located(row))
+            first = row + 1
 
     def add(self, record: Located) -> None:
-        self.content = self.content or content_of(record.data, self._keys)
-        request, fault = self._request, None
-        content: bytes | memoryview = record.data
-        if self.content == "classification" and self._may_glance and (seen := glance(record.data)):
-            content = seen[0]
-            self.labels.append(seen[1])
-        elif self.content in ("classification", "pictures"):
+        try:
+            if record.fault:
+                self.is_framed = False
+                raise DataError(record.fault)
+            self._parse(record)
+        except DataError as fault:
+            self._found.ledger.error("framing", self._name, str(fault), record.place)
+
+    def _parse(self, record: Located) -> None:
+        self.content = self.content or content_of(record.data, self.keys)
+        request, content, fault = self._request, record.data, None
+        if self.content in ("classification", "pictures"):
             features = decode_example(record.data, self._wanted)
-            content = picture = _only(record, features, self._keys.image, "bytes_list")
+            content = _only(record, features, self.keys.image, "bytes_list")
             if self.content == "classification":
-                self.labels.append(_only(record, features, self._keys.label, "int64_list"))
-            fault = decoding_fault(picture, request.size) if request.deep else None
+                self.labels.append(_only(record, features, self.keys.label, "int64_list"))
+            fault = decoding_fault(content, request.size) if request.deep else None
         elif self.content == "segmentation":
             wanted = PLANES if request.deep else PLANES[:1]
             features = decode_example(record.data, wanted)

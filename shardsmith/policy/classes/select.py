@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints, boundaries, ranges
+from shardsmith.core.arrays import Ints, boundaries, distinct, ranges
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.source import ClassName, Table
 from shardsmith.policy.classes.match import match_classes
@@ -16,7 +16,7 @@ _IMAGENET_CLASSES = 1000
 def training_classes(table: Table) -> dict[int, ClassName]:
     """By ascending label. An empty class folder counts, as it does in torchvision."""
     folders = [label for label, each in table.classes.items() if isinstance(each.source, str)]
-    labels = sorted({*np.unique(table.labels_of("train")).tolist(), *folders})
+    labels = sorted({*distinct(table.labels_of("train")).tolist(), *folders})
     return {label: table.class_name(label) for label in labels}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints, windows
+from shardsmith.core.arrays import Ints, distinct, windows
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Fingerprint, Origins, Rejection
@@ -54,7 +54,7 @@ class LooseFiles:
         return Origins(self.listing.names, np.arange(count), np.zeros(count, np.uint8))
 
     def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
-        listing = self.listing.take(np.unique(rows))
+        listing = self.listing.take(distinct(rows))
         digests = _digests(listing, self.listing.stamps, pool)
         own = fingerprint(zip(listing.names, listing.sizes, map(bytes, digests), strict=True))
         return combined(self.listed_in, own) if self.listed_in else own
@@ -63,7 +63,7 @@ class LooseFiles:
         return self
 
     def require_unchanged(self, rows: Ints) -> None:
-        for row in np.unique(rows):
+        for row in distinct(rows):
             require_stamp(self._path(row), int(self.listing.stamps[row]))
 
     def _path(self, row: int) -> str:

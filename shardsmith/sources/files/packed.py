@@ -1,10 +1,7 @@
 """A store whose records are byte ranges of large files."""
 
-import contextlib
 import dataclasses
-import itertools
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,11 +14,13 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Fingerprint, Origins
 from shardsmith.sources.files.containers import Container
 from shardsmith.sources.files.fingerprint import fingerprint
-from shardsmith.sources.files.stamps import changed, require_stamp
+from shardsmith.sources.files.ranges import Loaded, read_ranges
+from shardsmith.sources.files.stamps import require_stamp
 
-# Reading over a gap this small costs less than another call, let alone a seek.
-_NEAR_BYTES = 16 * 2**10
-_READ_BYTES = 2**20
+# From records in a buffer, by their starts and stops, to their payloads'. None if any is unusual.
+Locate = Callable[[memoryview, Ints, Ints], tuple[Ints, Ints] | None]
+
+_LOCATED_FROM = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class PackedFiles:
 
     ``position`` is what people call a record there: its RecordIO key, or else its number.
     A file that no row lies in, such as an index, still counts toward the fingerprint.
+    ``locate`` is a shortcut that gives what ``extract`` would, for many records at once.
     """
 
     files: tuple[Container, ...]
@@ -38,6 +38,7 @@ class PackedFiles:
     sizes: Ints
     position: Ints
     extract: Callable[[bytes], Any] | None = None
+    locate: Locate | None = None
 
     @classmethod
     def joined(cls, stores: Sequence["PackedFiles"]) -> "PackedFiles":
@@ -51,6 +52,7 @@ class PackedFiles:
             np.concatenate([store.sizes for store in stores]),
             np.concatenate([store.position for store in stores]),
             stores[0].extract,
+            stores[0].locate,
         )
 
     @classmethod
@@ -73,7 +75,7 @@ class PackedFiles:
         used, file = np.unique(self.file[rows], return_inverse=True)
         files = tuple(self.files[number] for number in used.tolist())
         columns = (self.offset[rows], self.sizes[rows], self.position[rows])
-        return PackedFiles(files, file, *columns, self.extract)
+        return PackedFiles(files, file, *columns, self.extract, self.locate)
 
     def read(self) -> list[Any]:
         order = np.lexsort((self.offset, self.file))
@@ -81,14 +83,23 @@ class PackedFiles:
         in_source_order: list[Any] = []
         for rows in np.split(order, cuts) if len(order) else []:
             container = self.files[self.file[rows[0]]]
-            records = _read_ranges(container, self.offset[rows], self.sizes[rows])
             try:
-                in_source_order.extend(map(self.extract, records) if self.extract else records)
+                for loaded in read_ranges(container, self.offset[rows], self.sizes[rows]):
+                    in_source_order.extend(self._payloads(loaded))
             except DataError as error:
                 require_stamp(container.path, container.stamp)
                 position = self.position[order[len(in_source_order)]]
                 raise DataError(f"{container.path}, record {position}: {error}") from None
-        return [in_source_order[place] for place in np.argsort(order).tolist()]
+        return list(map(in_source_order.__getitem__, np.argsort(order).tolist()))
+
+    def _payloads(self, loaded: Loaded) -> Iterable[Any]:
+        if not self.extract:
+            return loaded.copies()
+        if self.locate and len(loaded.starts) >= _LOCATED_FROM:
+            inner = self.locate(*loaded)
+            if inner is not None:
+                return Loaded(loaded.view, *inner).copies()
+        return map(self.extract, loaded.copies())
 
     def name(self, row: int) -> str:
         return f"{self.files[self.file[row]].name}, record {self.position[row]}"
@@ -119,32 +130,3 @@ def _unpack(task: tuple[Container, Path]) -> Container:
     file.unpack(file.path, target)
     require_stamp(file.path, file.stamp)
     return Container.at(target, file.name)
-
-
-def _read_ranges(container: Container, offsets: Ints, sizes: Ints) -> Iterator[bytes]:
-    """Ranges in ascending order. Near ones share a read."""
-    starts = offsets.astype(np.int64)
-    ends = starts + sizes
-    is_far = starts[1:] - ends[:-1] > _NEAR_BYTES
-    is_far |= starts[1:] // _READ_BYTES != starts[:-1] // _READ_BYTES
-    is_far |= sizes[1:] > 4 * _NEAR_BYTES  # cutting it out of a block would cost more than a call
-    cuts = [0, *(np.flatnonzero(is_far) + 1).tolist(), len(starts)]
-    start_of, end_of = starts.tolist(), ends.tolist()
-    with _opened(container) as descriptor:
-        for first, stop in itertools.pairwise(cuts):
-            base = start_of[first]
-            block = os.pread(descriptor, end_of[stop - 1] - base, base)
-            yield from [block[start_of[i] - base : end_of[i] - base] for i in range(first, stop)]
-
-
-@contextlib.contextmanager
-def _opened(container: Container) -> Iterator[int]:
-    """A descriptor of the file, which must be as it was indexed when the reading ends."""
-    try:
-        with container.path.open("rb", buffering=0) as file:
-            yield file.fileno()
-            require_stamp(container.path, container.stamp, file.fileno())
-    except FileNotFoundError:
-        raise changed(container.path) from None
-    except OSError as error:
-        raise DataError(f"cannot be read ({error.strerror}). Mend it.") from None

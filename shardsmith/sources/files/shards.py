@@ -15,7 +15,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Kind, Skipped, Source, consecutive
 from shardsmith.sources.files.cache import Entry
 from shardsmith.sources.files.containers import Container, Indexer, index_containers
-from shardsmith.sources.files.packed import PackedFiles
+from shardsmith.sources.files.packed import Locate, PackedFiles
 from shardsmith.sources.files.series import require_whole_series, shards_by_split
 from shardsmith.sources.files.streams import inflate
 from shardsmith.sources.files.walk import (
@@ -77,6 +77,7 @@ def source_of_shards(
     names: ShardNames,
     indexed: Sequence[tuple[Container, Entry]],
     extract: Callable[[bytes], Any] | None,
+    locate: Locate | None = None,
 ) -> Source:
     """``indexed`` follows ``names``, the shards of each split.
 
@@ -90,7 +91,7 @@ def source_of_shards(
     files = tuple(_with_unpacker(file, entry) for file, entry in indexed)
     numbers = np.arange(len(files), dtype=np.min_scalar_type(len(files)))
     store = PackedFiles(
-        files, np.repeat(numbers, [*counts.values()]), offset, size, position, extract
+        files, np.repeat(numbers, [*counts.values()]), offset, size, position, extract, locate
     )
     splits = consecutive({split: sum(counts[n] for n in names[split]) for split in names})
     rejected = [

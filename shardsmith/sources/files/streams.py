@@ -11,8 +11,9 @@ from typing import Any, Literal
 
 import xxhash
 
+from shardsmith.core.blocks import open_sequential
 from shardsmith.core.errors import DataError, located
-from shardsmith.core.hashing import CHUNK_BYTES, open_sequential
+from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.parallel import tick
 
 Compression = Literal["none", "gzip", "zlib"]

@@ -2,13 +2,13 @@
 
 import itertools
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints
+from shardsmith.core.decimals import separated_numbers
 from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import read_head
 from shardsmith.core.text import encoding_of
@@ -19,24 +19,31 @@ _LINE = re.compile(r'[\s"]*(\d{1,18})(?:\.0)?[\s",;|]+(\d{1,18})(?:\.0)?[\s",;|]
 _BLANK = re.compile(r'[\s",;|]*')
 _LINE_CHARACTERS = 4096
 _TITLES_AT_MOST = 5
+_BYTES_AT_ONCE = 2**18
 
 
 def read_index(path: Path) -> tuple[Ints, Ints]:
     """Keys and offsets, in the file's order."""
-    encoding = encoding_of(read_head(path))
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            table = np.loadtxt(path, np.int64, comments=None, encoding=encoding, ndmin=2)
-        is_plain = table.shape[1] == 2 and table.min() >= 0
-    except (OverflowError, ValueError, Warning):
-        is_plain = False
-    if not is_plain:  # a spreadsheet saved it, or a line is bad: go line by line
+    read_head(path)
+    if (table := _plain_pairs(path)) is None:  # a spreadsheet saved it, or a line is bad
         pairs = (number for _, *pair in _entries(path) for number in pair)
         table = np.fromiter(pairs, np.int64).reshape(-1, 2)
     if not len(table):
         raise DataError(f"{path}: lists no records. {REMEDY}")
     return table[:, 0].astype(np.min_scalar_type(table[:, 0].max())), table[:, 1].copy()
+
+
+def _plain_pairs(path: Path) -> Ints | None:
+    """If every line is two numbers with one tab or one space between them."""
+    pieces: list[Ints] = [np.zeros(0, np.int64)]
+    with path.open("rb") as file:
+        while text := file.read(_BYTES_AT_ONCE) + file.readline(_LINE_CHARACTERS):
+            text = text.replace(b"\r\n", b"\n") if b"\r" in text else text
+            numbers = separated_numbers(text, b"\t\n" if b"\t" in text[:20] else b" \n")
+            if numbers is None:
+                return None
+            pieces.append(numbers)
+    return np.concatenate(pieces).reshape(-1, 2)
 
 
 def bad_entry(path: Path, entry: int, cause: str) -> DataError:

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints
+from shardsmith.core.blocks import Blocks
 from shardsmith.core.errors import DataError, located
+from shardsmith.core.hashing import Hasher, hashing
 from shardsmith.core.impostors import read_head
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats import recordio
@@ -44,9 +46,17 @@ def scan(index: Path | None, path: Path) -> Entry:
             f"{path}: is not a RecordIO file: it does not begin with the magic word. "
             "Name a .rec, or copy it again."
         )
-    size = path.stat().st_size
+    with Blocks(path) as blocks, hashing(blocks) as (hasher, digest_of_file):
+        arrays = _columns(index, path, blocks, hasher)
+        return Entry(arrays, {"xxh3_128": digest_of_file()})
+
+
+def _columns(
+    index: Path | None, path: Path, blocks: Blocks, hasher: Hasher | None
+) -> dict[str, Any]:
+    size = blocks.size
     keys, offsets, order = _listed(index, path, size) if index else (None, None, None)
-    columns, digest = read_heads(path, size, offsets)
+    columns = read_heads(blocks, hasher, offsets)
     offsets = columns.pop("offset") if offsets is None else offsets
     if index and not (is_start := columns["is_start"]).all():
         rows = np.flatnonzero(~is_start)
@@ -58,7 +68,7 @@ def scan(index: Path | None, path: Path) -> Entry:
     sizes = _checked_sizes(path, index, size, offsets, columns)
     keys = _keys_without_index(columns["id"]) if keys is None else keys
     kept = {name: columns[name] for name in ("flag", "label", "has_payload")}
-    return Entry({"key": keys, "offset": offsets, "size": sizes, **kept}, {"xxh3_128": digest})
+    return {"key": keys, "offset": offsets, "size": sizes, **kept}
 
 
 def read_record(path: Path, offset: int, size: int) -> recordio.Picture:
@@ -80,14 +90,18 @@ def _listed(index: Path, path: Path, size: int) -> tuple[Ints, Ints, Ints | None
             )
         raise bad_entry(index, int(wrong[0]), cause)
     for name, column in (("key", keys), ("offset", offsets)):
-        if not np.diff(np.sort(column, kind="stable")).all():
+        if not _ascends(column) and not _ascends(np.sort(column, kind="stable")):
             firsts = np.unique(column, return_index=True)[1]
             entry = int(np.setdiff1d(np.arange(len(column)), firsts)[0])
             raise bad_entry(index, entry, f"the {name} {column[entry]} is listed twice.")
-    if (offsets[1:] > offsets[:-1]).all():
+    if _ascends(offsets):
         return keys, offsets, None
     order = np.argsort(offsets, kind="stable")
     return keys[order], offsets[order], order
+
+
+def _ascends(column: Ints) -> bool:
+    return bool((column[1:] > column[:-1]).all())
 
 
 def _keys_without_index(ids: Ints) -> Ints:

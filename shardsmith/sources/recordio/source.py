@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
@@ -47,7 +47,8 @@ def open_recordio(path: Path, pool: Pool, layout: Layout | None = None) -> Sourc
     ]
     rows = _by_ascending_key(records, is_meant & records.has_payload)
     columns = (records.offset[rows], records.size[rows], records.key[rows])
-    store = PackedFiles(files, np.zeros(len(columns[0]), np.uint8), *columns, recordio.payload_of)
+    file = np.zeros(len(columns[0]), np.uint8)
+    store = PackedFiles(files, file, *columns, recordio.payload_of, recordio.payload_spans)
     labels = _class_labels(rec, store, records.label[rows])
     return Source(
         path=path,
@@ -110,7 +111,7 @@ def _class_labels(rec: Path, store: PackedFiles, labels: NDArray[np.float32]) ->
             f"{rec}, record {store.position[row]}: has the label {labels[row]:g}, "
             f"which is no whole number from 0, {_NOT_CLASSIFICATION}"
         )
-    rows = np.unique(np.linspace(0, len(labels) - 1, _SAMPLED_RECORDS).astype(np.int64))
+    rows = distinct(np.linspace(0, len(labels) - 1, _SAMPLED_RECORDS).astype(np.int64))
     sample = [read_record(rec, int(store.offset[row]), int(store.sizes[row])) for row in rows]
     if not any(picture_type(each.payload) for each in sample):
         raise DataError(f"{rec}: its records are no pictures, {_NOT_CLASSIFICATION}")

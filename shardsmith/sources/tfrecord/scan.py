@@ -1,125 +1,125 @@
 """One pass over a TFRecord shard: hash it, check every CRC, and read every label."""
 
-from array import array
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from shardsmith.core.errors import DataError, inline
+from shardsmith.core.arrays import Ints, boundaries, ranges
+from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import read_head
+from shardsmith.core.source import ClassName
 from shardsmith.formats import tfrecord
-from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY, Feature, decode_example, parse_features
+from shardsmith.formats.example import parse_features
 from shardsmith.sources.files.cache import Entry
-from shardsmith.sources.files.streams import Stream, open_stream
+from shardsmith.sources.files.windows import open_window
+from shardsmith.sources.tfrecord.features import only
+from shardsmith.sources.tfrecord.runs import Keys, Located, Run, runs_of
 
 _NAME_KEYS = ("image/class/text", "image/class/synset")
-_AGAIN = "Copy the file again."
-
-
-@dataclass(frozen=True)
-class Keys:
-    """Where an Example may hold its picture and its label: the first key that it has counts."""
-
-    image: tuple[str, ...] = (IMAGE_KEY, "image")
-    label: tuple[str, ...] = (LABEL_KEY, "label")
-
-    @classmethod
-    def of(cls, image: str | None, label: str | None) -> "Keys":
-        return cls((image,) if image else cls.image, (label,) if label else cls.label)
-
-
-class Located(NamedTuple):
-    """A record and its place in the uncompressed stream, or what is wrong at that place."""
-
-    number: int
-    offset: int
-    data: bytes
-    fault: str | None = None
-
-    @property
-    def place(self) -> str:
-        return f"record {self.number} at offset {self.offset}"
-
-
-def located_records(stream: Stream) -> Iterator[Located]:
-    """Every record. Where the framing is lost, the last one says so."""
-    number = offset = 0
-    try:
-        for data, is_sound in tfrecord.read_records(stream.reader.read):
-            fault = None if is_sound else f"{tfrecord.BAD_DATA_CRC} {_AGAIN}"
-            yield Located(number, offset, data, fault)
-            number, offset = number + 1, offset + len(data) + tfrecord.OVERHEAD_BYTES
-    except DataError as error:
-        yield Located(number, offset, b"", f"{error} Nothing after it can be read. {_AGAIN}")
+# "named" are labels. For each, "name_size" has the sizes of its text and synset within "names".
+_ARRAYS = {
+    "offset": np.int64,
+    "size": np.uint32,
+    "position": np.uint32,
+    "label": np.int64,
+    "named": np.int64,
+    "name_size": np.uint32,
+    "names": np.uint8,
+}
 
 
 def scan(keys: Keys, path: Path) -> Entry:
-    """An entry for `source_of_shards`. Its fact "names" lists [label, text, synset]."""
-    compression = tfrecord.compression_of(read_head(path))
-    columns = {
-        "offset": array("q"),
-        "size": array("I"),
-        "position": array("I"),
-        "label": array("q"),
-    }
-    faults: list[tuple[str, str]] = []
-    names: dict[int, list[str | None]] = {}
-    with open_stream(path, compression) as stream:
-        for record in located_records(stream):
-            try:
-                if record.fault:
-                    raise DataError(record.fault)
-                features = parse_features(record.data)
-                _only(features, keys.image, "bytes_list")
-                label = _only(features, keys.label, "int64_list")[0]
-            except DataError as error:
-                faults.append((record.place, str(error)))
-                continue
-            columns["offset"].append(record.offset)
-            columns["size"].append(len(record.data) + tfrecord.OVERHEAD_BYTES)
-            columns["position"].append(record.number)
-            columns["label"].append(label)
-            if label not in names:
-                names[label] = [_text(features, key) for key in _NAME_KEYS]
-        facts = {"xxh3_128": stream.xxh3_128(), "compression": compression, "faults": faults}
-    listed = [[label, *pair] for label, pair in names.items()]
-    return Entry({k: np.array(v) for k, v in columns.items()}, {**facts, "names": listed})
+    """An entry for `source_of_shards` and `class_names`."""
+    compression, index = tfrecord.compression_of(read_head(path)), _Index(keys)
+    with open_window(path, compression) as window:
+        for run in runs_of(window, keys):
+            if isinstance(run, Run):
+                index.add(run)
+            else:
+                index.faults.append((run.place, str(run.fault)))
+        facts = {"xxh3_128": window.xxh3_128(), "compression": compression, "faults": index.faults}
+    return Entry(index.arrays(), facts)
 
 
-def picture_of(keys: Keys, record: bytes) -> bytes:
-    """The encoded picture in a framed record."""
-    picture: bytes = _only(parse_features(tfrecord.unframe(record)), keys.image, "bytes_list")[0]
-    return picture
+def class_names(entries: Iterable[Entry]) -> dict[int, ClassName]:
+    """What the first record of each label calls its class."""
+    classes: dict[int, ClassName] = {}
+    for arrays in (entry.arrays for entry in entries if "named" in entry.arrays):
+        if new := [(n, x) for n, x in enumerate(arrays["named"].tolist()) if x not in classes]:
+            bounds, names = boundaries(arrays["name_size"]).tolist(), arrays["names"].tobytes()
+            for place, label in new:
+                first, middle, end = bounds[2 * place : 2 * place + 3]
+                text, synset = (
+                    str(name, errors="replace") or None
+                    for name in (names[first:middle], names[middle:end])
+                )
+                classes[label] = ClassName(label, text or synset, synset)
+    return classes
 
 
-def features_of(keys: Keys, record: bytes) -> dict[str, Feature]:
-    """All features of a framed record but its label, with the picture under ImageNet's key."""
-    features = decode_example(tfrecord.unframe(record))
-    del features[next(key for key in keys.label if key in features)]
-    features[IMAGE_KEY] = features.pop(next(key for key in keys.image if key in features))
-    return features
+class _Index:
+    """The arrays of an entry, as they grow."""
 
+    def __init__(self, keys: Keys) -> None:
+        self.faults: list[tuple[str, str]] = []
+        self._keys = keys
+        self._named: set[int] = set()
+        self._pieces: dict[str, list[Ints]] = {name: [] for name in _ARRAYS}
 
-def _only(features: Mapping[str, Any], keys: tuple[str, ...], kind: str) -> Sequence[Any]:
-    """The values, which must be one, of the first of ``keys`` that is there. Copies nothing."""
-    for key in keys:
-        if key in features:
-            values: Sequence[Any] = getattr(features[key], kind).value
-            if len(values) == 1:
-                return values
-            found = features[key].WhichOneof("kind")
-            count = len(getattr(features[key], found or kind).value)
-            raise DataError(
-                f"has {count} values in the {found or 'feature'} {key}, "
-                f"but needs one, of the kind {kind}."
+    def arrays(self) -> dict[str, Ints]:
+        return {
+            name: np.concatenate(
+                [np.zeros(0, kind), *self._pieces[name]], dtype=kind, casting="unsafe"
             )
-    present = inline(sorted(features)) or "none"
-    raise DataError(f"has no feature {' or '.join(keys)}. Its features are {present}.")
+            for name, kind in _ARRAYS.items()
+        }
+
+    def add(self, run: Run) -> None:
+        labels, is_kept = run.labels.copy(), run.is_usual.copy()
+        for row in np.flatnonzero(~run.is_usual).tolist():
+            if (label := self._label_of(run.located(row))) is not None:
+                labels[row], is_kept[row] = label, True
+        rows = np.flatnonzero(is_kept)
+        offset, size = run.offset + run.bounds[rows], np.diff(run.bounds)[rows]
+        self._extend(offset=offset, size=size, position=run.number + rows, label=labels[rows])
+        firsts = dict(zip(labels[rows[::-1]].tolist(), rows[::-1].tolist(), strict=True))
+        if new := sorted(row for label, row in firsts.items() if label not in self._named):
+            self._named.update(firsts)
+            self._extend(named=labels[new], **_names(run, np.array(new)))
+
+    def _extend(self, **pieces: Ints) -> None:
+        for name, piece in pieces.items():
+            self._pieces[name].append(piece)
+
+    def _label_of(self, record: Located) -> int | None:
+        try:
+            if record.fault:
+                raise DataError(record.fault)
+            features = parse_features(record.data)
+            only(features, self._keys.image, "bytes_list")
+            return int(only(features, self._keys.label, "int64_list")[0])
+        except DataError as error:
+            self.faults.append((record.place, str(error)))
+            return None
 
 
-def _text(features: Mapping[str, Any], key: str) -> str | None:
-    values = features[key].bytes_list.value if key in features else ()
-    return str(values[0], errors="replace") or None if values else None
+def _names(run: Run, rows: Ints) -> dict[str, Ints]:
+    """The text and the synset of these records. One that is missing is empty."""
+    spans = [run.seen.only_bytes([key]) for key in _NAME_KEYS]
+    is_told = run.seen.is_plain.copy()
+    for key, span in zip(_NAME_KEYS, spans, strict=True):
+        is_told &= span.is_found | ~run.seen.has(key)
+    if is_told[rows].all():
+        starts = np.column_stack([span.start[rows] for span in spans]).ravel()
+        sizes = np.column_stack([span.stop[rows] for span in spans]).ravel() - starts
+        octets = np.frombuffer(run.view, np.uint8)
+        return {"name_size": sizes, "names": octets[ranges(starts, sizes)]}
+    parsed = (parse_features(run.located(row).data) for row in rows.tolist())
+    texts = [
+        b"".join(features[key].bytes_list.value[:1]) if key in features else b""
+        for features in parsed
+        for key in _NAME_KEYS
+    ]
+    names = np.frombuffer(b"".join(texts), np.uint8)
+    return {"name_size": np.array([len(text) for text in texts]), "names": names}

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import ClassName, Source
+from shardsmith.core.source import Source
 from shardsmith.formats import tfrecord
 from shardsmith.images.sniff import is_picture_name
 from shardsmith.sources.files.series import SPLITS, split_of_file
 from shardsmith.sources.files.shards import ShardNames, find_shards, index_shards, source_of_shards
 from shardsmith.sources.files.streams import first_bytes
-from shardsmith.sources.tfrecord.scan import Keys, features_of, picture_of, scan
+from shardsmith.sources.tfrecord.features import features_of, picture_of, picture_spans
+from shardsmith.sources.tfrecord.runs import Keys
+from shardsmith.sources.tfrecord.scan import class_names, scan
 
 _BESIDE_SHARDS = re.compile(
     r"\.(idx|index|json|txt|md|csv|tsv|ya?ml|log|py|sh|dvc|md5|sha\d*|crc|sfv)(sums?)?$", re.I
@@ -45,12 +47,9 @@ def read_shards(
 ) -> Source:
     indexed = index_shards(root, names, functools.partial(scan, keys), repr(keys), pool)
     extract = functools.partial(features_of if keep_features else picture_of, keys)
-    classes: dict[int, ClassName] = {}
-    for _, entry in indexed:
-        for label, text, synset in entry.facts.get("names", ()):
-            classes.setdefault(label, ClassName(label, text or synset, synset))
-    source = source_of_shards(path, "tfrecord", names, indexed, extract)
-    return dataclasses.replace(source, classes=classes)
+    locate = None if keep_features else functools.partial(picture_spans, keys)
+    source = source_of_shards(path, "tfrecord", names, indexed, extract, locate)
+    return dataclasses.replace(source, classes=class_names(entry for _, entry in indexed))
 
 
 def is_shard(path: Path) -> bool:

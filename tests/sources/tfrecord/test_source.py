@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from shardsmith.core.errors import DataError
-from shardsmith.sources.tfrecord.scan import Keys
+from shardsmith.sources.tfrecord.runs import Keys
 from shardsmith.sources.tfrecord.source import open_tfrecords
 from tests.support.opened import IMPOSTORS, add_litter, labelled_payloads, opened
 from tests.support.plain_tfrecord import example, framed, labelled, write_shard
