@@ -24,6 +24,7 @@ BUDGETS = st.fixed_dictionaries(
     {
         "BATCH_BYTES": st.integers(1, 20_000),
         "TASK_BYTES": st.integers(1, 30_000),
+        "FILE_BYTES": st.integers(1, 40_000),
         "PARTS_PER_TASK": st.integers(1, 3),
     }
 )

@@ -24,7 +24,7 @@ COMMANDS = {
     "sweep": "sweep photos --alpha 0.5,1 --clients 3",
 }
 # Each of these then takes several tasks.
-SMALL_BUDGETS = {"BATCH_BYTES": 4_000, "TASK_BYTES": 10_000}
+SMALL_BUDGETS = {"BATCH_BYTES": 4_000, "TASK_BYTES": 10_000, "FILE_BYTES": 10_000}
 
 
 def command(name, out, *more):

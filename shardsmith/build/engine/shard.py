@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import xxhash
-
+from shardsmith.build.engine.disk import start_writeback
 from shardsmith.build.engine.plan import Part
 from shardsmith.core.arrays import Ints, boundaries, windows
-from shardsmith.core.hashing import CHUNK_BYTES, chunks_of, file_digest
+from shardsmith.core.hashing import CHUNK_BYTES, Hasher, chunks_of, file_digest
 from shardsmith.formats.manifest import FileEntry
 
 Piece = bytes | bytearray | memoryview
+
+_WRITEBACK_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,13 @@ class Shard:
 
 @dataclass(frozen=True)
 class Output:
-    """The dataset folder, while it is still hidden."""
+    """The dataset folder, while it is still hidden.
+
+    ``hashed`` has been fed all of a scratch file, if one may become a shard with no head.
+    """
 
     folder: Path
+    hashed: Hasher | None = None
 
     def write(
         self,
@@ -69,11 +74,14 @@ class Output:
         part: Part | None = None,
         records: int | None = None,
     ) -> FileEntry:
-        hasher, size = xxhash.xxh3_128(), 0
+        hasher, size, sent = Hasher(), 0, 0
         with self._fresh(name).open("wb") as file:
             for piece in pieces:
                 hasher.update(piece)
                 size += file.write(piece)
+                if size - sent >= _WRITEBACK_BYTES:
+                    start_writeback(file.fileno(), sent, size - sent)
+                    sent = size
         split, client = (part.split, part.client) if part else (None, None)
         return FileEntry(name, size, hasher.hexdigest(), file_format, split, client, records)
 
@@ -85,8 +93,15 @@ class Output:
             pieces = _between(head, shard.chunks(), tail)
             return self.write(name, pieces, file_format, shard.part, len(shard.sizes))
         path, part = self.folder / name, shard.part
-        size, digest = path.stat().st_size, file_digest(path)
+        size, digest = path.stat().st_size, self._digest(path, tail)
         return FileEntry(name, size, digest, file_format, part.split, part.client, len(shard.sizes))
+
+    def _digest(self, path: Path, tail: bytes) -> str:
+        if self.hashed is None:
+            return file_digest(path)
+        hasher = self.hashed.copy()
+        hasher.update(tail)
+        return hasher.hexdigest()
 
     def _adopt(self, name: str, shard: Shard, head: bytes, tail: bytes) -> bool:
         """Link rather than rename, so that the extents still hold if the build is killed now."""

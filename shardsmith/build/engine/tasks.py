@@ -17,8 +17,11 @@ from shardsmith.core.source import Store
 BATCH_BYTES = 4 * 2**20
 # Small parts share a task of so many batches.
 _BATCHES_OF_SMALL_PARTS = 4
-# A part up to this size is written by one worker, straight into its final file.
+# The most that a task writes, and so that a crash can undo.
 TASK_BYTES = 256 * 2**20
+# But for a file that only one worker can write in place. Sharing it would mean writing it twice.
+FILE_BYTES = 4 * 2**30
+_FILE_RECORDS = 2**20
 PARTS_PER_TASK = 256
 # What Python needs to hold a record, beyond its bytes.
 _OBJECT_BYTES = 200
@@ -80,7 +83,9 @@ def _spans_of(
     may_be_final = files is not None and not sink.rewrites_records
     for file_first, file_stop in files or [(0, count)]:
         in_file = weights[whole][file_first:file_stop]
-        for low, high in windows(in_file, TASK_BYTES, at_most):
+        is_small = len(in_file) <= _FILE_RECORDS and in_file.sum() <= FILE_BYTES
+        budget = FILE_BYTES if is_small and may_be_final and not shared_record_bytes else 0
+        for low, high in windows(in_file, max(budget, TASK_BYTES), at_most):
             first = file_first + low
             yield Span(
                 part,

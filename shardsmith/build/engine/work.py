@@ -75,6 +75,10 @@ class _Segment:
     length: int = 0
     hasher: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
 
+    @property
+    def begins_file(self) -> bool:
+        return self.span.is_final and not self.span.offset
+
     def append(self, pieces: Sequence[Piece], sizes: Ints) -> None:
         offset, length = self.span.offset + self.length, int(sizes.sum())
         # Never truncated: other workers may be writing elsewhere in it.
@@ -86,7 +90,7 @@ class _Segment:
                 start_writeback(descriptor, offset, length)
         finally:
             os.close(descriptor)
-        if not self.span.is_whole:  # else the finished files are hashed instead
+        if not self.span.is_whole or self.begins_file:  # else the finished files are hashed
             for piece in pieces:
                 self.hasher.update(piece)
         self.sizes.append(sizes)
@@ -166,7 +170,8 @@ class _Encoding:
             return
         rows, labels = self._kept(span.start - self.base, span.stop - self.base)
         is_complete = len(rows) == span.stop - span.start
+        output = Output(workspace.dataset, segment.hasher if segment.begins_file else None)
         for shard in settle(sink, part, [encoded], workspace.segments, rows, labels, is_complete):
-            files = sink.finish(shard, Output(workspace.dataset))
+            files = sink.finish(shard, output)
             self.receipt.files.extend((span.part, file) for file in files)
         segment.path.unlink(missing_ok=True)

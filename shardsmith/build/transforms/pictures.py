@@ -1,18 +1,19 @@
 """Pictures to what a sink takes: the same bytes, pixels, or a new encoding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from shardsmith.build.engine.job import Tally
-from shardsmith.build.engine.transform import RecordTransform
-from shardsmith.core.arrays import Pixels
+from shardsmith.build.engine.transform import RecordTransform, Remark
+from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.errors import DataError
 from shardsmith.core.params import option
 from shardsmith.core.progress import counted, log
-from shardsmith.core.source import RawPixels
+from shardsmith.core.source import RawPixels, Rejection
 from shardsmith.images.decode import decode, encode_jpeg, encode_png
 from shardsmith.images.orientation import Exif
 from shardsmith.images.resize import Resize, crop_square
@@ -32,6 +33,10 @@ class CheckedCopy(RecordTransform):
     @property
     def is_slow(self) -> bool:
         return False
+
+    def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
+        are_whole = Rejection not in set(map(type, payloads)) and all(map(ends_whole, payloads))
+        return payloads if are_whole else super().__call__(payloads, rows, remark)
 
     def convert(self, payload: bytes, remark: Callable[[str], None]) -> bytes:
         if not ends_whole(payload):
