@@ -42,6 +42,8 @@ def check_counts(found: Recount) -> None:
 
 def compare_label_counts(found: Recount, counted: Sequence[LabelCounts], check: str) -> None:
     assert found.dataset.manifest
+    if list(found.dataset.manifest.label_counts) == list(counted):
+        return
     stated, held = (
         {
             (each.split, each.client): dict(zip(each.labels, each.counts, strict=True))
@@ -178,7 +180,7 @@ def _check_sweep(found: Recount) -> None:
         found.ledger.error("counts", name, f"{state} in {_SWEEP}. {_REBUILD}")
     for name in names:
         if (partition := found.partition_at(name)) and name in rows:
-            sizes = [len(each) for each in partition.clients] or [0]
+            sizes = partition.clients.sizes.tolist() or [0]
             middle = (min(sizes), f"{np.median(sizes):.15g}", max(sizes))
             due = list(map(str, (len(partition.clients), partition.skew, *middle, partition.moved)))
             if rows[name] != due:

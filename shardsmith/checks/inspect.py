@@ -169,7 +169,7 @@ def _of_dataset(dataset: Dataset, how: ReadingParams, pool: Pool) -> _Subject:
     else:
         found = recount(dataset, Request(root=dataset.root, **vars(how)), pool)
     if manifest:
-        found.label_counts = manifest.label_counts
+        found.label_counts = list(manifest.label_counts)
     names = {each.label: each.name for each in found.classes if each.name}
     if errors := [each for each in found.ledger.findings() if each.severity == "error"]:
         raise DataError(f"{dataset.path}: {errors[0]} `shardsmith validate` lists every fault.")

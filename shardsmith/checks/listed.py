@@ -21,9 +21,11 @@ def listed_dataset(folder: Path) -> Dataset:
         raise DataError("is no regular file. Restore it.")
     manifest = read_manifest(folder)
     numbers = [n or 0 for file in manifest.files for n in (file.records, file.client)]
-    for each in manifest.label_counts:
-        numbers += [each.client or 0, *each.labels, *each.counts]
     is_whole = bool not in map(type, numbers)  # JSON's true passes for an int
+    for each in manifest.label_counts:
+        is_whole &= type(each.client) is not bool
+        for listed in filter(None, ([each.client or 0], each.labels, each.counts)):
+            numbers += [min(listed), max(listed)]
     if not (is_whole and 0 <= min(numbers, default=0) <= max(numbers, default=0) < 2**62):
         raise DataError("is damaged: a count or a label is no whole number from 0. Rebuild it.")
     if manifest.format not in (*FORMATS, "indices"):

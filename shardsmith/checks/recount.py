@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -99,7 +100,7 @@ class Recount:
     def label_counts(self) -> list[LabelCounts]:
         """Where no records are written, as the manifest has them."""
         if self.dataset.format == "indices" and self.dataset.manifest:
-            return self.dataset.manifest.label_counts
+            return list(self.dataset.manifest.label_counts)
         held: dict[Owner, list[Ints]] = {}
         for shard, scan in self:
             if scan.labels is not None:
@@ -167,9 +168,11 @@ def counts_of(owner: Owner, labels: Ints) -> LabelCounts:
 
 def skew_of(clients: Sequence[LabelCounts]) -> float:
     owners = np.repeat(np.arange(len(clients)), [len(each.labels) for each in clients])
-    labels = np.array([label for each in clients for label in each.labels], np.int64)
-    counts = np.array([count for each in clients for count in each.counts], np.int64)
-    return skew_of_counts(owners, np.unique(labels, return_inverse=True)[1], counts)
+    labels = np.fromiter(itertools.chain.from_iterable(c.labels for c in clients), np.int64)
+    counts = np.fromiter(itertools.chain.from_iterable(c.counts for c in clients), np.int64)
+    if labels.min(initial=0) < 0:
+        labels = np.unique(labels, return_inverse=True)[1]
+    return skew_of_counts(owners, labels, counts)
 
 
 def _classes(text: bytes) -> list[ClassEntry]:

@@ -72,7 +72,9 @@ def divide(params: DivisionParams, table: Table) -> PartitionFile:
     partition = partition_of(params.part(PartitionParams), holdouts, table, subset.rows)
     if params.from_partition:
         _require_lacking(table, val=len(partition.val), test=len(partition.test))
-        if len(np.union1d(partition.unused, subset.rows)) < partition.samples:
+        is_stray = np.ones(partition.samples, bool)
+        is_stray[partition.unused] = is_stray[subset.rows] = False
+        if is_stray.any():
             raise DataError(
                 f"{params.from_partition}: uses samples that the class selection leaves out. "
                 "Select what it was made with, or nothing."

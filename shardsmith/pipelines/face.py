@@ -5,6 +5,7 @@ With the defaults, the files are those of FedFR (Liu et al., AAAI 2022), byte fo
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +24,7 @@ from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
 from shardsmith.core.progress import log
+from shardsmith.core.sequences import Computed
 from shardsmith.core.source import Source, Table
 from shardsmith.formats.manifest import ClassEntry
 from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identities
@@ -142,7 +144,7 @@ class _People:
     counts: Ints
     relabels: bool
 
-    def job(self, parts: list[Part], sizes: Ints, sink: RecordIOSink) -> Job:
+    def job(self, parts: Sequence[Part], sizes: Ints, sink: RecordIOSink) -> Job:
         """Each part gets the next ``sizes[i]`` identities."""
         firsts = boundaries(sizes)
         dealt = slice(firsts[-1])
@@ -150,34 +152,35 @@ class _People:
         labels = ranges(np.zeros_like(sizes), sizes) if self.relabels else identities
         rows = self.rows[ranges(self.starts[dealt], counts)]
         plan = Plan(parts, rows, boundaries(counts)[firsts], np.repeat(labels, counts))
-        classes = [
-            ClassEntry(
-                int(labels[n]), int(identities[n]), None, part.client if self.relabels else None
+
+        def entry(n: int) -> ClassEntry:
+            owner = parts[int(firsts.searchsorted(n, "right")) - 1].client
+            return ClassEntry(
+                int(labels[n]), int(identities[n]), None, owner if self.relabels else None
             )
-            for part, span in zip(parts, itertools.pairwise(firsts), strict=True)
-            for n in range(*span)
-        ]
-        return Job(plan, sink, Annex(classes))
+
+        return Job(plan, sink, Annex(Computed(len(identities), entry)))
 
 
 def _jobs(params: FaceParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:
-    rows, counts = LabelIndex.of(source.labels).pictures(np.array(chosen))
-    people = _People(np.array(chosen), rows, boundaries(counts)[:-1], counts, not params.no_relabel)
-    parts = [Part(f"{client_folder(n)}/train", "train", n) for n in range(params.clients)]
+    identities = np.array(chosen)
+    rows, counts = LabelIndex.of(source.labels).pictures(identities)
+    people = _People(identities, rows, boundaries(counts)[:-1], counts, not params.no_relabel)
+    parts = Computed(params.clients, lambda n: Part(f"{client_folder(n)}/train", "train", n))
     if params.preset == "pretrain":
         sizes = even_sizes(len(chosen), params.clients)
         return [people.job(parts, sizes, RecordIOSink(repeats_last=True))]
     return _federated_jobs(people, parts, params.probe_images)
 
 
-def _federated_jobs(people: _People, parts: list[Part], probes: int) -> list[Job]:
+def _federated_jobs(people: _People, parts: Sequence[Part], probes: int) -> list[Job]:
     each, spare = divmod(len(people.identities), len(parts))
     if spare:
         log.warning("%d identities go to no client, since each client gets %d.", spare, each)
     first = dataclasses.replace(people, counts=np.full_like(people.counts, probes))
     rest = dataclasses.replace(people, starts=people.starts + probes, counts=people.counts - probes)
     together = ([Part("test", "test")], np.array([len(people.identities)]), RecordIOSink())
-    placed = [dataclasses.replace(part, first_identity=n * each) for n, part in enumerate(parts)]
+    placed = Computed(len(parts), lambda n: dataclasses.replace(parts[n], first_identity=n * each))
     clients = rest.job(placed, np.full(len(parts), each), RecordIOSink())
     return [_with_pair_list(first.job(*together)), rest.job(*together), clients]
 

@@ -1,6 +1,6 @@
 """The output formats of `split`. A new one is a sink, and a line in `_SINKS`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -101,22 +101,22 @@ def transform_of(params: OutputParams, source: Source, rows: Ints, pool: Pool) -
 
 
 def sink_of(
-    params: OutputParams, source: Source, transform: Transform, classes: list[ClassEntry]
+    params: OutputParams, source: Source, transform: Transform, classes: Sequence[ClassEntry]
 ) -> Sink:
     return _SINKS[format_of(params, source)](params, transform, classes)
 
 
-def _array(_: OutputParams, transform: Transform, __: list[ClassEntry]) -> Sink:
+def _array(_: OutputParams, transform: Transform, __: Sequence[ClassEntry]) -> Sink:
     assert isinstance(transform, ToPixels)
     return ArraySink(width=transform.width, height=transform.height)
 
 
-def _folder(_: OutputParams, __: Transform, classes: list[ClassEntry]) -> Sink:
+def _folder(_: OutputParams, __: Transform, classes: Sequence[ClassEntry]) -> Sink:
     names = [e.source if isinstance(e.source, str) else e.name or str(e.source) for e in classes]
     return FolderSink(classes=class_folders(names))
 
 
-_SINKS: dict[str, Callable[[OutputParams, Transform, list[ClassEntry]], Sink]] = {
+_SINKS: dict[str, Callable[[OutputParams, Transform, Sequence[ClassEntry]], Sink]] = {
     "recordio": lambda p, *_: RecordIOSink(layout=p.layout),
     "tfrecord": lambda p, *_: TFRecordSink(
         max_records=p.max_per_file, max_bytes=p.max_bytes, size=p.size

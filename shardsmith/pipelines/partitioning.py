@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.impostors import read_head
 from shardsmith.core.progress import counted, log
+from shardsmith.core.sequences import Ragged
 from shardsmith.core.source import Table
 from shardsmith.formats import partition as partition_file
 from shardsmith.formats.partition import PartitionFile
 from shardsmith.policy.assignment import assign
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
-from shardsmith.policy.schemes.counting import numbered
+from shardsmith.policy.schemes.counting import numbered, run_numbers
 from shardsmith.policy.schemes.skew import skew
 from shardsmith.sources.matrix import read_matrix
 
@@ -62,20 +64,23 @@ def partition_text(
         is_kept[dropped] = False
         partition = dataclasses.replace(
             partition,
-            clients=[rows[is_kept[rows]] for rows in partition.clients],
-            client_test=[rows[is_kept[rows]] for rows in partition.client_test],
+            clients=_kept(partition.clients, is_kept),
+            client_test=_kept(partition.client_test, is_kept),
             val=partition.val[is_kept[partition.val]],
             test=partition.test[is_kept[partition.test]],
-            unused=np.union1d(partition.unused, dropped),
+            unused=np.sort(np.concatenate([partition.unused, dropped])),
         )
-        if labels is not None and any(map(len, partition.clients)):
+        if labels is not None and len(partition.clients.values):
             partition = dataclasses.replace(partition, skew=_skew(partition.clients, labels))
     return partition_file.encode_pieces(partition)
 
 
-def _skew(clients: list[Ints], labels: Ints) -> float:
-    owners = np.repeat(np.arange(len(clients)), [len(rows) for rows in clients])
-    return skew(owners, numbered(labels[np.concatenate(clients)])[1])
+def _kept(lists: Ragged, is_kept: NDArray[np.bool_]) -> Ragged:
+    return lists.without(np.flatnonzero(~is_kept[lists.values]))
+
+
+def _skew(clients: Ragged, labels: Ints) -> float:
+    return skew(run_numbers(clients.sizes), numbered(labels[clients.values])[1])
 
 
 def _published(path: Path, clients: int | None, labels: Ints) -> PartitionFile:

@@ -1,6 +1,6 @@
 """Any source, by any partition scheme, into any format."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,13 +18,14 @@ from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
+from shardsmith.core.sequences import Computed, Ragged
 from shardsmith.core.source import Source
 from shardsmith.formats.manifest import ClassEntry
 from shardsmith.formats.partition import FILE_NAME, PartitionFile
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_source
 from shardsmith.pipelines.outputs import OutputParams, format_of, sink_of, transform_of
 from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
-from shardsmith.policy.classes.select import new_labels
+from shardsmith.policy.classes.select import new_labels, training_classes
 
 __all__ = ["Summary", "split"]
 
@@ -46,8 +47,9 @@ def _jobs(params: SplitParams, source: Source, partition: PartitionFile, pool: P
     warn_of_moves(partition)
     chosen_format = format_of(params, source)
     labels, classes = _labels(params, source, must_count_from_0=chosen_format == "folder")
-    held = _parts(source, partition, labels)
-    plan = Plan.of(list(held), _ordered(params, chosen_format, held.values(), labels), labels)
+    parts, held = _parts(source, partition, labels)
+    _reorder(params, chosen_format, held, labels)
+    plan = Plan(parts, held.values, held.bounds, labels[held.values])
     if chosen_format == "indices":
         files = {FILE_NAME: partition_text(partition, plan.rows[:0])}
         return [Job(Plan.of([], [], labels), IndicesSink(), Annex(classes, files, counted=plan))]
@@ -58,52 +60,67 @@ def _jobs(params: SplitParams, source: Source, partition: PartitionFile, pool: P
         warn_of_orientation(source.path, written.remarks)
         markers = sink.markers(written.kept) if isinstance(sink, FolderSink) else []
         files = {FILE_NAME: partition_text(partition, written.dropped, source.labels)}
-        return Annex(classes, {**dict.fromkeys(markers, ()), **files})
+        return Annex(classes, files, markers)
 
     return [Job(plan, sink, annex, transform)]
 
 
-def _ordered(
-    params: SplitParams, chosen_format: str, parts: Iterable[Ints], labels: Ints
-) -> list[Ints]:
-    """Each part's rows in the order of writing."""
+def _reorder(params: SplitParams, chosen_format: str, parts: Ragged, labels: Ints) -> None:
+    """Put each part's rows in the order of writing."""
     if chosen_format == "folder" or params.layout == "insightface":
-        return [rows[np.argsort(labels[rows], kind="stable")] for rows in parts]
-    rng = np.random.RandomState(params.seed)
-    return [rng.permutation(rows) if params.shuffle else rows for rows in parts]
+        for rows in parts:
+            rows[:] = rows[np.argsort(labels[rows], kind="stable")]
+    elif params.shuffle:
+        rng = np.random.RandomState(params.seed)
+        for rows in parts:
+            rng.shuffle(rows)
 
 
 def _labels(
     params: SplitParams, source: Source, must_count_from_0: bool
-) -> tuple[Ints, list[ClassEntry]]:
+) -> tuple[Ints, Sequence[ClassEntry]]:
     """The label to write for each row, -1 if its class is not chosen, and the classes."""
-    chosen = params.subset(source).classes
-    if not params.selects:
-        chosen = sorted({*chosen, *distinct(source.labels).tolist()})
+    if params.selects:
+        chosen: Ints = np.array(params.subset(source).classes, np.int64)
+    else:
+        listed = np.fromiter(training_classes(source), np.int64)
+        chosen = distinct(np.concatenate([listed, distinct(source.labels).astype(np.int64)]))
         if must_count_from_0 and chosen[-1] != len(chosen) - 1:
             log.warning(
                 "%s: folders count from 0, so labels change: see classes.json.", source.path
             )
     renumbers = params.selects or must_count_from_0
-    classes = [
-        ClassEntry(new if renumbers else old, name.source, name.name)
-        for new, (old, name) in enumerate(zip(chosen, map(source.class_name, chosen), strict=True))
-    ]
+
+    def entry(place: int) -> ClassEntry:
+        name = source.class_name(old := int(chosen[place]))
+        return ClassEntry(place if renumbers else old, name.source, name.name)
+
+    classes = Computed(len(chosen), entry)
     return new_labels(source.labels, chosen) if renumbers else source.labels, classes
 
 
-def _parts(source: Source, partition: PartitionFile, labels: Ints) -> dict[Part, Ints]:
-    held: dict[Part, Ints] = {}
-    for client, lists in enumerate(zip(partition.clients, partition.client_test, strict=True)):
-        for name, rows in zip(("train", "test"), lists, strict=True):
-            held[Part(f"{client_folder(client)}/{name}", name, client)] = rows
+def _parts(source: Source, partition: PartitionFile, labels: Ints) -> tuple[Sequence[Part], Ragged]:
+    """Those that have rows: each client's train and test, then the splits at the root."""
+    at_root: dict[str, Ints] = {}
     if not partition.clients:
         taken = np.concatenate([partition.val, partition.test, partition.unused])
-        held[Part("train", "train")] = np.delete(source.rows("train"), taken)
+        at_root["train"] = np.delete(source.rows("train"), taken)
     for name, rows in (("val", partition.val), ("test", partition.test)):
         own = source.rows(name)
-        held[Part(name, name)] = rows if len(rows) else own[labels[own] >= 0]
-    return {part: rows for part, rows in held.items() if len(rows)}
+        at_root[name] = rows if len(rows) else own[labels[own] >= 0]
+    clients, root_names = len(partition.clients), list(at_root)
+    lists = Ragged.joined(partition.clients, partition.client_test, Ragged.of([*at_root.values()]))
+    order = np.flatnonzero(lists.sizes)
+    of_clients = order[: np.searchsorted(order, 2 * clients)]
+    of_clients[:] = of_clients[np.argsort(of_clients % max(clients, 1), kind="stable")]
+
+    def part(number: int) -> Part:
+        if (place := int(order[number])) >= 2 * clients:
+            return Part(name := root_names[place - 2 * clients], name)
+        name, client = ("train", "test")[place // clients], place % clients
+        return Part(f"{client_folder(client)}/{name}", name, client)
+
+    return Computed(len(order), part), lists.take(order)
 
 
 PIPELINE = Pipeline(

@@ -17,9 +17,10 @@ from shardsmith.core.errors import UsageError, located
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, between, option
+from shardsmith.core.sequences import Computed
 from shardsmith.core.source import Source
 from shardsmith.formats.manifest import ClassEntry
-from shardsmith.formats.partition import FILE_NAME, encode
+from shardsmith.formats.partition import FILE_NAME, encode_pieces
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_source
 from shardsmith.policy.partition_params import MAX_ALPHA, MIN_ALPHA
 from shardsmith.policy.schemes.table import SCHEMES, SchemeName
@@ -80,22 +81,27 @@ def _jobs(params: SweepParams, source: Source, _: None, __: Pool) -> list[Job]:
     lines = [_COLUMNS, *(_line(name, each, source) for name, each in combinations.items())]
     files = {f"{name}/{FILE_NAME}": _text(each, source) for name, each in combinations.items()}
     files[TABLE] = (f"{line}\n".encode() for line in lines)
-    names = {label: source.class_name(label) for label in params.subset(source).classes}
-    classes = [ClassEntry(label, name.source, name.name) for label, name in names.items()]
+    labels = params.subset(source).classes
+    classes = Computed(len(labels), lambda place: _entry(labels[place], source))
     return [Job(Plan.of([], [], None), IndicesSink(), Annex(classes, files))]
+
+
+def _entry(label: int, source: Source) -> ClassEntry:
+    name = source.class_name(label)
+    return ClassEntry(label, name.source, name.name)
 
 
 def _line(name: str, params: DivisionParams, source: Source) -> str:
     with located(name):
         partition = divide(params, source)
-    sizes = [len(rows) for rows in partition.clients]
+    sizes = partition.clients.sizes
     settings = (name, partition.parameters.get("alpha", ""), params.seed, len(sizes))
-    figures = (partition.skew, min(sizes), f"{np.median(sizes):.15g}", max(sizes))
+    figures = (partition.skew, sizes.min(), f"{np.median(sizes):.15g}", sizes.max())
     return ",".join(map(str, (*settings, *figures, partition.moved)))
 
 
 def _text(params: DivisionParams, source: Source) -> Iterator[bytes]:
-    yield encode(divide(params, source))
+    yield from encode_pieces(divide(params, source))
 
 
 PIPELINE = Pipeline(

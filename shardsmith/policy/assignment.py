@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
+from shardsmith.core.sequences import Ragged
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.schemes.columns import column_of
 from shardsmith.policy.schemes.counting import compact, members, numbered
@@ -31,8 +32,8 @@ class Assignment:
     scheme: str
     parameters: dict[str, Any]
     samples: int
-    clients: list[Ints]
-    client_test: list[Ints]  # as long as clients
+    clients: Ragged
+    client_test: Ragged  # as long as clients
     val: Ints
     test: Ints
     unused: Ints
@@ -43,7 +44,9 @@ class Assignment:
     def train(self) -> Ints:
         """The training samples that are on no client: all of them, if there are no clients."""
         free = np.ones(self.samples, bool)
-        free[np.concatenate([*self.clients, *self.client_test, self.val, self.test])] = False
+        free[
+            np.concatenate([self.clients.values, self.client_test.values, self.val, self.test])
+        ] = False
         free[self.unused] = False
         return np.flatnonzero(free)
 
@@ -78,8 +81,8 @@ def assign(
         scheme=params.partition,
         parameters={each: getattr(holdouts, each) for each in _HOLDOUT_SETTINGS},
         samples=len(checked),
-        clients=[],
-        client_test=[],
+        clients=Ragged.of([]),
+        client_test=Ragged.of([]),
         val=eligible[val],
         test=eligible[test],
         unused=np.flatnonzero(unused),

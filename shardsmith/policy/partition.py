@@ -45,7 +45,7 @@ def partition(
     checked = checked_labels(labels)
     rows = np.arange(len(checked))
     request = request_for(checked, rows, params, by, _as_matrix(matrix), {})
-    return members(draw(request).train, request.clients, rows)
+    return list(members(draw(request).train, request.clients, rows))
 
 
 def _as_matrix(matrix: ArrayLike | Matrix | None) -> Matrix | None:

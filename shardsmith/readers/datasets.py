@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, overload
@@ -87,8 +88,8 @@ class Dataset(Sequence[S]):
             raise IndexError(f"There is no sample {row}: the dataset has {count:,}.")
         return row % count
 
-    def _sample(self, row: int) -> S:
-        raise NotImplementedError
+    @abstractmethod
+    def _sample(self, row: int) -> S: ...
 
 
 class EncodedPictures(Dataset[Sample]):

@@ -45,7 +45,7 @@ class Trial:
         return finished
 
     def _finished_records(self):
-        receipts = [path for path in self.folder.rglob("encode-*") if path.stat().st_size]
+        receipts = [p for p in self.folder.rglob("work-*/receipts/encode-*") if p.stat().st_size]
         places = [path.name.split("-")[-2:] for path in receipts]
         return sum(int(stop) - int(start) for start, stop in places)
 

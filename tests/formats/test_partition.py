@@ -6,6 +6,7 @@ import pytest
 import xxhash
 
 from shardsmith.core.errors import DataError
+from shardsmith.core.sequences import Ragged
 from shardsmith.formats.partition import PartitionFile, decode, encode, labels_digest
 
 LABELS = np.array([3, 0, 1, 1, 0, 2, 2], np.uint8)
@@ -44,8 +45,8 @@ def test_the_layout():
         parameters={"seed": 0, "by": "région b"},
         samples=7,
         labels_digest=labels_digest(LABELS),
-        clients=[np.array([0, 4]), np.array([2])],
-        client_test=[np.array([1]), none],
+        clients=Ragged.of([np.array([0, 4]), np.array([2])]),
+        client_test=Ragged.of([np.array([1]), none]),
         val=np.array([3, 5]),
         test=none,
         unused=np.array([6]),

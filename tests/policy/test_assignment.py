@@ -82,7 +82,7 @@ def test_seeded_holdouts_and_repairs_never_change(groups, pinned):
 
 def test_without_clients_the_rest_is_train():
     result = assigned(eligible=np.arange(100, 1000), val=0.1)
-    assert result.clients == result.client_test == []
+    assert list(result.clients) == list(result.client_test) == []
     assert joined([result.train, result.val]) == list(range(100, 1000))
     assert result.unused.tolist() == list(range(100))
 

@@ -70,10 +70,18 @@ def _remove(scratch: Path) -> None:
     with contextlib.suppress(OSError):
         for path in sorted(scratch.iterdir(), key=lambda path: path.name == _LOCK):
             if path.is_dir():
-                delete_tree(path)
+                delete_tree(_set_aside(path))
             else:
                 path.unlink()
         scratch.rmdir()
+
+
+def _set_aside(folder: Path) -> Path:
+    """So that work is either whole or gone, whenever its deletion is stopped."""
+    try:
+        return folder.rename(folder.with_name(f"trash-{os.urandom(8).hex()}"))
+    except OSError:  # a full disk may have no room for another name
+        return folder
 
 
 def _remove_stale(parent: Path) -> None:

@@ -6,7 +6,7 @@ import functools
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,18 +75,21 @@ def flushing(folder: Path) -> Iterator[Callable[[], None]]:
             thread.join()
 
 
-def sync_tree(folder: Path, names: Sequence[str]) -> None:
-    """Make these files, and the folders that hold them, survive a power cut."""
-    if len(names) > _SYNCED_ONE_BY_ONE and (call := _libc("syncfs")):
+def sync_tree(folder: Path, names: Iterable[str], count: int) -> None:
+    """Make these ``count`` files, and the folders that hold them, survive a power cut."""
+    if count > _SYNCED_ONE_BY_ONE and (call := _libc("syncfs")):
         with _opened(folder) as descriptor:
             if call(descriptor) != 0:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
         return
+    synced: Sequence[Path] = ()
     for name in names:
         with _opened(folder / name) as descriptor:
             os.fsync(descriptor)
-    for parent in sorted({parent for name in names for parent in Path(name).parents}):
-        sync_folder(folder / parent)
+        for parent in (parents := Path(name).parents):
+            if parent not in synced:
+                sync_folder(folder / parent)
+        synced = parents
 
 
 def sync_folder(folder: Path) -> None:
@@ -97,12 +100,25 @@ def sync_folder(folder: Path) -> None:
 
 def delete_tree(folder: Path) -> None:
     """As much as can be deleted, also below folders that were made read-only."""
+    if not folder.is_symlink():
+        _empty(folder)
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists() and not folder.is_symlink():
         for parent, _, _ in os.walk(folder):
             with contextlib.suppress(OSError):
                 Path(parent).chmod(0o700)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _empty(folder: Path | str) -> None:
+    """Entry by entry, where `shutil.rmtree` would first list a million clients in memory."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                _empty(entry.path)
+                os.rmdir(entry)  # noqa: PTH106
+            else:
+                os.unlink(entry)  # noqa: PTH108
 
 
 @contextlib.contextmanager

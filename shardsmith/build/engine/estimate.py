@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from shardsmith.build.engine.job import Job
-from shardsmith.build.engine.summary import DatasetSummary
+from shardsmith.build.engine.summary import DatasetSummary, count_clients
 from shardsmith.build.engine.tasks import cut_tasks, foreseen_files, output_sizes, weights_of
 from shardsmith.core.arrays import Ints
 from shardsmith.core.source import Source, Store
@@ -22,7 +22,7 @@ def estimate(folder: Path, job: Job, source: Source) -> DatasetSummary:
         folder,
         sink.format,
         dict(+splits),
-        clients=len({part.client for part in plan.parts} - {None}),
+        clients=count_clients(part.client for part in plan.parts),
         files=files,
         bytes=int(sizes.sum()),
         skipped=len(source.rejected),
@@ -32,12 +32,13 @@ def estimate(folder: Path, job: Job, source: Source) -> DatasetSummary:
 def _file_count(job: Job, store: Store, part: int, sizes: Ints) -> int:
     if not len(sizes):
         return int(job.sink.keeps_empty)
-    return len(foreseen_files(job, store, job.plan.span(part)) or job.sink.cut_by_bytes(sizes))
+    files = foreseen_files(job, store, job.plan.span(part))
+    return len(job.sink.cut_by_bytes(sizes) if files is None else files) - 1
 
 
 def scratch_bytes(job: Job, store: Store, shares_files: bool) -> int:
     """The output, and once more the records that wait in segments to be copied into it."""
     tasks = cut_tasks(job, store, weights_of(job, store), shares_files)
     sizes = output_sizes(job, store)
-    copied = [span for spans in tasks for span in spans if not (span.is_final or span.is_whole)]
+    copied = (span for spans in tasks for span in spans if not (span.is_final or span.is_whole))
     return int(sizes.sum() + sum(sizes[span.start : span.stop].sum() for span in copied))

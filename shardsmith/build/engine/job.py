@@ -10,6 +10,7 @@ from shardsmith.build.engine.transform import Transform
 from shardsmith.core.arrays import Ints
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Params, option
+from shardsmith.core.sequences import Compressed
 from shardsmith.core.source import Source, Table
 from shardsmith.formats.manifest import ClassEntry, FileEntry
 
@@ -40,7 +41,7 @@ class Tally:
 class Written:
     """What the shards came to hold. ``kept`` is the plan less ``dropped``, the skipped rows."""
 
-    files: Sequence[FileEntry]
+    files: Compressed[FileEntry]
     kept: Plan
     dropped: Ints
     remarks: Mapping[str, Tally]
@@ -52,6 +53,8 @@ class Annex:
 
     classes: Sequence[ClassEntry]
     files: Mapping[str, Iterable[bytes]] = field(default_factory=dict)
+    # The names of empty files.
+    markers: Iterable[str] = ()
     # Where no records are written, the plan whose labels the manifest is to count.
     counted: Plan | None = None
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.core.arrays import Ints
+from shardsmith.core.sequences import Ragged
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +35,17 @@ class Plan:
     @classmethod
     def of(cls, parts: Sequence[Part], rows: Sequence[Ints], label_of_row: Ints | None) -> "Plan":
         """From each part's rows, and the label that each row of the source is to get."""
-        joined = np.concatenate([np.zeros(0, np.int64), *rows])
-        labels = None if label_of_row is None else label_of_row[joined]
-        return cls(parts, joined, boundaries([len(each) for each in rows]), labels)
+        held = Ragged.of(rows)
+        labels = None if label_of_row is None else label_of_row[held.values]
+        return cls(parts, held.values, held.bounds, labels)
+
+    def without(self, places: Ints) -> "Plan":
+        """Less the records at these ascending places."""
+        if not len(places):
+            return self
+        kept = Ragged(self.rows, self.bounds).without(places)
+        labels = None if self.labels is None else np.delete(self.labels, places)
+        return Plan(self.parts, kept.values, kept.bounds, labels)
 
     def span(self, part: int) -> slice:
         return slice(int(self.bounds[part]), int(self.bounds[part + 1]))

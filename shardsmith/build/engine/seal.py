@@ -1,7 +1,8 @@
 """Make a folder of shards a dataset: the files beside them, then the manifest, then a sync."""
 
+import itertools
+import operator
 import os
-from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,6 +14,7 @@ from shardsmith.build.engine.job import Annex, Job
 from shardsmith.build.engine.plan import Plan
 from shardsmith.build.engine.shard import Output
 from shardsmith.build.engine.write import Outcome
+from shardsmith.core.sequences import Compressed, NameSet
 from shardsmith.core.source import Fingerprint, Source
 from shardsmith.formats.manifest import (
     CLASSES,
@@ -41,12 +43,11 @@ def seal(folder: Path, recipe: Recipe, source: Source, job: Job, outcome: Outcom
     written, output = outcome.written, Output(folder)
     annex = job.annex if isinstance(job.annex, Annex) else job.annex(written)
     origins = provenance_bytes(source.store.origins(), written.kept.rows)
-    files = [
-        *written.files,
-        *(output.write(name, text, _format_of(name)) for name, text in annex.files.items()),
-        output.write(CLASSES, classes_text(annex.classes), "json"),
-        output.write(PROVENANCE, origins, "provenance"),
-    ]
+    files = written.files.copy()
+    files.extend(output.write(name, (), "marker") for name in annex.markers)
+    files.extend(output.write(name, text, _format_of(name)) for name, text in annex.files.items())
+    files.append(output.write(CLASSES, classes_text(annex.classes), "json"))
+    files.append(output.write(PROVENANCE, origins, "provenance"))
     manifest = Manifest(
         recipe.pipeline,
         recipe.parameters,
@@ -54,40 +55,46 @@ def seal(folder: Path, recipe: Recipe, source: Source, job: Job, outcome: Outcom
         job.sink.format,
         job.sink.encoding(),
         files,
-        list(_label_counts(annex.counted or written.kept)),
+        _label_counts(annex.counted or written.kept),
         [*source.rejected, *outcome.skipped],
     )
-    names = [file.path for file in files]
-    _prune(folder, set(names))
+    _prune(folder, NameSet(file.path for file in files))
     output.write(MANIFEST, manifest_text(manifest), "json")
-    sync_tree(folder, [*names, MANIFEST])
+    sync_tree(folder, itertools.chain([MANIFEST], (file.path for file in files)), len(files) + 1)
     return manifest
 
 
-def _prune(folder: Path, names: Set[str]) -> None:
-    """Delete whatever else an earlier attempt, or an onlooker's file manager, left there."""
-    for parent, _, files in os.walk(folder, topdown=False):
-        prefix = f"{parent}/"[len(f"{folder}/") :]
-        leftovers = [name for name in files if prefix + name not in names]
-        for name in leftovers:
-            Path(parent, name).unlink()
-        if len(leftovers) == len(files) and not any(Path(parent).iterdir()):
-            Path(parent).rmdir()
+def _prune(folder: Path | str, names: NameSet, prefix: str = "") -> bool:
+    """Delete whatever else an earlier attempt, or an onlooker's file manager, left there.
+
+    Returns whether anything stays.
+    """
+    leftovers, holds_any = [], False
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if is_folder := entry.is_dir(follow_symlinks=False):
+                stays = _prune(entry.path, names, f"{prefix}{entry.name}/")
+            else:
+                stays = prefix + entry.name in names
+            holds_any |= stays
+            leftovers += [] if stays else [(os.rmdir if is_folder else os.unlink, entry.path)]
+    for remove, path in leftovers:
+        remove(path)
+    return holds_any
 
 
 def _format_of(name: str) -> str:
-    return _FORMAT_OF_SUFFIX.get(PurePosixPath(name).suffix, "marker")
+    return _FORMAT_OF_SUFFIX[PurePosixPath(name).suffix]
 
 
-def _label_counts(plan: Plan) -> Iterator[LabelCounts]:
-    if plan.labels is None:
-        return
-    owned: dict[tuple[str, int | None], list[slice]] = {}
-    for number, part in enumerate(plan.parts):
-        owned.setdefault((part.split, part.client), []).append(plan.span(number))
-    shared: dict[int, int] = {}  # one object for each label, however many clients hold it
-    for (split, client), spans in owned.items():
-        held = np.concatenate([plan.labels[span] for span in spans])
-        labels, counts = np.unique(held, return_counts=True)
-        present = [shared.setdefault(label, label) for label in labels.tolist()]
-        yield LabelCounts(split, client, present, counts.tolist())
+def _label_counts(plan: Plan) -> Compressed[LabelCounts]:
+    """The parts of one split of one client follow one another."""
+    counted, parts, first = Compressed(LabelCounts), plan.parts, 0
+    if plan.labels is not None:
+        for owner, own in itertools.groupby(parts, operator.attrgetter("split", "client")):
+            stop = first + sum(1 for _ in own)
+            held = plan.labels[plan.bounds[first] : plan.bounds[stop]]
+            labels, counts = (each.tolist() for each in np.unique(held, return_counts=True))
+            counted.append(LabelCounts(*owner, labels, counts), 1 + len(labels))
+            first = stop
+    return counted

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ def settle(
     rows: Ints,
     labels: Ints | None,
     is_complete: bool,
-) -> list[Shard]:
+) -> Iterator[Shard]:
     """``rows`` and ``labels`` are those of the records that were not skipped, if any were."""
     pieces = [each for each in encoded if len(each.sizes)]
     sizes = np.concatenate([np.zeros(0, np.int32), *(each.sizes for each in pieces)])
@@ -32,8 +32,8 @@ def settle(
     for each in pieces:
         segment_bytes[each.segment] += each.length
     cuts = _cut(sink, part, sizes)
-    shards, high = [], 0
-    for number, (first, stop) in enumerate(cuts):
+    high = 0
+    for number, (first, stop) in enumerate(itertools.pairwise(map(int, cuts))):
         low, high = high, high + int(sizes[first:stop].sum())
         extents = _extents(pieces, piece_starts, segments, low, high)
         owns_file = (
@@ -41,10 +41,10 @@ def settle(
             and extents[0].offset == sink.head_bytes
             and extents[0].length == segment_bytes[extents[0].path.name]
         )
-        shard = Shard(
+        yield Shard(
             part,
             number,
-            count=len(cuts),
+            count=len(cuts) - 1,
             extents=extents,
             sizes=sizes[first:stop],
             labels=None if labels is None else labels[first:stop],
@@ -52,16 +52,14 @@ def settle(
             owns_file=owns_file,
             is_as_planned=is_complete and first == 0,
         )
-        shards.append(shard)
-    return shards
 
 
-def _cut(sink: Sink, part: Part, sizes: Ints) -> list[tuple[int, int]]:
+def _cut(sink: Sink, part: Part, sizes: Ints) -> Ints:
+    """The boundaries of the files."""
     if not len(sizes):
-        return [(0, 0)] if sink.keeps_empty else []
+        return np.zeros(2 if sink.keeps_empty else 1, np.int64)
     if sink.max_bytes is None:
-        starts = [*range(0, len(sizes), sink.max_records or len(sizes)), len(sizes)]
-        return list(itertools.pairwise(starts))
+        return sink.cut_by_count(len(sizes))
     room = sink.max_bytes - sink.head_bytes - sink.tail_bytes
     if int(sizes.max()) > room:
         needed = int(sizes.max()) + sink.max_bytes - room

@@ -4,9 +4,13 @@
 which records a file holds, `Sink.finish` adds what depends on that: its head, tail and index.
 """
 
+import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
+
+import numpy as np
 
 from shardsmith.build.engine.shard import Output, Piece, Shard
 from shardsmith.core.arrays import Ints, windows
@@ -24,7 +28,7 @@ class Batch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sink:
+class Sink(ABC):
     """Base of every sink. One is pickled for the workers, so keep it small."""
 
     format: ClassVar[str]
@@ -62,16 +66,21 @@ class Sink:
         """What `encode` will give as the sizes of pictures of these lengths, if that is known."""
         return None
 
-    def cut_by_bytes(self, sizes: Ints) -> list[tuple[int, int]]:
-        """The runs of records that fill files of at most ``max_bytes``."""
+    def cut_by_bytes(self, sizes: Ints) -> Ints:
+        """The boundaries of the runs of records that fill files of at most ``max_bytes``."""
         assert self.max_bytes is not None
         room = self.max_bytes - self.head_bytes - self.tail_bytes
-        return list(windows(sizes, room, self.max_records))
+        stops = (stop for _, stop in windows(sizes, room, self.max_records))
+        return np.fromiter(itertools.chain([0], stops), np.int64)
 
+    def cut_by_count(self, count: int) -> Ints:
+        """The same without ``max_bytes``, for one record or more."""
+        return np.append(np.arange(0, count, min(self.max_records or count, count)), count)
+
+    @abstractmethod
     def encode(self, batch: Batch) -> tuple[Sequence[Piece], Ints]:
         """The bytes of these records, and the size of each."""
-        raise NotImplementedError
 
+    @abstractmethod
     def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
         """Write the files of one shard."""
-        raise NotImplementedError

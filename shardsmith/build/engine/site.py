@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.build.engine.disk import delete_tree, exchange, sync_folder
 from shardsmith.build.engine.receipts import Workspace
+from shardsmith.build.engine.target import files_below
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import file_digest
 from shardsmith.formats.manifest import MANIFEST
@@ -93,7 +93,9 @@ class Site:
         """Let the receipts find the files that a run published just before it was stopped."""
         delete_tree(workspace.dataset)
         with contextlib.suppress(OSError):  # without hard links, they are written again
-            shutil.copytree(self.target, workspace.dataset, copy_function=os.link)
+            for name in files_below(self.target):
+                (workspace.dataset / name).parent.mkdir(parents=True, exist_ok=True)
+                os.link(self.target / name, workspace.dataset / name)
 
 
 def _was_published(workspace: Workspace) -> bool:

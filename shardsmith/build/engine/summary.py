@@ -1,9 +1,14 @@
 """What a build returns, and prints."""
 
+from array import array
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from shardsmith.core.arrays import distinct
 from shardsmith.core.progress import counted, human_bytes
 from shardsmith.formats.manifest import Manifest
 
@@ -24,18 +29,24 @@ class DatasetSummary:
     @classmethod
     def of(cls, folder: Path, manifest: Manifest, reused: int = 0) -> "DatasetSummary":
         splits: Counter[str] = Counter()
-        owners = [(each.split or "", each.client, each.records or 0) for each in manifest.shards]
-        # A dataset of indices alone has no shards.
-        owners = owners or [(c.split, c.client, sum(c.counts)) for c in manifest.label_counts]
-        for split, _, count in owners:
-            splits[split] += count
+        shards = size = 0
+        clients = array("q")
+        for file in manifest.files:
+            size += file.bytes
+            if file.records is not None:
+                shards += 1
+                splits[file.split or ""] += file.records
+                clients.append(-1 if file.client is None else file.client)
+        for each in () if shards else manifest.label_counts:  # a dataset of indices alone
+            splits[each.split] += sum(each.counts)
+            clients.append(-1 if each.client is None else each.client)
         return cls(
             folder,
             manifest.format,
             dict(splits),
-            clients=len({client for _, client, _ in owners} - {None}),
-            files=len(manifest.shards),
-            bytes=sum(file.bytes for file in manifest.files),
+            clients=count_clients(clients),
+            files=shards,
+            bytes=size,
             skipped=len(manifest.skipped),
             reused=reused,
         )
@@ -77,6 +88,12 @@ class Summary:
             rates = f"{records / self.seconds:,.0f} records/s, {human_bytes(size / self.seconds)}/s"
             last = f"Built in {self.seconds:.1f} s" + (f" ({rates})." if records else ".")
         return "\n".join([*map(str, self.datasets), last])
+
+
+def count_clients(owners: Iterable[int | None]) -> int:
+    """The different ones. None and -1 are no client."""
+    numbers = np.fromiter((each for each in owners if each is not None), np.int64)
+    return len(distinct(numbers[numbers >= 0]))
 
 
 def what_changed(old: Manifest, new: Manifest) -> str:

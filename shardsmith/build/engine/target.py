@@ -9,6 +9,7 @@ from pathlib import Path
 from shardsmith.core.errors import DataError, ShardsmithError, UsageError, inline
 from shardsmith.core.litter import is_system_litter
 from shardsmith.core.progress import human_bytes
+from shardsmith.core.sequences import NameSet
 from shardsmith.formats.manifest import MANIFEST, Manifest, read_manifest
 
 _ELSEWHERE = "Choose another output folder."
@@ -56,8 +57,7 @@ def replaceable(target: Path) -> Manifest | None:
         manifest = read_manifest(target) if (target / MANIFEST).is_file() else None
     except DataError as error:
         raise UsageError(f"{error} Its folder is left as it is. {_ELSEWHERE}") from None
-    ours = {MANIFEST, *(file.path for file in manifest.files)} if manifest else set()
-    ours |= {f"{name.rpartition('/')[0]}/" for name in ours}  # its files may have been deleted
+    ours = NameSet(_own_names(manifest) if manifest else ())
     others = (name for name in _leaves(target) if name not in ours)
     if foreign := sorted(itertools.islice(others, _FOREIGN_AT_MOST)):
         raise UsageError(
@@ -67,6 +67,16 @@ def replaceable(target: Path) -> Manifest | None:
     return manifest
 
 
+def _own_names(manifest: Manifest) -> Iterator[str]:
+    """With the folders, whose files may have been deleted."""
+    yield MANIFEST
+    previous = ""
+    for file in manifest.files:
+        yield file.path
+        if (folder := file.path.rpartition("/")[0]) != previous:
+            yield f"{(previous := folder)}/"
+
+
 def files_below(folder: Path) -> Iterator[str]:
     """The relative name of all but folders and system litter. Links are not followed."""
     return (name for name in (_leaves(folder) if folder.is_dir() else ()) if name[-1] != "/")
@@ -74,15 +84,16 @@ def files_below(folder: Path) -> Iterator[str]:
 
 def _leaves(folder: Path | str, prefix: str = "") -> Iterator[str]:
     """The relative names of files, links and empty folders (these end in /), but for litter."""
+    is_empty = True
     with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if not is_system_litter(entry.name)]
-    if prefix and not entries:
+        for entry in (entry for entry in listing if not is_system_litter(entry.name)):
+            is_empty = False
+            if entry.is_dir(follow_symlinks=False):
+                yield from _leaves(entry.path, f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name
+    if prefix and is_empty:
         yield prefix
-    for entry in entries:
-        if entry.is_dir(follow_symlinks=False):
-            yield from _leaves(entry.path, f"{prefix}{entry.name}/")
-        else:
-            yield prefix + entry.name
 
 
 def require_writable(target: Path, scratch: Path) -> None:
@@ -120,4 +131,4 @@ def require_room(target: Path, scratches: Sequence[Path], needed: int) -> None:
 
 def _bytes_below(folder: Path) -> int:
     statuses = ((folder / name).lstat() for name in files_below(folder))
-    return sum({status.st_ino: 512 * status.st_blocks for status in statuses}.values())
+    return sum(512 * status.st_blocks // max(status.st_nlink, 1) for status in statuses)

@@ -4,12 +4,13 @@ The cuts do not depend on the workers, so a build resumes with any number of the
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from shardsmith.build.engine.job import Job
+from shardsmith.build.engine.shard import Shard
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.source import Store
 
@@ -23,6 +24,7 @@ TASK_BYTES = 256 * 2**20
 FILE_BYTES = 4 * 2**30
 _FILE_RECORDS = 2**20
 PARTS_PER_TASK = 256
+_MANY_FILES, _SMALL_FILE_BYTES = 4096, 2**20
 # What Python needs to hold a record, beyond its bytes.
 _OBJECT_BYTES = 200
 
@@ -57,15 +59,15 @@ def weights_of(job: Job, store: Store) -> Ints:
     return weights
 
 
-def cut_tasks(job: Job, store: Store, weights: Ints, shares_files: bool) -> list[list[Span]]:
+def cut_tasks(job: Job, store: Store, weights: Ints, shares_files: bool) -> Iterator[list[Span]]:
     """``shares_files`` says that workers may write to different places of one file."""
     at_most = min(max(len(weights) // 256, 16), 512) if job.transform.is_slow else None
-    spans = [
+    spans = (
         span
         for part in range(len(job.plan.parts))
         for span in _spans_of(job, store, part, weights, at_most, shares_files)
-    ]
-    return list(_grouped(spans, weights, at_most))
+    )
+    return _grouped(spans, weights, at_most)
 
 
 def _spans_of(
@@ -79,9 +81,17 @@ def _spans_of(
         )
         return
     files = foreseen_files(job, store, whole)
+    if (
+        files is not None
+        and len(files) > _MANY_FILES
+        and weights[whole].sum() < _SMALL_FILE_BYTES * len(files)
+    ):
+        files = None  # copying them costs less than keeping track of each
     shared_record_bytes = sink.record_bytes if shares_files else None
     may_be_final = files is not None and not sink.rewrites_records
-    for file_first, file_stop in files or [(0, count)]:
+    for file_first, file_stop in itertools.pairwise(
+        [0, count] if files is None else files.tolist()
+    ):
         in_file = weights[whole][file_first:file_stop]
         is_small = len(in_file) <= _FILE_RECORDS and in_file.sum() <= FILE_BYTES
         budget = FILE_BYTES if is_small and may_be_final and not shared_record_bytes else 0
@@ -99,18 +109,18 @@ def _spans_of(
             )
 
 
-def foreseen_files(job: Job, store: Store, whole: slice) -> list[tuple[int, int]] | None:
+def foreseen_files(job: Job, store: Store, whole: slice) -> Ints | None:
     """Where a part will be cut into files if nothing is skipped. None if only encoding can tell."""
     sink, count = job.sink, whole.stop - whole.start
     if sink.max_bytes is None:
-        return list(itertools.pairwise([*range(0, count, sink.max_records or count), count]))
+        return sink.cut_by_count(count)
     if job.transform.output_bytes or job.plan.labels is None or not store.has_exact_sizes:
         return None
     sizes = sink.encoded_sizes(store.sizes[job.plan.rows[whole]], job.plan.labels[whole])
     return None if sizes is None else sink.cut_by_bytes(sizes)
 
 
-def _grouped(spans: Sequence[Span], weights: Ints, at_most: int | None) -> Iterator[list[Span]]:
+def _grouped(spans: Iterable[Span], weights: Ints, at_most: int | None) -> Iterator[list[Span]]:
     task: list[Span] = []
     weight = 0
     for span in spans:
@@ -126,3 +136,18 @@ def _grouped(spans: Sequence[Span], weights: Ints, at_most: int | None) -> Itera
         weight += own
     if task:
         yield task
+
+
+def in_batches(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
+    """Small shards share the task that finishes them."""
+    batch: list[Shard] = []
+    weight = 0
+    for shard in shards:
+        own = int(shard.sizes.sum()) + _OBJECT_BYTES * len(shard.sizes)
+        if batch and (weight + own > BATCH_BYTES or len(batch) == PARTS_PER_TASK):
+            yield batch
+            batch, weight = [], 0
+        batch.append(shard)
+        weight += own
+    if batch:
+        yield batch

@@ -1,5 +1,6 @@
 """A transform turns a source's payload into what a sink stores."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,15 +33,16 @@ class Transform:
 
 
 @dataclass(frozen=True)
-class RecordTransform(Transform):
+class RecordTransform(Transform, ABC):
     """Works record by record. A `DataError` rejects that record alone."""
 
     @property
     def is_slow(self) -> bool:
         return True
 
+    @abstractmethod
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
-        raise NotImplementedError
+        """What is stored for one payload."""
 
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
         return [self._one(*pair, remark) for pair in zip(payloads, rows.tolist(), strict=True)]

@@ -45,23 +45,24 @@ class EncodeTask:
 
 @dataclass(frozen=True)
 class FinishTask:
-    """A shard whose records several tasks encoded."""
+    """Consecutive shards of a part whose records several tasks encoded."""
 
     workspace: Workspace
     part: int
-    shard: Shard
+    shards: Sequence[Shard]
     sink: Sink
 
     def run(self) -> Receipt:
-        # Redone tasks may have skipped other records, so the name says which ones the shard holds.
-        content = xxhash.xxh3_64()
-        for array in (self.shard.rows, self.shard.sizes):
+        # Redone tasks may have skipped other records, so the name says which ones the shards hold.
+        content, first = xxhash.xxh3_64(), self.shards[0]
+        for array in (array for shard in self.shards for array in (shard.rows, shard.sizes)):
             content.update(np.ascontiguousarray(array).data)
-        name = f"finish-{self.part}-{self.shard.number}-{self.shard.count}-{content.hexdigest()}"
+        name = f"finish-{self.part}-{first.number}-{first.count}-{content.hexdigest()}"
         return self.workspace.once(name, self._finish)
 
     def _finish(self) -> Receipt:
-        files = self.sink.finish(self.shard, Output(self.workspace.dataset))
+        output = Output(self.workspace.dataset)
+        files = (file for shard in self.shards for file in self.sink.finish(shard, output))
         return Receipt([(self.part, file) for file in files])
 
 

@@ -1,7 +1,10 @@
 """Drive the workers through one job: encode every span, then finish the shards that remain."""
 
 import contextlib
+import functools
+import heapq
 import operator
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,13 +16,15 @@ from shardsmith.build.engine.job import Job, Tally, Written
 from shardsmith.build.engine.plan import Plan
 from shardsmith.build.engine.receipts import Encoded, Receipt, Workspace
 from shardsmith.build.engine.settle import settle
-from shardsmith.build.engine.tasks import Span, cut_tasks, weights_of
+from shardsmith.build.engine.tasks import Span, cut_tasks, in_batches, weights_of
 from shardsmith.build.engine.work import EncodeTask, FinishTask
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, bullets
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import counted
+from shardsmith.core.sequences import Compressed
 from shardsmith.core.source import Skipped, Source, Store
+from shardsmith.formats.manifest import FileEntry
 
 # Enough to show what is wrong with a source, without decoding all of a bad one.
 _FAULTS_AT_MOST = 1000
@@ -48,28 +53,52 @@ def write_job(
     job: Job, source: Source, store: Store, workspace: Workspace, pool: Pool, may_skip: bool
 ) -> Outcome:
     """Write a job's shards into the workspace. ``store`` is the source's, ready to read."""
-    receipts, skipped, reused = _encode(job, source, store, workspace, pool, may_skip)
+    early, late = _Files(), _Files()
+    receipts, skipped, reused = _encode(job, source, store, workspace, pool, may_skip, early)
     dropped = np.array([place for each in receipts for place, *_ in each.rejected], np.int64)
-    kept = _without(job.plan, dropped)
-    finishing = list(_finish_tasks(job, kept, receipts, workspace))
-    for receipt in receipts:
-        receipt.encoded.clear()  # the shards hold every record's size now
-    sizes = [int(task.shard.sizes.sum()) for task in finishing]
-    finished = list(pool.map(_run, finishing, sizes, "finishing"))
-    numbered = [pair for receipt in (*receipts, *finished) for pair in receipt.files]
-    files = [file for _, file in sorted(numbered, key=operator.itemgetter(0))]
-    written = Written(files, kept, job.plan.rows[dropped], _tallies(receipts, store))
+    kept = job.plan.without(dropped)
+    finishing = functools.partial(_finish_tasks, job, kept, receipts, workspace)
+    sizes = [sum(int(shard.sizes.sum()) for shard in task.shards) for task in finishing()]
+    with contextlib.closing(pool.map(_run, finishing(), sizes, "finishing")) as results:
+        for receipt in results:
+            late.take_from(receipt)
+    written = Written(early.merged(late), kept, job.plan.rows[dropped], _tallies(receipts, store))
     return Outcome(written, skipped, reused)
 
 
+class _Files:
+    """Finished files, by ascending part."""
+
+    def __init__(self) -> None:
+        self._parts, self._entries = array("i"), Compressed(FileEntry)
+
+    def take_from(self, receipt: Receipt) -> None:
+        self._parts.extend(part for part, _ in receipt.files)
+        self._entries.extend(file for _, file in receipt.files)
+        receipt.files.clear()
+
+    def merged(self, other: "_Files") -> Compressed[FileEntry]:
+        if not (self._entries and other._entries):
+            return self._entries or other._entries
+        numbered = (zip(each._parts, each._entries, strict=True) for each in (self, other))
+        in_order = heapq.merge(*numbered, key=operator.itemgetter(0))
+        return Compressed(FileEntry, (file for _, file in in_order))
+
+
 def _encode(
-    job: Job, source: Source, store: Store, workspace: Workspace, pool: Pool, may_skip: bool
+    job: Job,
+    source: Source,
+    store: Store,
+    workspace: Workspace,
+    pool: Pool,
+    may_skip: bool,
+    files: _Files,
 ) -> tuple[list[Receipt], list[Skipped], int]:
     """Each task's receipt, the items left out, and how many records an earlier run had done."""
     weights = weights_of(job, store)
-    tasks = cut_tasks(job, store, weights, pool.is_local)
-    counts = [spans[-1].stop - spans[0].start for spans in tasks]
-    sliced = (_slice(job, store, workspace, weights, spans) for spans in tasks)
+    tasks = functools.partial(cut_tasks, job, store, weights, pool.is_local)
+    counts = [spans[-1].stop - spans[0].start for spans in tasks()]
+    sliced = (_slice(job, store, workspace, weights, spans) for spans in tasks())
     receipts: list[Receipt] = []
     skipped: list[Skipped] = []
     faults: list[Skipped] = []
@@ -77,6 +106,7 @@ def _encode(
     with flushing(workspace.root) as flush, contextlib.closing(results):
         for receipt in results:
             flush()
+            files.take_from(receipt)
             receipts.append(receipt)
             for place, reason, is_fault in receipt.rejected:
                 item = Skipped(store.name(int(job.plan.rows[place])), reason)
@@ -84,7 +114,7 @@ def _encode(
             if len(faults) >= _FAULTS_AT_MOST:
                 break
     if faults:
-        raise refuse(source, faults, is_complete=len(receipts) == len(tasks))
+        raise refuse(source, faults, is_complete=len(receipts) == len(counts))
     reused = sum(count for count, each in zip(counts, receipts, strict=True) if each.is_reused)
     return receipts, skipped, reused
 
@@ -106,14 +136,6 @@ def _slice(
     )
 
 
-def _without(plan: Plan, places: Ints) -> Plan:
-    if not len(places):
-        return plan
-    labels = None if plan.labels is None else np.delete(plan.labels, places)
-    bounds = plan.bounds - np.searchsorted(places, plan.bounds)
-    return Plan(plan.parts, np.delete(plan.rows, places), bounds, labels)
-
-
 def _finish_tasks(
     job: Job, kept: Plan, receipts: Sequence[Receipt], workspace: Workspace
 ) -> Iterator[FinishTask]:
@@ -132,7 +154,7 @@ def _finish_tasks(
             labels=None if kept.labels is None else kept.labels[span],
             is_complete=span.stop - span.start == len(job.plan.rows[job.plan.span(part)]),
         )
-        yield from (FinishTask(workspace, part, shard, job.sink) for shard in shards)
+        yield from (FinishTask(workspace, part, some, job.sink) for some in in_batches(shards))
 
 
 def _tallies(receipts: Sequence[Receipt], store: Store) -> dict[str, Tally]:

@@ -1,7 +1,7 @@
 """An ImageFolder tree: STEM/CLASS/ROW.jpg, where ROW is the record's row in the source."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -46,15 +46,15 @@ class FolderSink(Sink):
                 files.append(output.write(name, [picture], self.format, shard.part, 1))
         return files
 
-    def markers(self, plan: Plan) -> list[str]:
+    def markers(self, plan: Plan) -> Iterator[str]:
         """A file for each class that a part lacks: torchvision numbers the folders it finds."""
         assert plan.labels is not None
         everything = np.arange(len(self.classes))
-        return [
+        return (
             f"{part.stem}/{self.classes[label]}/.keep"
             for number, part in enumerate(plan.parts)
             for label in np.setdiff1d(everything, plan.labels[plan.span(number)])
-        ]
+        )
 
 
 def class_folders(names: Sequence[str]) -> tuple[str, ...]:

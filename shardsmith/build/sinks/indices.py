@@ -3,11 +3,22 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shardsmith.build.engine.sink import Sink
+import numpy as np
+
+from shardsmith.build.engine.shard import Output, Piece, Shard
+from shardsmith.build.engine.sink import Batch, Sink
+from shardsmith.core.arrays import Ints
+from shardsmith.formats.manifest import FileEntry
 
 
 @dataclass(frozen=True, kw_only=True)
 class IndicesSink(Sink):
-    """Goes with a plan of no parts."""
+    """Writes nothing, so it goes with a plan of no parts."""
 
     format: ClassVar[str] = "indices"
+
+    def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
+        return [], np.zeros(len(batch.rows), np.int64)
+
+    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
+        return []

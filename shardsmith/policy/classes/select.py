@@ -1,6 +1,8 @@
 """A class subset, chosen as IDC (Kim et al., ICML 2022) chooses it."""
 
-from collections.abc import Mapping, Sequence
+import bisect
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,11 +15,30 @@ from shardsmith.policy.classes.named import NAMED_SUBSETS
 _IMAGENET_CLASSES = 1000
 
 
-def training_classes(table: Table) -> dict[int, ClassName]:
+def training_classes(table: Table) -> Mapping[int, ClassName]:
     """By ascending label. An empty class folder counts, as it does in torchvision."""
     folders = [label for label, each in table.classes.items() if isinstance(each.source, str)]
-    labels = sorted({*distinct(table.labels_of("train")).tolist(), *folders})
-    return {label: table.class_name(label) for label in labels}
+    present = distinct(table.labels_of("train")).astype(np.int64)
+    return _Classes(distinct(np.concatenate([present, np.array(folders, np.int64)])), table)
+
+
+class _Classes(Mapping[int, ClassName]):
+    """Names a class when asked, since a face set has millions."""
+
+    def __init__(self, labels: Ints, table: Table) -> None:
+        self._labels, self._table = array("q", labels.tobytes()), table
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._labels)
+
+    def __getitem__(self, label: int) -> ClassName:
+        place = bisect.bisect_left(self._labels, label)
+        if place == len(self._labels) or self._labels[place] != label:
+            raise KeyError(label)
+        return self._table.class_name(label)
 
 
 def select_classes(
@@ -29,12 +50,12 @@ def select_classes(
     label_base: int | None = None,
 ) -> list[int]:
     """Source labels, in the order of the new labels: slice ``phase`` of ``count`` classes."""
-    names = {str(each.synset or each.source) for each in classes.values()}
+    names = (str(each.synset or each.source) for each in classes.values())
     if listed is not None:
         order, origin = match_classes(listed, classes, label_base), "the list of classes"
     elif count is None or count == len(classes) == _IMAGENET_CLASSES:
         order, origin = list(classes), "it"
-    elif seed == 0 and names.issuperset(NAMED_SUBSETS["imagenet100"]):
+    elif seed == 0 and not set(NAMED_SUBSETS["imagenet100"]).difference(names):
         order = match_classes(NAMED_SUBSETS["imagenet100"], classes)
         origin = "imagenet100, which the seed 0 selects,"
     else:
@@ -49,7 +70,7 @@ def select_classes(
     return order[count * phase : count * (phase + 1)]
 
 
-def new_labels(labels: Ints, chosen: Sequence[int]) -> Ints:
+def new_labels(labels: Ints, chosen: Sequence[int] | Ints) -> Ints:
     """Each label's place in ``chosen``; -1 for the others."""
     order = np.argsort(chosen, kind="stable").astype(np.int32)
     known = np.asarray(chosen)[order]

@@ -1,11 +1,11 @@
 """Sorting and sharing out whole numbers, with the same result on every NumPy."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
 from shardsmith.core.arrays import Floats, Ints, boundaries
+from shardsmith.core.sequences import Ragged
 from shardsmith.policy.shares import as_typed
 
 _RADIX_BITS = 16
@@ -82,11 +82,9 @@ def fill_evenly(caps: Ints, total: int, rng: np.random.RandomState) -> Ints:
     return sizes
 
 
-def members(owners: Ints, clients: int, indices: Ints) -> list[Ints]:
+def members(owners: Ints, clients: int, indices: Ints) -> Ragged:
     """The ``indices`` of each client, in their given order. An owner of -1 is no client."""
     is_owned = owners >= 0
     owners = owners[is_owned]
-    ends = boundaries(np.bincount(owners, minlength=clients)).tolist()
-    ordered = indices[is_owned][stable_order(owners)].astype(np.int64)
-    empty = np.zeros(0, np.int64)  # shared: a million empty arrays would weigh over 100 MB
-    return [ordered[start:end] if start < end else empty for start, end in pairwise(ends)]
+    bounds = boundaries(np.bincount(owners, minlength=clients))
+    return Ragged(indices[is_owned][stable_order(owners)].astype(np.int64), bounds)
