@@ -81,6 +81,10 @@ class Store(Protocol):
     def has_exact_sizes(self) -> bool:
         """Whether `sizes` are the very lengths of the payloads."""
 
+    @property
+    def unpacked_bytes(self) -> int:
+        """About how much `seekable` will write."""
+
     def take(self, rows: Ints) -> "Store":
         """Just these rows, in this order: small enough to send to a worker."""
 

@@ -55,6 +55,10 @@ class Items:
     def has_exact_sizes(self) -> bool:
         return False
 
+    @property
+    def unpacked_bytes(self) -> int:
+        return 0
+
     def take(self, rows: Ints) -> "Items":
         return Items(Portable([self.items.value[row] for row in rows.tolist()]))
 

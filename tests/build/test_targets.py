@@ -1,5 +1,6 @@
 """What may be written over, and what a build says of it."""
 
+import gzip
 import shutil
 from types import SimpleNamespace
 
@@ -9,8 +10,10 @@ from shardsmith.build.engine.run import Destination, build
 from shardsmith.build.fresh import fresh_folder
 from shardsmith.core.errors import ShardsmithError, UsageError
 from shardsmith.core.runtime import BuildRuntime
+from shardsmith.pipelines.imagenet import imagenet
 from shardsmith.pipelines.split import PIPELINE, SplitParams, split
 from tests.support.files import put
+from tests.support.plain_tfrecord import labelled, write_shard
 from tests.support.small_builds import tree, write_photos
 
 
@@ -97,6 +100,16 @@ def test_too_little_disk_is_refused_and_a_second_copy_counts(photos, tmp_path, m
         build(PIPELINE, params, Destination(tmp_path / "out", copies=2), BuildRuntime(workers=1))
     assert tree(tmp_path) == before
     assert build_in(photos, tmp_path / "out").datasets[0].records == 8
+
+
+def test_unpacking_the_source_counts_too(tmp_path, monkeypatch):
+    examples = [labelled("p" * 10_000, label) for label in range(10)]
+    shard = write_shard(tmp_path / "records/train-00000-of-00001", examples)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=50_000))
+    imagenet(shard, tmp_path / "plain", num_classes=1, train_shards=1)
+    shard.write_bytes(gzip.compress(shard.read_bytes()))
+    with pytest.raises(ShardsmithError, match=r"needs about 11\d\.\d kB, but only 50\.0 kB"):
+        imagenet(shard, tmp_path / "packed", num_classes=1, train_shards=1)
 
 
 def test_a_fresh_folder_is_filled_only_on_success(tmp_path):

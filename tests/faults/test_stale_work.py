@@ -1,5 +1,6 @@
 """Finished work is reused only while source, parameters, code and its own hashes hold."""
 
+import gzip
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 import shardsmith
 from tests.support.launcher import Strike, run
+from tests.support.plain_tfrecord import labelled, read_examples, write_shard
 from tests.support.small_builds import SMALL_BUDGETS, command, picture, tree
 
 BEFORE_THE_MANIFEST = Strike("parent open .*provenance")
@@ -91,3 +93,26 @@ def test_scratch_abandoned_a_week_ago_is_deleted(sources, tmp_path):
     run(command("split", tmp_path / "out"), cwd=sources)
     left = sorted(path.name for path in tmp_path.iterdir())
     assert left == [".foreign.shardsmith", ".recent.shardsmith", "out"]
+
+
+@pytest.mark.parametrize("change", [None, "the copy", "the source"])
+def test_an_unpacked_source_is_reused_only_while_it_is_whole_and_the_same(change, tmp_path):
+    def write(name):
+        examples = [labelled(f"{name}{n}", 1) for n in range(3)]
+        shard = write_shard(tmp_path / "records/train-00000-of-00001", examples)
+        shard.write_bytes(gzip.compress(shard.read_bytes()))
+
+    write(name := "a")
+    argv = ["imagenet", "records", "out", "--num-classes", "1", "--train-shards", "1"]
+    stop_late(argv, tmp_path)
+    copy = tmp_path / ".out.shardsmith/unpacked/0"
+    if change == "the copy":
+        copy.write_bytes(copy.read_bytes()[::-1])
+    elif change == "the source":
+        write(name := "b")
+    written = copy.stat().st_mtime_ns
+    os.link(copy, tmp_path / "kept")
+    assert run(argv, cwd=tmp_path).status == 0
+    assert ((tmp_path / "kept").stat().st_mtime_ns == written) == (change is None)
+    examples = read_examples(tmp_path / "out/train/train-00000-of-00001")
+    assert examples == [labelled(f"{name}{n}", 1) for n in range(3)]

@@ -123,3 +123,38 @@ def test_a_partition_fits_only_its_own_labels():
         partition.check_labels(LABELS[1:], "p.json")
     with pytest.raises(DataError, match=f"digest {DIGEST}"):
         partition.check_labels(LABELS[::-1], "p.json")
+
+
+def test_long_lists_are_written_and_read_in_pieces(monkeypatch):
+    rows = list(range(200_000))
+    whole = changed(
+        samples=len(rows),
+        clients=[rows[: 2**16], rows[2**16 : -3]],
+        client_test=[],
+        val=rows[-3:],
+        unused=[],
+    )
+    text = encode(whole)
+    assert json.loads(text)["clients"] == [rows[: 2**16], rows[2**16 : -3]]
+    monkeypatch.setattr("shardsmith.formats.partition._checked", None)  # the way by Python lists
+    assert encode(decode(text, "p.json")) == text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[0,4]", "[0,04]", "is not JSON"),
+        ("[0,4]", "[0,4,]", "is not JSON"),
+        ("[0,4],", "[0,4]", "is not JSON"),
+        ("[0,4]", "[0,7]", r"clients\[0\] holds 7"),
+        ("[0,4]", "[0,5]", r"index 5 is in clients\[0\] and again in val"),
+        ("[0,4]", "[0]", "the first without a place is 4"),
+    ],
+)
+def test_damage_within_the_layout(old, new, message):
+    with pytest.raises(DataError, match=message):
+        decode(TEXT.replace(old, new).encode(), "p.json")
+
+
+def test_an_unsorted_list_within_the_layout():
+    assert encode(decode(TEXT.replace("[0,4]", "[4,0]").encode(), "p.json")) == TEXT.encode()

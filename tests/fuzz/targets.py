@@ -229,10 +229,16 @@ def provenance_bin(data, _):
     assert all(isinstance(origins.names[file], str) for file in origins.file.tolist())
 
 
-@target(json.dumps(PARTITION).encode())
+PARTITION_TEXT = json.dumps(PARTITION).encode()
+
+
+@target(PARTITION_TEXT, partition.encode(partition.decode(PARTITION_TEXT, "")))
 def partition_json(data, _):
     found = partition.decode(data, "partition.json")
     lists = [*found.clients, *found.client_test, found.val, found.test, found.unused]
+    stated = json.loads(data)
+    assert [each.tolist() for each in found.clients] == list(map(sorted, stated["clients"]))
+    assert found.val.tolist() == sorted(stated["val"])
     if found.clients:
         assert sorted(np.concatenate(lists).tolist()) == list(range(found.samples))
 

@@ -2,13 +2,19 @@
 
 import json
 import os
+import re
 import shutil
+import signal
 
 import pytest
+from distributed import Client
 from PIL import Image
 
 from shardsmith.cli.main import main
+from tests.support.dask_cluster import DaskCluster
+from tests.support.files import put
 from tests.support.repository import Repository, rebuilt
+from tests.support.small_builds import tree
 
 pytestmark = pytest.mark.xdist_group("dvc")
 
@@ -131,6 +137,72 @@ def test_make_brings_back_the_output_of_a_stage_that_failed(built, repository):
     assert "tfrecord_pack@a" in rebuilt(output)
     assert f"{picture.name}: " in output
     assert repository.shards() == built.shards()
+
+
+def before_the_manifest(folder, statement):
+    """The environment in which a stage runs ``statement`` once its shards are written."""
+    hook = f"""
+import os, subprocess, sys
+
+def watch(event, given):
+    if event == "open" and str(given[0]).endswith("provenance.bin") and given[1] == "w":
+        {statement}
+
+sys.addaudithook(watch)
+"""
+    return {"PYTHONPATH": str(put(folder / "hook/sitecustomize.py", hook.encode()).parent)}
+
+
+def assert_built_as_by_the_command(repository, folder, *flags):
+    flags = ["--identities", "10", "--min-images", "8", "--max-images", "16", *flags]
+    assert main(["face", str(repository / RAW / "faces"), str(folder / "own"), *flags]) == 0
+    assert tree(repository / "data/shards/face/a") == tree(folder / "own")
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+def test_a_stopped_run_is_undone_by_a_checkout_and_then_resumes(built, repository, tmp_path, blow):
+    repository.replace("params.yaml", 'clients: "2"', "clients: 5")
+    hook = before_the_manifest(tmp_path, f"os.killpg(0, {blow:d})")
+    repository.make("shards", fails=True, **hook)
+    if blow == signal.SIGKILL:  # after Ctrl-C, make does it
+        repository.dvc("checkout")
+    assert repository.shards() == built.shards()
+    records = re.search(r"(\d+) records .* resumed with (\d+) done", repository.make("shards"))
+    assert records[1] == records[2]
+    assert_built_as_by_the_command(repository, tmp_path, "--clients", "5")
+
+
+def test_a_command_is_refused_the_folder_that_a_stage_is_writing(repository, tmp_path):
+    repository.replace("params.yaml", 'clients: "2"', "clients: 5")
+    second = [
+        ".venv/bin/shardsmith",
+        "face",
+        f"{RAW}/faces",
+        "data/shards/face/a",
+        "--identities=10",
+    ]
+    output = repository.dvc("repro", **before_the_manifest(tmp_path, f"subprocess.run({second})"))
+    assert "split_pretrain_10: another build is writing it" in output
+    assert_built_as_by_the_command(repository, tmp_path, "--clients", "5")
+
+
+def test_the_federated_preset_on_a_cluster_from_the_environment(repository, tmp_path):
+    repository.replace(
+        "params.yaml", 'clients: "2"', "clients: 2, preset: federated, probe_images: 3"
+    )
+    cluster = DaskCluster(tmp_path / "cluster")
+    try:
+        cluster.add_worker(cluster.code)
+        cluster.await_workers(1)
+        repository.dvc("repro", "validate_face", SHARDSMITH_SCHEDULER=cluster.address)
+        with Client(cluster.address, set_as_default=False) as client:
+            (tasks,) = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
+    finally:
+        cluster.close()
+    assert tasks >= 6  # the three folders, each written and validated
+    assert "127.0.0.1" not in (repository / "dvc.lock").read_text()
+    flags = ["--clients", "2", "--preset", "federated", "--probe-images", "3"]
+    assert_built_as_by_the_command(repository, tmp_path, *flags)
 
 
 def test_a_stage_refuses_a_source_that_changed_since_the_scan(repository):

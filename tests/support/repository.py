@@ -39,7 +39,7 @@ class Repository:
     def __truediv__(self, name):
         return self.root / name
 
-    def run(self, *command, fails=False):
+    def run(self, *command, fails=False, **variables):
         """What the command printed, on either stream."""
         outer = {
             k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS", "GIT_"))
@@ -48,7 +48,8 @@ class Repository:
         done = subprocess.run(
             command,
             cwd=self.root,
-            env=outer | site,
+            env=outer | site | variables,
+            start_new_session=True,  # so that it can be signalled as a terminal would
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -60,12 +61,12 @@ class Repository:
         assert "Traceback" not in done.stdout, done.stdout
         return done.stdout
 
-    def make(self, *targets, fails=False):
+    def make(self, *targets, fails=False, **variables):
         # With no stamp to renew, make installs nothing into the borrowed environment.
-        return self.run("make", "BUILD_ENV=", *targets, fails=fails)
+        return self.run("make", "BUILD_ENV=", *targets, fails=fails, **variables)
 
-    def dvc(self, *arguments, fails=False):
-        return self.run(".venv/bin/dvc", *arguments, fails=fails)
+    def dvc(self, *arguments, fails=False, **variables):
+        return self.run(".venv/bin/dvc", *arguments, fails=fails, **variables)
 
     def git(self, *arguments):
         identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")

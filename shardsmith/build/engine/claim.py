@@ -26,15 +26,14 @@ def claim(site: Site) -> Iterator[None]:
     made_from = existing_parent(site.scratch.parent)
     lock = _lock(site.scratch, _LOCK_SECONDS)
     if lock is None:
-        raise ShardsmithError(
-            f"{site.target}: another build is writing it. Wait for that one, or stop it."
-        )
+        raise _busy(site)
     keeps_scratch = False
     try:
         site.is_inherited = bool(site.workspaces())
-        site.recover()
-        _remove_stale(site.scratch.parent)
-        yield
+        with _beside_target(site):
+            site.recover()
+            _remove_stale(site.scratch.parent)
+            yield
     except BaseException as error:
         # A rerun that is refused before it writes, say for a mistyped flag, must cost nothing.
         is_interrupted = isinstance(error, _INTERRUPTIONS) and bool(site.workspaces())
@@ -48,6 +47,30 @@ def claim(site: Site) -> Iterator[None]:
                 _remove_empty_folders(site.scratch.parent, made_from)
         finally:
             os.close(lock)
+
+
+def _busy(site: Site) -> ShardsmithError:
+    return ShardsmithError(
+        f"{site.target}: another build is writing it. Wait for that one, or stop it."
+    )
+
+
+@contextlib.contextmanager
+def _beside_target(site: Site) -> Iterator[None]:
+    """A stage has its scratch elsewhere, so it and a command meet at the command's folder.
+
+    The folder itself is locked: a file that a kill left there could lie in one of DVC's outputs.
+    """
+    usual = Site.of(site.target).scratch
+    with contextlib.ExitStack() as undo:
+        if usual != site.scratch:
+            undo.callback(_remove_empty_folders, usual, existing_parent(usual.parent))
+            usual.mkdir(parents=True, exist_ok=True)
+        undo.callback(os.close, descriptor := os.open(usual, os.O_RDONLY))
+        with contextlib.suppress(OSError):  # NFS may lock only what is open for writing
+            if not acquire(descriptor, _LOCK_SECONDS):
+                raise _busy(site)
+        yield
 
 
 def _lock(scratch: Path, patience: float) -> int | None:

@@ -82,6 +82,7 @@ def build(
         if runtime.dry_run:
             return Summary(planned, 0, free_bytes(sites[0].target))
         while_writing = sum(scratch_bytes(job, source.store, pool.is_local) for job in jobs)
+        while_writing += sum(source.store.unpacked_bytes for job in jobs if len(job.plan.rows))
         afterwards = where.copies * sum(each.bytes for each in planned)
         require_room(where.out, [site.scratch for site in sites], max(while_writing, afterwards))
 

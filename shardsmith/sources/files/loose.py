@@ -37,6 +37,10 @@ class LooseFiles:
     def has_exact_sizes(self) -> bool:
         return True
 
+    @property
+    def unpacked_bytes(self) -> int:
+        return 0
+
     def take(self, rows: Ints) -> "LooseFiles":
         return LooseFiles(self.listing.take(rows))
 

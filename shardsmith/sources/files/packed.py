@@ -10,6 +10,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
+from shardsmith.core.hashing import code_digest, file_digest
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Fingerprint, Origins
 from shardsmith.sources.files.containers import Container
@@ -111,22 +112,43 @@ class PackedFiles:
         return fingerprint((f.name, f.size, bytes.fromhex(f.xxh3_128)) for f in self.files)
 
     def seekable(self, scratch: Path, pool: Pool) -> "PackedFiles":
-        tasks = [(f, scratch.absolute() / str(n)) for n, f in enumerate(self.files) if f.unpack]
-        if not tasks:
+        if not (lengths := self._unpacked_lengths()):
             return self
         scratch.mkdir(parents=True, exist_ok=True)
-        copies = iter(list(pool.map(_unpack, tasks, [f.size for f, _ in tasks], "unpacking")))
+        tasks = [(self.files[n], scratch.absolute() / str(n), end) for n, end in lengths.items()]
+        copies = iter(list(pool.map(_unpack, tasks, [f.size for f, *_ in tasks], "unpacking")))
         files = tuple(next(copies) if file.unpack else file for file in self.files)
         return dataclasses.replace(self, files=files)
+
+    @property
+    def unpacked_bytes(self) -> int:
+        return sum(self._unpacked_lengths().values())
+
+    def _unpacked_lengths(self) -> dict[int, int]:
+        """How far the rows reach in each file that cannot seek, by its number."""
+        numbers = [number for number, file in enumerate(self.files) if file.unpack]
+        ends = np.zeros(len(self.files), np.int64)
+        if numbers:
+            np.maximum.at(ends, self.file, self.offset.astype(np.int64) + self.sizes)
+        return {number: int(ends[number]) for number in numbers}
 
     def require_unchanged(self, rows: Ints) -> None:
         for file in self.files:
             require_stamp(file.path, file.stamp)
 
 
-def _unpack(task: tuple[Container, Path]) -> Container:
-    file, target = task
+def _unpack(task: tuple[Container, Path, int]) -> Container:
+    """Unless an earlier run has, and its copy is whole. Hashing is far quicker than inflating."""
+    file, target, length = task
     assert file.unpack
-    file.unpack(file.path, target)
-    require_stamp(file.path, file.stamp)
+    receipt = target.with_suffix(".done")
+
+    def proof() -> bytes:
+        return f"{code_digest()} {file.xxh3_128} {length} {file_digest(target)}".encode()
+
+    if not (receipt.exists() and target.exists() and receipt.read_bytes() == proof()):
+        receipt.unlink(missing_ok=True)
+        file.unpack(file.path, target)
+        require_stamp(file.path, file.stamp)
+        receipt.write_bytes(proof())
     return Container.at(target, file.name)

@@ -37,6 +37,10 @@ class PairFiles:
     def has_exact_sizes(self) -> bool:
         return False
 
+    @property
+    def unpacked_bytes(self) -> int:
+        return 0
+
     def take(self, rows: Ints) -> "PairFiles":
         bounds = boundaries(np.diff(self.bounds)[rows])
         return PairFiles(self.images.take(rows), self.masks.take(self._masks_of(rows)), bounds)

@@ -112,10 +112,11 @@ def _class_labels(rec: Path, store: PackedFiles, labels: NDArray[np.float32]) ->
             f"which is no whole number from 0, {_NOT_CLASSIFICATION}"
         )
     rows = distinct(np.linspace(0, len(labels) - 1, _SAMPLED_RECORDS).astype(np.int64))
-    sample = [read_record(rec, int(store.offset[row]), int(store.sizes[row])) for row in rows]
-    if not any(picture_type(each.payload) for each in sample):
+    records = (read_record(rec, int(store.offset[row]), int(store.sizes[row])) for row in rows)
+    sample = [(picture_type(each.payload), each.labels) for each in records]
+    if not any(kind for kind, _ in sample):
         raise DataError(f"{rec}: its records are no pictures, {_NOT_CLASSIFICATION}")
-    if all(_lists_objects(each.labels) for each in sample):
+    if all(_lists_objects(own) for _, own in sample):
         raise DataError(f"{rec}: its labels are lists of boxes, {_NOT_CLASSIFICATION}")
     return labels.astype(np.int32)
 

@@ -1,13 +1,10 @@
+import os
 import struct
 
 import numpy as np
 import pytest
 
 from shardsmith.core.errors import DataError
-from shardsmith.formats.recordio import payload_of
-from shardsmith.sources.files.containers import Container
-from shardsmith.sources.files.packed import PackedFiles
-from shardsmith.sources.recordio.index_file import read_index
 from shardsmith.sources.recordio.source import open_recordio
 from tests.support.opened import IMPOSTORS, add_litter, labelled_payloads, opened
 from tests.support.plain_recordio import (
@@ -110,16 +107,22 @@ def test_heads_across_the_ends_of_blocks(tmp_path):
     assert read(tmp_path) == list(enumerate(payloads))
 
 
-def test_offsets_past_4_gib(faces):
-    offset, record = 2**32 + 8, framed(image_data(3, 1, picture(5)))
-    with (faces / "far.rec").open("wb") as file:  # sparse
-        file.seek(offset)
-        file.write(record)
-    (faces / "far.idx").write_text(f"1\t{offset}\n")
-    keys, offsets = read_index(faces / "far.idx")
-    files, sizes = (Container.at(faces / "far.rec", "far.rec"),), np.array([len(record)], np.uint32)
-    store = PackedFiles(files, np.zeros(1, np.uint8), offsets, sizes, keys, payload_of)
-    assert store.read() == [picture(5)]
+def test_offsets_past_4_gib(tmp_path):
+    """Nine huge records, which are holes in the file, lie amid small ones."""
+    huge, lines = 2**29 - 64, []
+    with (tmp_path / "far.rec").open("wb") as file:
+        for key in range(1, 210):
+            lines.append(f"{key}\t{file.tell()}\n")
+            if not 100 < key < 110:
+                file.write(framed(image_data(3, key, picture(key))))
+            else:
+                file.write(MAGIC + struct.pack("<I", huge) + (head := image_data(4, key, PNG)))
+                file.seek(huge - len(head), os.SEEK_CUR)
+    (tmp_path / "far.idx").write_text("".join(lines))
+    assert int(lines[-1].split()[1]) > 2**32
+    source = opened(open_recordio, tmp_path / "far.rec")
+    assert source.labels.tolist() == [3] * 100 + [4] * 9 + [3] * 100
+    assert source.store.take(np.array([208, 0])).read() == [picture(209), picture(1)]
 
 
 SAVED = {

@@ -1,0 +1,50 @@
+"""A build keeps no Python object for each client, class or file."""
+
+import sys
+import tracemalloc
+
+import pytest
+
+from shardsmith.build.engine import tasks
+from shardsmith.cli.main import main
+from shardsmith.core import sequences
+from shardsmith.formats import manifest
+from tests.support.small_builds import picture, write_faces
+
+RECORDS = 3000
+# A million clients may have 225 bytes each, once the modules are loaded.
+BYTES_EACH = 150
+
+LINES = {
+    "indices": "split --format indices --partition by-class --clients {}",
+    "clients": "split --clients {}",
+    "face": f"face --identities {RECORDS} --min-images 1 --pool all --clients {{}}",
+    "small files": "split --format tfrecord --max-per-file {1}",
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each file is synced, which is slow")
+@pytest.mark.parametrize("line", LINES.values(), ids=LINES)
+def test_many_take_little_more_than_few(line, tmp_path, monkeypatch):
+    """Every buffer is shrunk, so that a few thousand show what a million would."""
+    monkeypatch.setattr(sequences, "_BATCH_WEIGHT", 64)
+    monkeypatch.setattr(manifest, "_LARGE_BYTES", 0)
+    for name, value in {"PARTS_PER_TASK": 64, "_MANY_FILES": 10, "BATCH_BYTES": 50_000}.items():
+        monkeypatch.setattr(tasks, name, value)
+    payload = picture(0, "PNG", side=1)
+    write_faces(tmp_path / "faces", range(RECORDS), lambda _: payload)
+
+    def peak(count):
+        command, *flags = line.format(count, RECORDS // count).split()
+        tracemalloc.start()
+        try:
+            assert (
+                main([command, f"{tmp_path}/faces", f"{tmp_path}/out", "--workers=1", *flags]) == 0
+            )
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(100)  # loads the modules
+    few = peak(100)
+    assert max(peak(RECORDS), peak(100)) - few < BYTES_EACH * RECORDS  # the second replaces many
