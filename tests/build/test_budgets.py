@@ -25,6 +25,7 @@ BUDGETS = st.fixed_dictionaries(
         "BATCH_BYTES": st.integers(1, 20_000),
         "TASK_BYTES": st.integers(1, 30_000),
         "FILE_BYTES": st.integers(1, 40_000),
+        "_MANY_FILES": st.integers(1, 4),
         "PARTS_PER_TASK": st.integers(1, 3),
     }
 )

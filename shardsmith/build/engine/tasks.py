@@ -4,6 +4,7 @@ The cuts do not depend on the workers, so a build resumes with any number of the
 """
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from shardsmith.build.engine.job import Job
 from shardsmith.build.engine.shard import Shard
+from shardsmith.build.engine.sink import Sink
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.source import Store
 
@@ -80,13 +82,8 @@ def _spans_of(
             part, whole.start, whole.stop, 0, f"{part}-0", head, is_whole=True, is_final=False
         )
         return
-    files = foreseen_files(job, store, whole)
-    if (
-        files is not None
-        and len(files) > _MANY_FILES
-        and weights[whole].sum() < _SMALL_FILE_BYTES * len(files)
-    ):
-        files = None  # copying them costs less than keeping track of each
+    is_crumbled = _has_many_small_files(sink, weights[whole])
+    files = None if is_crumbled else foreseen_files(job, store, whole)
     shared_record_bytes = sink.record_bytes if shares_files else None
     may_be_final = files is not None and not sink.rewrites_records
     for file_first, file_stop in itertools.pairwise(
@@ -104,9 +101,20 @@ def _spans_of(
                 first=first,
                 segment=f"{part}-{file_first if shared_record_bytes else first}",
                 offset=head + low * (shared_record_bytes or 0),
-                is_whole=high - low == count,
+                is_whole=high - low == count and not is_crumbled,
                 is_final=may_be_final and (bool(shared_record_bytes) or high - low == len(in_file)),
             )
+
+
+def _has_many_small_files(sink: Sink, weights: Ints) -> bool:
+    """Those are copied out of a few segments, which costs less than keeping track of each."""
+    if len(weights) <= _MANY_FILES:
+        return False
+    weight = int(weights.sum())
+    files = max(
+        len(weights) / (sink.max_records or math.inf), weight / (sink.max_bytes or math.inf)
+    )
+    return files > _MANY_FILES and weight / files < _SMALL_FILE_BYTES
 
 
 def foreseen_files(job: Job, store: Store, whole: slice) -> Ints | None:
