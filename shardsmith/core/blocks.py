@@ -27,8 +27,8 @@ class Blocks:
     """An open file. Use it in a ``with`` block.
 
     A mapped page that cannot be had kills the process. So a block is mapped only if it is cached,
-    and only under a lease, which makes anyone who would truncate the file wait until it is let go.
-    All else is read, which is also the quicker way from a disk or a network.
+    and only under a lease: no one can open the file for writing until the block is done with, or
+    the kernel's patience (45 s) ends. All else is read, which is the quicker way from a disk.
     """
 
     def __init__(self, path: Path) -> None:

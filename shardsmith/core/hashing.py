@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import io
+import os
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -91,10 +93,14 @@ def _hashing_aside(path: Path) -> Iterator[Callable[[], str]]:
 @functools.cache
 def code_digest() -> str:
     """Names this copy of the library, so that work done by other code is never trusted."""
-    package = Path(__file__).parents[1]
-    # An editor's lock file may be a dangling link that is named like a module.
-    modules = sorted(path for path in package.rglob("*.py") if not path.name.startswith("."))
-    return digest(b"\0".join(path.read_bytes() for path in modules))
+    hasher = Hasher()
+    for parent, folders, names in os.walk(Path(__file__).parents[1]):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        # An editor's lock file may be a dangling link that is named like a module.
+        for name in sorted(name for name in names if name.endswith(".py") and name[0] != "."):
+            with io.FileIO(f"{parent}/{name}") as file:  # pathlib would take twice as long
+                hasher.update(file.readall() + b"\0")
+    return hasher.hexdigest()
 
 
 def code_version() -> str:

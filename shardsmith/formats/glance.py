@@ -48,6 +48,12 @@ class Glance:
     _value: _Fields  # the tag is the kind of list
     _keys: dict[int, tuple[Ints, NDArray[np.bytes_]]]  # by length: the features, and their keys
 
+    @classmethod
+    def blind(cls, view: memoryview, count: int) -> "Glance":
+        """Leaves so many Examples to protobuf, which is the quicker for a few."""
+        none = np.zeros(0, np.int64)
+        return cls(np.zeros(count, bool), view, none, _Fields(none, none, none), {})
+
     def has(self, key: str) -> Marks:
         marks = np.zeros(len(self.is_plain), bool)
         marks[self._example[self._named(key)]] = True

@@ -108,17 +108,22 @@ def _parts(source: Source, partition: PartitionFile, labels: Ints) -> tuple[Sequ
     for name, rows in (("val", partition.val), ("test", partition.test)):
         own = source.rows(name)
         at_root[name] = rows if len(rows) else own[labels[own] >= 0]
-    clients, root_names = len(partition.clients), list(at_root)
     lists = Ragged.joined(partition.clients, partition.client_test, Ragged.of([*at_root.values()]))
+    # For each of those lists: its client, and its split as a place in `names`.
+    count, names = len(partition.clients), ["train", "test", *at_root]
+    client = np.concatenate([np.arange(count), np.arange(count), np.full(len(at_root), count)])
+    name_of = np.repeat(np.arange(len(names), dtype=np.int8), [count, count, *[1] * len(at_root)])
     order = np.flatnonzero(lists.sizes)
-    of_clients = order[: np.searchsorted(order, 2 * clients)]
-    of_clients[:] = of_clients[np.argsort(of_clients % max(clients, 1), kind="stable")]
+    order = order[np.argsort(client[order], kind="stable")]
+    client, name_of = client[order], name_of[order]
 
     def part(number: int) -> Part:
-        if (place := int(order[number])) >= 2 * clients:
-            return Part(name := root_names[place - 2 * clients], name)
-        name, client = ("train", "test")[place // clients], place % clients
-        return Part(f"{client_folder(client)}/{name}", name, client)
+        name, owner = names[name_of[number]], int(client[number])
+        return (
+            Part(f"{client_folder(owner)}/{name}", name, owner)
+            if owner < count
+            else Part(name, name)
+        )
 
     return Computed(len(order), part), lists.take(order)
 

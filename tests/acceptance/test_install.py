@@ -1,5 +1,6 @@
 """Install outside the checkout, from a wheel and from a git URL, on every supported Python."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -44,6 +45,14 @@ def requirement(way, folder):
     return f"git+{origin.root.as_uri()}"
 
 
+def oldest_dependencies():
+    """Constraints for the first series that pyproject.toml allows of each."""
+    listed = (
+        (ROOT / "pyproject.toml").read_text().partition("dependencies = [")[2].partition("]")[0]
+    )
+    return [f"{name}=={version}.*" for name, version in re.findall(r'"(.+)>=(.+)"', listed)]
+
+
 def results(root):
     """The metrics hold each manifest's digest, and a manifest holds that of every file."""
     return {path.relative_to(root): path.read_text() for path in root.glob("reports/*/*/*")}
@@ -64,7 +73,8 @@ def test_an_installation_works_and_builds_the_same_bytes(version, way, builds, t
     home = Repository(tmp_path / "home of a stranger")
     home.root.mkdir()
     home.run(python, "-m", "venv", "env")
-    home.run("env/bin/python", "-m", "pip", "install", requirement(way, tmp_path))
+    oldest = oldest_dependencies() if version == "3.11" else []  # `make test` has the newest
+    home.run("env/bin/python", "-m", "pip", "install", requirement(way, tmp_path), *oldest)
     shutil.rmtree(tmp_path / "origin")
 
     assert home.run("env/bin/shardsmith", "--version").startswith("shardsmith 0.")

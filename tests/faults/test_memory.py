@@ -11,7 +11,7 @@ from shardsmith.core import sequences
 from shardsmith.formats import manifest
 from tests.support.small_builds import picture, write_faces
 
-RECORDS = 1000
+RECORDS = 2000
 # A million clients may have 225 bytes each, once the modules are loaded.
 BYTES_EACH = 150
 
@@ -25,10 +25,10 @@ LINES = {
 
 @pytest.mark.parametrize("line", LINES.values(), ids=LINES)
 def test_many_take_little_more_than_few(line, tmp_path, monkeypatch):
-    """Every buffer is shrunk, so that a thousand show what a million would."""
-    monkeypatch.setattr(sequences, "_BATCH_WEIGHT", 16)
+    """Every buffer is shrunk, so that two thousand show what a million would."""
+    monkeypatch.setattr(sequences, "_BATCH_WEIGHT", 64)
     monkeypatch.setattr(manifest, "_LARGE_BYTES", 0)
-    for name, value in {"PARTS_PER_TASK": 16, "_MANY_FILES": 10, "BATCH_BYTES": 50_000}.items():
+    for name, value in {"PARTS_PER_TASK": 64, "_MANY_FILES": 10, "BATCH_BYTES": 50_000}.items():
         monkeypatch.setattr(tasks, name, value)
     monkeypatch.setattr(seal, "sync_tree", lambda *_: None)  # which would wait for other tests
     monkeypatch.setattr(sys, "intern", str)  # pathlib has that table rebuilt now and then
@@ -46,6 +46,6 @@ def test_many_take_little_more_than_few(line, tmp_path, monkeypatch):
         finally:
             tracemalloc.stop()
 
-    peak(25)  # loads the modules
-    few = peak(25)
-    assert max(peak(RECORDS), peak(25)) - few < BYTES_EACH * RECORDS  # the second replaces many
+    peak(100)  # loads the modules
+    few = peak(100)
+    assert max(peak(RECORDS), peak(100)) - few < BYTES_EACH * RECORDS  # the second replaces many

@@ -117,7 +117,7 @@ def recordio_index(data, folder):
     assert len(read_index(index)[0]) == len(RECORDS)
 
 
-@target(SHARD, gzip.compress(SHARD, mtime=0), zlib.compress(SHARD))
+@target(SHARD, SHARD * 3, gzip.compress(SHARD, mtime=0), zlib.compress(SHARD))
 def tfrecord_shard(data, folder):
     source = opened(open_tfrecords, saved(folder / "train-0-of-1", data), Keys())
     for label, payload in labelled_payloads(source, folder / "unpacked"):

@@ -181,8 +181,10 @@ def test_a_command_is_refused_the_folder_that_a_stage_is_writing(repository, tmp
         "data/shards/face/a",
         "--identities=10",
     ]
-    output = repository.dvc("repro", **before_the_manifest(tmp_path, f"subprocess.run({second})"))
-    assert "split_pretrain_10: another build is writing it" in output
+    output = repository.dvc(
+        "repro", **before_the_manifest(tmp_path, f"[subprocess.run({second}) for _ in range(2)]")
+    )
+    assert output.count("split_pretrain_10: another build is writing it") == 2
     assert_built_as_by_the_command(repository, tmp_path, "--clients", "5")
 
 

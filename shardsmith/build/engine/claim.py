@@ -23,69 +23,65 @@ _INTERRUPTIONS = (KeyboardInterrupt, MemoryError, SystemExit, WorkerLostError)
 @contextlib.contextmanager
 def claim(site: Site) -> Iterator[None]:
     """Lock a site. Its scratch folder is kept only if some command could resume in it."""
+    usual = Site.of(site.target).scratch
     made_from = existing_parent(site.scratch.parent)
-    lock = _lock(site.scratch, _LOCK_SECONDS)
-    if lock is None:
-        raise _busy(site)
+    with contextlib.ExitStack() as held:
+        # A stage has its scratch elsewhere, so it and a command meet at the command's folder. That
+        # is locked itself, since a file that a kill left there could lie in one of DVC's outputs.
+        usual_made_from = existing_parent(usual.parent)
+        held.callback(os.close, _lock_or_refuse(site, usual, ""))
+        if usual != site.scratch:
+            held.callback(_remove_empty_folders, usual, usual_made_from)
+        # A lock on a folder does not reach other machines, as one on a file does.
+        held.callback(os.close, _lock_or_refuse(site, site.scratch, _LOCK))
+        with _cleared_up(site, made_from):
+            yield
+
+
+@contextlib.contextmanager
+def _cleared_up(site: Site, made_from: Path) -> Iterator[None]:
     keeps_scratch = False
     try:
         site.is_inherited = bool(site.workspaces())
-        with _beside_target(site):
-            site.recover()
-            _remove_stale(site.scratch.parent)
-            yield
+        site.recover()
+        _remove_stale(site.scratch.parent)
+        yield
     except BaseException as error:
         # A rerun that is refused before it writes, say for a mistyped flag, must cost nothing.
         is_interrupted = isinstance(error, _INTERRUPTIONS) and bool(site.workspaces())
         keeps_scratch = site.is_inherited or is_interrupted
         raise
     finally:
-        try:
-            site.recover()
-            if not keeps_scratch:
-                _remove(site.scratch)
-                _remove_empty_folders(site.scratch.parent, made_from)
-        finally:
-            os.close(lock)
+        site.recover()
+        if not keeps_scratch:
+            _remove(site.scratch)
+            _remove_empty_folders(site.scratch.parent, made_from)
 
 
-def _busy(site: Site) -> ShardsmithError:
-    return ShardsmithError(
-        f"{site.target}: another build is writing it. Wait for that one, or stop it."
-    )
+def _lock_or_refuse(site: Site, folder: Path, name: str) -> int:
+    if (lock := _lock(folder, name, _LOCK_SECONDS)) is None:
+        raise ShardsmithError(
+            f"{site.target}: another build is writing it. Wait for that one, or stop it."
+        )
+    return lock
 
 
-@contextlib.contextmanager
-def _beside_target(site: Site) -> Iterator[None]:
-    """A stage has its scratch elsewhere, so it and a command meet at the command's folder.
-
-    The folder itself is locked: a file that a kill left there could lie in one of DVC's outputs.
-    """
-    usual = Site.of(site.target).scratch
-    with contextlib.ExitStack() as undo:
-        if usual != site.scratch:
-            undo.callback(_remove_empty_folders, usual, existing_parent(usual.parent))
-            usual.mkdir(parents=True, exist_ok=True)
-        undo.callback(os.close, descriptor := os.open(usual, os.O_RDONLY))
-        with contextlib.suppress(OSError):  # NFS may lock only what is open for writing
-            if not acquire(descriptor, _LOCK_SECONDS):
-                raise _busy(site)
-        yield
-
-
-def _lock(scratch: Path, patience: float) -> int | None:
+def _lock(folder: Path, name: str, patience: float) -> int | None:
+    """The file of this name in ``folder`` or, with no name, the folder."""
     # A holder may delete the folder at any of these steps, and then the lock is no one's.
     for _ in range(10):
         with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as undo:
-            scratch.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(scratch / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+            folder.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(
+                folder / name, os.O_RDWR | os.O_CREAT if name else os.O_RDONLY, 0o666
+            )
             undo.callback(os.close, descriptor)
             if not acquire(descriptor, patience):
                 return None
-            if os.path.samestat(os.fstat(descriptor), (scratch / _LOCK).stat()):
+            if os.path.samestat(os.fstat(descriptor), (folder / name).stat()):
                 undo.pop_all()
                 return descriptor
-    raise ShardsmithError(f"{scratch}: cannot be made. Choose another output folder.")
+    raise ShardsmithError(f"{folder}: cannot be made. Choose another output folder.")
 
 
 def _remove(scratch: Path) -> None:
@@ -114,7 +110,7 @@ def _remove_stale(parent: Path) -> None:
             is_stale = time.time() - scratch.stat().st_mtime > _STALE_SECONDS
             is_ours = (scratch / _LOCK).exists() and not scratch.is_symlink()
             is_expendable = is_stale and is_ours and not (scratch / OLD).exists()
-            if is_expendable and (lock := _lock(scratch, 0)) is not None:
+            if is_expendable and (lock := _lock(scratch, _LOCK, 0)) is not None:
                 _remove(scratch)
                 os.close(lock)
 

@@ -35,16 +35,15 @@ def write_pieces(
 
     The kernel keeps a large write in large runs of pages, which reach the disk a fifth faster.
     """
-    end = offset
+    os.lseek(descriptor, offset, os.SEEK_SET)
     for first in range(0, len(pieces), _PIECES_AT_ONCE):
         some = pieces[first : first + _PIECES_AT_ONCE]
-        stop = end + sum(memoryview(piece).nbytes for piece in some)
-        end += (count := os.pwritev(descriptor, some, end))
-        rest = memoryview(b"".join(some) if end < stop else b"")[count:]
-        while rest:  # a disk that fills up takes a part, and only then says so
-            count = os.pwrite(descriptor, rest, end)
-            end, rest = end + count, rest[count:]
-    return end - offset
+        count = os.writev(descriptor, some)
+        if count < sum(memoryview(piece).nbytes for piece in some):
+            rest = memoryview(b"".join(some))[count:]
+            while rest:  # a disk that fills up takes a part, and only then says so
+                rest = rest[os.write(descriptor, rest) :]
+    return os.lseek(descriptor, 0, os.SEEK_CUR) - offset
 
 
 def start_writeback(descriptor: int, offset: int, length: int) -> None:

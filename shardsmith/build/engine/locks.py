@@ -4,7 +4,8 @@ import errno
 import fcntl
 import time
 
-_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+# EBADF: some network file systems lock only what is open for writing, which a folder never is.
+_UNSUPPORTED = (errno.EBADF, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _RETRY_SECONDS = 0.05
 
 

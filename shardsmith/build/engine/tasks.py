@@ -91,8 +91,8 @@ def _spans_of(
     ):
         in_file = weights[whole][file_first:file_stop]
         is_small = len(in_file) <= _FILE_RECORDS and in_file.sum() <= FILE_BYTES
-        budget = FILE_BYTES if is_small and may_be_final and not shared_record_bytes else 0
-        for low, high in windows(in_file, max(budget, TASK_BYTES), at_most):
+        is_kept_whole = is_small and may_be_final and not shared_record_bytes
+        for low, high in windows(in_file, FILE_BYTES if is_kept_whole else TASK_BYTES, at_most):
             first = file_first + low
             yield Span(
                 part,

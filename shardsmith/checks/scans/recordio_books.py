@@ -40,7 +40,10 @@ def check_books(
         return
     count, is_range = int(np.count_nonzero(is_picture)), ~is_picture & (records.key != 0)
     if layout == "fedfr":
-        others, noun = len(distinct(records.label[is_picture])), "identities"
+        others, noun = (
+            len(distinct(np.nan_to_num(records.label[is_picture], nan=-np.inf))),
+            "identities",
+        )
         expected = [count + 1, others, *zero.labels[2:]]
         if request.is_ours and len(expected) == 3 and shard.client is not None:
             expected[2] = shard.client * others

@@ -53,8 +53,9 @@ def read_ranges(container: Container, offsets: Ints, sizes: Ints) -> Iterator[Lo
 
 def _fill(piece: memoryview, descriptor: int, offset: int) -> bool:
     """False if the file ends too soon."""
-    while piece and (count := os.preadv(descriptor, [piece], offset)):
-        piece, offset = piece[count:], offset + count
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    while piece and (count := os.readv(descriptor, [piece])):
+        piece = piece[count:]
     return not piece
 
 

@@ -15,7 +15,7 @@ from shardsmith.core.text import encoding_of
 
 REMEDY = "Use the .idx that was written with this .rec, or delete it to have the .rec walked."
 
-_LINE = re.compile(r'[\s"]*(\d{1,18})(?:\.0)?[\s",;|]+(\d{1,18})(?:\.0)?[\s",;|]*', re.ASCII)
+_LINE = re.compile(r'[\s"]*\+?(\d{1,19})(?:\.0)?[\s",;|]+\+?(\d{1,19})(?:\.0)?[\s",;|]*', re.ASCII)
 _BLANK = re.compile(r'[\s",;|]*')
 _LINE_CHARACTERS = 4096
 _TITLES_AT_MOST = 5
@@ -24,7 +24,7 @@ _BYTES_AT_ONCE = 2**18
 
 def read_index(path: Path) -> tuple[Ints, Ints]:
     """Keys and offsets, in the file's order."""
-    read_head(path)
+    read_head(path)  # raises for what only stands in for the file
     if (table := _plain_pairs(path)) is None:  # a spreadsheet saved it, or a line is bad
         pairs = (number for _, *pair in _entries(path) for number in pair)
         table = np.fromiter(pairs, np.int64).reshape(-1, 2)
@@ -56,7 +56,7 @@ def _entries(path: Path) -> Iterator[tuple[int, int, int]]:
     with path.open(encoding=encoding_of(read_head(path)), errors="replace") as file:
         has_begun = False
         for number, line in enumerate(iter(lambda: file.readline(_LINE_CHARACTERS), ""), start=1):
-            if pair := _LINE.fullmatch(line):
+            if (pair := _LINE.fullmatch(line)) and max(map(int, pair.groups())) < 2**63:
                 has_begun = True
                 yield number, int(pair[1]), int(pair[2])
                 continue

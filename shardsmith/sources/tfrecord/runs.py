@@ -20,6 +20,7 @@ from shardsmith.sources.files.windows import Window
 
 _AGAIN = "Copy the file again."
 _RECORDS_AT_MOST = 4096
+_GLANCED_FROM = 8
 # Stays in the processor's cache from one checksum to the next.
 _STEP_BYTES = 2**19
 
@@ -114,7 +115,10 @@ def _checked(
     keys: Keys,
     wants_contents: bool,
 ) -> Run:
-    seen = glance(view, bounds[:-1] + HEAD_BYTES, bounds[1:] - 4)
+    if number + len(bounds) <= _GLANCED_FROM:  # most likely all of a tiny shard
+        seen = Glance.blind(view, len(bounds) - 1)
+    else:
+        seen = glance(view, bounds[:-1] + HEAD_BYTES, bounds[1:] - 4)
     pictures, (has_label, labels) = seen.only_bytes(keys.image), seen.only_integer(keys.label)
     crcs, contents = _checksums(window, view, bounds, pictures if wants_contents else None)
     is_sound = tfrecord.state_crcs(view, bounds[1:], crcs)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from shardsmith.core.errors import DataError
+from shardsmith.sources.recordio.index_file import read_index
 from shardsmith.sources.recordio.source import open_recordio
 from tests.support.opened import IMPOSTORS, add_litter, labelled_payloads, opened
 from tests.support.plain_recordio import (
@@ -105,6 +106,14 @@ def test_heads_across_the_ends_of_blocks(tmp_path):
     content = b"".join(MAGIC + struct.pack("<I", len(data)) + data for data in datas)
     (tmp_path / "train.rec").write_bytes(content)
     assert read(tmp_path) == list(enumerate(payloads))
+
+
+def test_a_key_may_be_any_63_bit_number(tmp_path):
+    (tmp_path / "a.idx").write_text(f"{2**63 - 1}\t0\n+1\t+40\n")
+    assert [each.tolist() for each in read_index(tmp_path / "a.idx")] == [[2**63 - 1, 1], [0, 40]]
+    (tmp_path / "a.idx").write_text(f"1\t0\n{2**63}\t40\n")
+    with pytest.raises(DataError, match=r"line 2: .* needs a key and an offset"):
+        read_index(tmp_path / "a.idx")
 
 
 def test_offsets_past_4_gib(tmp_path):

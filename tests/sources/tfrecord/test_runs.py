@@ -19,6 +19,7 @@ SIZES = [0, 1, 900, 5000, 3, 20_000, 9000, 7]
 def _any_window(request, monkeypatch):
     monkeypatch.setattr(windows, "_HELD_BYTES", request.param[0])
     monkeypatch.setattr(runs, "_RECORDS_AT_MOST", request.param[1])
+    monkeypatch.setattr(runs, "_GLANCED_FROM", 1)
 
 
 @pytest.mark.usefixtures("_any_window")
