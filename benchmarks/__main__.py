@@ -30,6 +30,8 @@ CASES: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "peers": peers.folder_to_shards,
     "class-sample": library.class_sample,
     "tenfold": scaling.tenfold,
+    "many-clients": scaling.many_clients,
+    "whole": scaling.whole,
     "cold": scaling.cold,
     "second-split": scaling.second_split,
     "validate": validate.validate,

@@ -1,4 +1,4 @@
-"""Many records, a cold page cache, and a source that has been split before."""
+"""Many records or clients, a cold page cache, and a source that has been split before."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,11 +24,31 @@ def tenfold(bench: Bench) -> Iterator[Result]:
     result = race(bench, f"ten times the records: {jobs[1].title}", sides)
     result.ratio(many, few, most=12)
     for job, name in zip(jobs, names, strict=True):
-        bound = 200 + 60 * job.records / MB
-        result.add(f"peak memory, {name}", result.peak(name) / MB, "MB", most=bound)
+        result.add(f"peak memory, {name}", result.peak(name) / MB, "MB", most=_bound(job))
         bench.run(shardsmith("validate", out_of(bench, name), "--source", job.source))
     result.checked.append("both outputs pass `validate --source`")
     yield result
+
+
+def many_clients(bench: Bench) -> Iterator[Result]:
+    job = face_job(bench, 580_000, 8_574, 600, TINY_BYTES)
+    clients = job.records * 25 // 29
+    side = ours(bench, "split", job.source, "--clients", clients, "--format", "indices")
+    result = race(
+        bench, f"split, {job.records:,} records to {clients:,} clients, as indices", [side]
+    )
+    result.add("peak memory", result.peak(OURS) / MB, "MB", most=_bound(job))
+    yield result
+
+
+def whole(bench: Bench) -> Iterator[Result]:
+    """Every record is copied, into shards of hundreds of megabytes."""
+    job = face_job(bench)
+    sides = [ours(bench, "split", job.source, "--clients", 10), plain_floor(bench, job.source)]
+    result = race(bench, f"split, all {job.records:,} records to 10 clients", sides)
+    result.ratio(OURS, FLOOR)
+    yield result
+    disk.remove(bench.scratch / "out")
 
 
 def cold(bench: Bench) -> Iterator[Result]:
@@ -70,6 +90,11 @@ def second_split(bench: Bench) -> Iterator[Result]:
         )
         yield result
         disk.remove(bench.scratch / "out")
+
+
+def _bound(job: Job) -> float:
+    """On memory, in MB."""
+    return 200 + 60 * job.records / MB
 
 
 def _side(bench: Bench, job: Job, name: str = OURS) -> Side:

@@ -12,7 +12,7 @@ from benchmarks.harness.bench import Bench, shardsmith
 from benchmarks.harness.race import OURS, Side, out_of, plain_floor, race
 from benchmarks.harness.results import MB, Result
 
-_SMALL, _READ = f"{OURS}, small payloads", "plain read"
+_SMALL, _READ = f"{OURS}, cold, small payloads", "plain read"
 _COLD, _COLD_READ = f"{OURS}, cold", f"{_READ}, cold"
 
 
@@ -33,7 +33,7 @@ def _race(bench: Bench, kind: str, job: Job, small_job: Job) -> Result:
         read,
         replace(check, name=_COLD, is_cold=True),
         replace(read, name=_COLD_READ, is_cold=True),
-        Side(_SMALL, OURS, shardsmith("validate", small), small),
+        Side(_SMALL, OURS, shardsmith("validate", small), small, is_cold=True),
     ]
     sizes = " and of ".join(f"{disk.size_of(out) / MB:,.0f} MB" for out in (large, small))
     result = race(
@@ -44,7 +44,8 @@ def _race(bench: Bench, kind: str, job: Job, small_job: Job) -> Result:
             ratio = result.median(top) / result.median(floor)
             result.add(f"{kind}, {cache} page cache, {OURS} / {_READ}", ratio, "times", most=2)
     result.notes.append(_eviction(result, large))
-    growth = result.peak(OURS) / result.peak(_SMALL)
+    # Cold, since a warm run maps up to 64 MB of the page cache, which would count as its own.
+    growth = result.peak(_COLD) / result.peak(_SMALL)
     result.add(f"{kind}, peak memory, large / small payloads", growth, "times", most=1.25)
     _flip_a_byte(small)
     bench.run(shardsmith("validate", small), status=1)
