@@ -12,7 +12,7 @@ from tests.support.small_builds import COMMANDS, SMALL_BUDGETS, command, tree
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="strikes need forked workers")
 
-IN_SCRATCH = r"\.shardsmith"
+IN_SCRATCH = r"\.shardsmith(?!/trash-)"  # but for the deleting that follows a finished build
 
 
 class Trial:
@@ -138,3 +138,9 @@ def test_even_a_failing_command_puts_the_old_dataset_back(sources, unbroken, tmp
     assert run([*trial.argv, "--num-classes", 99], **trial.setting).status == 1
     assert tree(tmp_path / "out") == tree(trial.old / "out")
     assert run(trial.argv, **trial.setting).reused == 48
+
+
+@pytest.mark.parametrize("number", [1, 9])
+def test_a_kill_while_the_scratch_is_deleted(number, sources, unbroken, tmp_path):
+    trial = Trial("split", sources, unbroken, tmp_path)
+    assert trial.stop_and_resume(Strike("os.remove .*/trash-", number)) == 0
