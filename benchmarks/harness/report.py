@@ -14,7 +14,7 @@ the private cache emptied, the disk synced and the source read, unless the case 
 shardsmith and the floors sync what they write; the baselines and peers do not.
 Peak memory is that of the largest single process in any run (ru_maxrss from wait4, so it counts
 mapped file pages, and workers that were waited for). "Read" is the bytes that read calls returned
-(rchar in /proc/PID/io, so it counts imports and pipes); "from disk" is ru_inblock."""
+(rchar in /proc/PID/io, so imports and pipes, but not mapped pages); "from disk" is ru_inblock."""
 
 _VERDICTS = {True: "met", False: "**missed**", None: ""}
 

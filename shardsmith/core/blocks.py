@@ -37,9 +37,11 @@ class Blocks:
         self._pages: mmap.mmap | None = None
         self._mapped = range(0)
         descriptor = self._file.fileno()
-        is_large = os.fstat(descriptor).st_size >= _MAPPED_FROM_BYTES
-        self._is_leased = is_large and _is_cached(descriptor, 0) and _lease(descriptor)
-        self.size = os.fstat(descriptor).st_size
+        size = os.fstat(descriptor).st_size
+        # Not judged by its head, which whoever told the file's kind has just read.
+        is_cached = size >= _MAPPED_FROM_BYTES and _is_cached(descriptor, size // 2)
+        self._is_leased = is_cached and _lease(descriptor)
+        self.size = os.fstat(descriptor).st_size  # as it is under the lease
 
     def __enter__(self) -> "Blocks":
         return self
@@ -53,12 +55,15 @@ class Blocks:
         """Whether blocks still come from the page cache, so that a second look costs no I/O."""
         return self._is_leased
 
-    def at(self, start: int, length: int) -> memoryview:
-        """Fewer bytes only where the file ends. They are valid until the next call."""
-        length = max(0, min(length, self.size - start))
-        if length and self._is_leased and (pages := self._pages_with(start, start + length)):
-            return memoryview(pages)[start - self._mapped.start :][:length]
-        return self._read(start, length)
+    def at(self, start: int, length: int, if_mapped: int = 0) -> memoryview:
+        """Fewer bytes only where the file ends. They are valid until the next call.
+
+        ``if_mapped`` asks for more, where that takes no memory.
+        """
+        stop = min(start + max(length, if_mapped), self.size)
+        if start < stop and self._is_leased and (pages := self._pages_with(start, stop)):
+            return memoryview(pages)[start - self._mapped.start : stop - self._mapped.start]
+        return self._read(start, max(0, min(length, self.size - start)))
 
     def _pages_with(self, start: int, stop: int) -> mmap.mmap | None:
         """None, now and from now on, if they cannot be mapped safely."""

@@ -30,8 +30,8 @@ def chunks_of(path: Path, start: int = 0, length: int | None = None) -> Iterator
     with Blocks(path) as blocks:
         stop = blocks.size if length is None else start + length
         while start < stop:
-            step = _MAPPED_CHUNK_BYTES if blocks.is_mapping else CHUNK_BYTES
-            if not (chunk := blocks.at(start, min(step, stop - start))):
+            lengths = (min(each, stop - start) for each in (CHUNK_BYTES, _MAPPED_CHUNK_BYTES))
+            if not (chunk := blocks.at(start, *lengths)):
                 return
             yield chunk
             start += len(chunk)

@@ -53,6 +53,13 @@ def test_a_file_that_is_open_for_writing_is_read(large):
         assert_any_range_is_right(blocks)
 
 
+def test_more_is_given_only_where_it_is_mapped(mapped):
+    with Blocks(mapped) as blocks:
+        assert blocks.at(3, 5, if_mapped=2**22) == CONTENT[3 : 3 + 2**22]
+    with mapped.open("r+b"), Blocks(mapped) as blocks:
+        assert blocks.at(3, 5, if_mapped=2**22) == CONTENT[3:8]
+
+
 def test_a_file_that_leaves_the_cache_is_read_from_there_on(mapped):
     with mapped.open("rb") as file:
         os.fsync(file.fileno())

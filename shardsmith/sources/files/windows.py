@@ -53,8 +53,7 @@ class _Plain:
         if start > self._reported:
             tick(start - self._reported)
             self._reported = start
-        usual = _MAPPED_BYTES if self._blocks.is_mapping else _HELD_BYTES
-        return self._blocks.at(start, max(least, usual))
+        return self._blocks.at(start, max(least, _HELD_BYTES), _MAPPED_BYTES)
 
     def leave(self, piece: memoryview) -> None:
         self._hasher.update(piece)
