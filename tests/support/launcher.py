@@ -14,6 +14,7 @@ import resource
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -171,6 +172,8 @@ class _Watcher:
     def see(self, event, arguments):
         if event not in _EVENTS or str(arguments[0]).startswith(str(self.notes)):
             return
+        if threading.current_thread() is not threading.main_thread():
+            return  # how often the disk is flushed aside depends on timing, and counts must not
         if event == "os.link" and not self.setting.has_links:
             raise OSError(errno.EPERM, os.strerror(errno.EPERM))
         line = f"{'parent' if os.getpid() == self.parent else 'worker'} {event} {arguments[0]}"
