@@ -109,6 +109,7 @@ def _read_buffer(size: int) -> memoryview:
 
 def _is_cached(descriptor: int, offset: int) -> bool:
     if sys.platform == "linux" and hasattr(os, "RWF_NOWAIT"):
+        # Python raises the second where the kernel is too old for the flag.
         with contextlib.suppress(OSError, NotImplementedError):
             return os.preadv(descriptor, [bytearray(1)], offset, os.RWF_NOWAIT) == 1
     return False

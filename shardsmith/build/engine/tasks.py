@@ -5,8 +5,9 @@ The cuts do not depend on the workers, so a build resumes with any number of the
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from shardsmith.build.engine.shard import Shard
 from shardsmith.build.engine.sink import Sink
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.source import Store
+
+T = TypeVar("T")
 
 # What a worker reads at once. Its memory is a small multiple of this.
 BATCH_BYTES = 4 * 2**20
@@ -129,33 +132,37 @@ def foreseen_files(job: Job, store: Store, whole: slice) -> Ints | None:
 
 
 def _grouped(spans: Iterable[Span], weights: Ints, at_most: int | None) -> Iterator[list[Span]]:
-    task: list[Span] = []
-    weight = 0
-    for span in spans:
-        own = int(weights[span.start : span.stop].sum())
-        if task and (
-            weight + own > BATCH_BYTES * _BATCHES_OF_SMALL_PARTS
-            or len(task) == PARTS_PER_TASK
-            or (at_most is not None and span.stop - task[0].start > at_most)
-        ):
-            yield task
-            task, weight = [], 0
-        task.append(span)
-        weight += own
-    if task:
-        yield task
+    return _batched(
+        spans,
+        lambda span: int(weights[span.start : span.stop].sum()),
+        BATCH_BYTES * _BATCHES_OF_SMALL_PARTS,
+        lambda first, last: at_most is None or last.stop - first.start <= at_most,
+    )
 
 
 def in_batches(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
     """Small shards share the task that finishes them."""
-    batch: list[Shard] = []
+    return _batched(
+        shards, lambda shard: int(shard.sizes.sum()) + _OBJECT_BYTES * len(shard.sizes), BATCH_BYTES
+    )
+
+
+def _batched(
+    items: Iterable[T],
+    weight_of: Callable[[T], int],
+    budget: int,
+    may_span: Callable[[T, T], bool] = lambda *_: True,
+) -> Iterator[list[T]]:
+    """Runs within ``budget``, which one item may exceed, whose first and last ``may_span``."""
+    batch: list[T] = []
     weight = 0
-    for shard in shards:
-        own = int(shard.sizes.sum()) + _OBJECT_BYTES * len(shard.sizes)
-        if batch and (weight + own > BATCH_BYTES or len(batch) == PARTS_PER_TASK):
+    for item in items:
+        own = weight_of(item)
+        is_full = weight + own > budget or len(batch) == PARTS_PER_TASK
+        if batch and (is_full or not may_span(batch[0], item)):
             yield batch
             batch, weight = [], 0
-        batch.append(shard)
+        batch.append(item)
         weight += own
     if batch:
         yield batch
