@@ -64,11 +64,12 @@ class Pool:
         weights: Sequence[int],
         title: str,
         unit: str = "B",
+        on_progress: Callable[[], None] = lambda: None,
     ) -> Generator[R, None, None]:
         """Results in task order. Tasks are drawn lazily, one for each weight.
 
         A task may run twice, if its worker dies, and any path in it must be absolute.
-        Closing the generator stops the work.
+        Closing the generator stops the work. ``on_progress`` hears of every tick and result.
         """
         ticked = [0] * len(weights)
         early: dict[int, R] = {}
@@ -79,6 +80,7 @@ class Pool:
                 weight = min(weight, weights[number] - ticked[number])
                 ticked[number] += weight
                 advance(weight)
+                on_progress()
 
             finished = self._execute(function, enumerate(tasks), len(weights), on_tick)
             with contextlib.closing(finished):

@@ -102,10 +102,11 @@ def _encode(
     receipts: list[Receipt] = []
     skipped: list[Skipped] = []
     faults: list[Skipped] = []
-    results = pool.map(_run, sliced, counts, "writing", " records")
-    with flushing(workspace.root) as flush, contextlib.closing(results):
+    with (
+        flushing(workspace.root) as flush,
+        contextlib.closing(pool.map(_run, sliced, counts, "writing", " records", flush)) as results,
+    ):
         for receipt in results:
-            flush()
             files.take_from(receipt)
             receipts.append(receipt)
             for place, reason, is_fault in receipt.rejected:
