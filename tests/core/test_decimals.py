@@ -1,3 +1,6 @@
+import itertools
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,3 +24,22 @@ def test_numbers_come_back(pairs):
 )
 def test_any_other_text_is_declined(text):
     assert separated_numbers(text.encode(), b" \n") is None
+
+
+@given(st.integers(1, 18), st.integers(1, 18), st.data())
+def test_lines_of_one_layout(left, right, data):
+    pair = st.tuples(st.integers(0, 10**left - 1), st.integers(0, 10**right - 1))
+    pairs = [*data.draw(st.lists(pair)), (10**left - 1, 10**right - 1)]
+    text = b"".join(b"%0*d %0*d\n" % (left, a, right, b) for a, b in pairs)
+    assert separated_numbers(text, b" \n").tolist() == [int(word) for word in text.split()]
+
+
+def test_every_change_to_one_byte_of_such_lines_is_read_rightly_or_declined():
+    for place, octet in itertools.product(range(21), range(256)):
+        text = bytearray(b"12 345\n67 890\n11 222\n")
+        text[place] = octet
+        numbers = separated_numbers(bytes(text), b" \n")
+        if re.fullmatch(rb"(\d+ \d+\n)+", text):
+            assert numbers.tolist() == [int(word) for word in text.split()]
+        else:
+            assert numbers is None

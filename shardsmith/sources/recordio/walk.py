@@ -40,6 +40,8 @@ def heads_at(blocks: Blocks, hasher: Hasher | None, offsets: Ints) -> Iterator[B
     for number, start in enumerate(starts):
         content, padded = _block(blocks, hasher, start, min(step, blocks.size - start))
         places = offsets[cuts[number] : cuts[number + 1]] - start
+        if not hasher:
+            _fetch_ahead(padded, places >> 2)
         yield Block(start, content, places, _heads(padded, places >> 2))
 
 
@@ -63,6 +65,13 @@ def _block(
     if len(padded) < length + _HEAD_BYTES:
         padded = memoryview(bytes(padded).ljust(length + _HEAD_BYTES, b"\0"))
     return padded[:length], padded
+
+
+def _fetch_ahead(padded: memoryview, words: Ints) -> None:
+    """Single words come from memory many at a time, where `_heads` would wait for each in turn."""
+    every_word = np.frombuffer(padded, "<u4", len(padded) // 4)
+    every_word.take(words)
+    every_word[HEAD_WORDS - 1 :].take(words)
 
 
 def _heads(padded: memoryview, words: Ints) -> Heads:
