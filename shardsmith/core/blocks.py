@@ -102,6 +102,13 @@ class Blocks:
             _end_lease(self._file.fileno())
 
 
+def is_mappable(path: Path) -> bool:
+    """Whether a pass over the file is likely to cost no I/O, and no copy."""
+    with contextlib.suppress(OSError), Blocks(path) as blocks:
+        return blocks.is_mapping
+    return False
+
+
 def _read_buffer(size: int) -> memoryview:
     """A large one begins on a page, to which the kernel copies about a fifth faster."""
     return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE) if size >= 2**16 else bytearray(size))

@@ -38,7 +38,7 @@ class _Worker:
         self.task: tuple[int, Any] = (-1, None)
         self._process: subprocess.Popen[bytes] | None = None
         with theirs:
-            self.pid = self._fork(theirs) if _can_fork() else self._spawn(theirs)
+            self.pid = self._fork(theirs) if can_fork() else self._spawn(theirs)
 
     def _fork(self, theirs: Connection) -> int:
         parent = os.getpid()
@@ -81,14 +81,43 @@ class _Worker:
             os.waitpid(self.pid, 0)
 
 
+class Errand:
+    """One task in a process of its own, while its caller does other things."""
+
+    def __init__(self, function: Callable[[Any], Any], task: Any) -> None:
+        self.request = (function, task)
+        self._message: tuple[str, Any] = ("tick", None)
+        self._worker: _Worker | None = _Worker()
+        self._worker.give(function, (0, task))
+
+    def result(self) -> Any:
+        while self._worker and self._message[0] == "tick":
+            self._message = _receive(self._worker.pipe)
+        self.end()
+        kind, value = self._message
+        if kind != "result":
+            raise value if kind == "error" else WorkerLostError("a worker process died.")
+        return value
+
+    def end(self) -> None:
+        ended, self._worker = self._worker, None
+        if ended:
+            ended.end()
+
+
 def in_workers(
-    function: Callable[[Any], Any], tasks: Iterator[tuple[int, Any]], count: int, on_tick: OnTick
+    function: Callable[[Any], Any],
+    tasks: Iterator[tuple[int, Any]],
+    count: int,
+    on_tick: OnTick,
+    before_each_start: Callable[[], None] = lambda: None,
 ) -> Finished:
     """Run numbered tasks in ``count`` processes, none of which outlives the generator."""
     busy: dict[Any, _Worker] = {}
     deaths: Counter[int] = Counter()
 
     def start(task: tuple[int, Any]) -> None:
+        before_each_start()
         fresh = _Worker()
         busy[fresh.pipe] = fresh
         fresh.give(function, task)
@@ -142,7 +171,7 @@ def _count_death(deaths: Counter[int], number: int) -> None:
         )
 
 
-def _can_fork() -> bool:
+def can_fork() -> bool:
     """A fork starts in milliseconds, a new interpreter in tenths of a second."""
     is_simple = threading.active_count() == 1 and _FRAMEWORKS.isdisjoint(sys.modules)
     return sys.platform == "linux" and is_simple

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,6 +36,14 @@ class Fingerprint:
     files: int
     bytes: int
     xxh3_128: str
+
+
+class Stamp(NamedTuple):
+    """The sizes, times and inodes of some files, in one digest."""
+
+    digest: str
+    is_settled: bool  # any later write will change the digest
+    is_hashed: bool  # their fingerprint can be had without reading them
 
 
 @dataclass(frozen=True)
@@ -88,8 +96,11 @@ class Store(Protocol):
     def take(self, rows: Ints) -> "Store":
         """Just these rows, in this order: small enough to send to a worker."""
 
-    def read(self) -> Sequence[Any]:
-        """Every row's payload, or a `Rejection`. Raises if a file has changed since indexing."""
+    def read(self, hashed: bytearray | None = None) -> Sequence[Any]:
+        """Every row's payload, or a `Rejection`. Raises if a file has changed since indexing.
+
+        The digest of each file that is read whole is added to ``hashed``, for `fingerprint`.
+        """
 
     def name(self, row: int) -> str:
         """How a message or a manifest names this row, relative to the source."""
@@ -97,8 +108,11 @@ class Store(Protocol):
     def origins(self) -> Origins:
         """The provenance of every row."""
 
-    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
+    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
         """Of the files that are read to index the source and to fetch these rows."""
+
+    def stamp(self, rows: Ints) -> "Stamp":
+        """Of the same files, without reading any."""
 
     def seekable(self, scratch: Path, pool: Pool) -> "Store":
         """The same rows, ready to `read`: files that cannot seek are unpacked into ``scratch``."""

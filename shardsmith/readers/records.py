@@ -132,7 +132,7 @@ class _Scratch:
             finally:
                 Path(draft).unlink(missing_ok=True)
         # Unstamped, since a worker that lost the race replaces it with the same bytes.
-        return Container(target, name, target.stat().st_size, 0)
+        return Container(target, name, target.stat().st_size, 0, is_settled=False)
 
 
 def _remove_if_own(folder: Path, owner: int) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Origins, Source
+from shardsmith.core.source import Fingerprint, Origins, Source, Stamp
 from shardsmith.sources.files.fingerprint import fingerprint
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class Items:
     def take(self, rows: Ints) -> "Items":
         return Items(Portable([self.items.value[row] for row in rows.tolist()]))
 
-    def read(self) -> Sequence[Any]:
+    def read(self, hashed: bytearray | None = None) -> Sequence[Any]:
         return self.items.value
 
     def name(self, row: int) -> str:
@@ -71,8 +71,11 @@ class Items:
     def origins(self) -> Origins:
         return Origins(["items"], np.zeros(len(self.sizes), np.uint8), np.arange(len(self.sizes)))
 
-    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
+    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
         return fingerprint([])
+
+    def stamp(self, rows: Ints) -> Stamp:
+        return Stamp("", is_settled=True, is_hashed=True)
 
     def seekable(self, scratch: Path, pool: Pool) -> "Items":
         return self

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from shardsmith.core import processes
@@ -25,7 +26,7 @@ def mapped(function, tasks, count, workers=2):
 @pytest.fixture(params=["fork", "spawn"])
 def _each_start(request, monkeypatch):
     if request.param == "spawn":
-        monkeypatch.setattr(processes, "_can_fork", lambda: False)
+        monkeypatch.setattr(processes, "can_fork", lambda: False)
 
 
 @pytest.mark.usefixtures("_each_start")
@@ -72,10 +73,55 @@ def test_busy_workers_die_with_their_parent(can_fork):
     task = "import os, time; os.write(1, b'%d\\n' % os.getpid()); time.sleep(600)"
     script = (
         "from shardsmith.core import processes\n"
-        f"processes._can_fork = lambda: {can_fork}\n"
+        f"processes.can_fork = lambda: {can_fork}\n"
         f"list(processes.in_workers(exec, enumerate([{task!r}] * 2), 2, print))"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
         pids = [int(parent.stdout.readline()) for _ in range(2)]
         parent.kill()
     assert wait_until(lambda: not any(map(is_running, pids)), 20)
+
+
+@pytest.fixture
+def pool(monkeypatch):
+    monkeypatch.setattr(processes, "can_fork", lambda: True)  # despite the test runner's thread
+    with Pool(Runtime(workers=2, quiet=True)) as entered:
+        yield entered
+
+
+def test_a_task_that_was_begun_is_not_done_again(pool):
+    assert pool.begin(CALL, os.getpid)
+    assert not pool.begin(CALL, os.getppid)
+    pid = pool.result_of(CALL, os.getpid, 1, "test")
+    assert pid == pool.result_of(CALL, os.getpid, 1, "test") != os.getpid()
+    assert not is_running(pid)
+    assert pool.result_of(CALL, os.getppid, 1, "test") == os.getppid()
+
+
+def die_unless_in(pid):
+    return "done" if os.getpid() == pid else signal.raise_signal(signal.SIGKILL)
+
+
+def test_a_begun_task_whose_worker_dies_is_done_again(pool):
+    assert pool.begin(die_unless_in, os.getpid())
+    assert pool.result_of(die_unless_in, os.getpid(), 1, "test") == "done"
+
+
+def test_the_fault_of_a_begun_task_arrives_with_its_result(pool, tmp_path):
+    assert pool.begin(file_digest, tmp_path / "gone")
+    with pytest.raises(DataError, match="gone: cannot be read"):
+        pool.result_of(file_digest, tmp_path / "gone", 1, "test")
+
+
+def test_a_begun_task_ends_with_its_pool(pool):
+    before = set(psutil.Process().children())
+    assert pool.begin(time.sleep, 600)
+    (worker,) = set(psutil.Process().children()) - before
+    pool.__exit__()
+    assert not is_running(worker.pid)
+
+
+def test_nothing_is_begun_with_one_worker_or_outside_a_with_block():
+    assert not Pool(Runtime(workers=2)).begin(abs, 1)
+    with Pool(Runtime(workers=1)) as alone:
+        assert not alone.begin(abs, 1)

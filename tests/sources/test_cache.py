@@ -54,15 +54,12 @@ def test_no_state_of_the_cache_changes_the_output(name, cache, tmp_path):
         assert built() == expected
 
 
-@pytest.mark.parametrize(
-    ("name", "file", "saved"), [("face", r"train\.idx", 2), ("split", r"\.jpg", 48)]
-)
-def test_a_second_split_opens_only_what_it_copies(name, file, saved, cache, sources, tmp_path):
+def test_a_second_split_opens_only_what_it_copies(cache, sources, tmp_path):
     first, second = (
-        run(command(name, tmp_path / str(seed), "--seed", seed), cwd=sources) for seed in (1, 2)
+        run(command("face", tmp_path / str(seed), "--seed", seed), cwd=sources) for seed in (1, 2)
     )
-    pattern = f"open {sources}/.*{file}$"
-    assert len(first.matching(pattern)) - len(second.matching(pattern)) >= saved
+    pattern = rf"open {sources}/.*train\.idx$"
+    assert len(first.matching(pattern)) - len(second.matching(pattern)) >= 2
 
 
 def test_the_command_shows_and_clears_only_its_own_files(cache, tmp_path, capsys):

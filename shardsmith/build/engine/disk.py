@@ -6,7 +6,7 @@ import functools
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,33 +71,37 @@ def start_writeback(descriptor: int, offset: int, length: int) -> None:
         send(own)
 
 
-@contextlib.contextmanager
-def flushing(folder: Path) -> Iterator[Callable[[], None]]:
-    """Yields a function that has the disk empty its own cache, without waiting for that.
+class Flusher:
+    """The `Companion` of writing, which has the disk empty its cache. Use it in a ``with`` block.
 
     Writeback only reaches that cache. Syncing a folder flushes it and, unlike syncing a shard,
     cannot swallow a write error that `sync_tree` must see.
     """
-    thread, is_wanted = threading.Thread(), threading.Event()
 
-    def work() -> None:
-        while is_wanted.is_set():
-            is_wanted.clear()
-            sync_folder(folder)
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._thread, self._is_wanted = folder, threading.Thread(), False
 
-    def flush() -> None:
-        nonlocal thread
-        is_wanted.set()
-        if not thread.is_alive():
-            thread = threading.Thread(target=work)
-            thread.start()
+    def __enter__(self) -> "Flusher":
+        return self
 
-    try:
-        yield flush
-    finally:
-        is_wanted.clear()
-        if thread.is_alive():
-            thread.join()
+    def __exit__(self, *_: object) -> None:
+        self.pause()
+
+    def follow(self) -> None:
+        self._is_wanted = True
+        if not self._thread.is_alive():
+            self._thread = threading.Thread(target=self._work)
+            self._thread.start()
+
+    def pause(self) -> None:
+        self._is_wanted = False
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _work(self) -> None:
+        while self._is_wanted:
+            self._is_wanted = False
+            sync_folder(self._folder)
 
 
 def sync_tree(folder: Path, names: Iterable[str], count: int) -> None:

@@ -43,6 +43,7 @@ class Receipt:
     encoded: list[Encoded] = field(default_factory=list)
     rejected: list[tuple[int, str, bool]] = field(default_factory=list)  # place, reason, is a fault
     remarks: dict[str, tuple[int, int]] = field(default_factory=dict)  # count, first row
+    hashed: bytearray = field(default_factory=bytearray)  # see `Store.read`
     is_reused: bool = False
 
 
@@ -106,6 +107,8 @@ def _text(receipt: Receipt) -> bytes:
 def _plain(value: Any) -> object:
     if isinstance(value, np.ndarray):
         return value.astype("<i4").tobytes().hex()
+    if isinstance(value, bytearray):
+        return value.hex()
     return [getattr(value, each.name) for each in dataclasses.fields(value)]
 
 
@@ -114,7 +117,7 @@ def _parse(content: bytes) -> Receipt | None:
     text = content[DIGEST_LETTERS:]
     if content[:DIGEST_LETTERS] != digest(text).encode():
         return None
-    files, encoded, rejected, remarks, _ = json.loads(text)
+    files, encoded, rejected, remarks, hashed, _ = json.loads(text)
     return Receipt(
         [(part, FileEntry(*file)) for part, file in files],
         [
@@ -123,5 +126,6 @@ def _parse(content: bytes) -> Receipt | None:
         ],
         [(place, reason, is_fault) for place, reason, is_fault in rejected],
         {remark: (count, row) for remark, (count, row) in remarks.items()},
+        bytearray.fromhex(hashed),
         is_reused=True,
     )

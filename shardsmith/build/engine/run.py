@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from shardsmith.build.engine.claim import claim
+from shardsmith.build.engine.disk import Flusher
 from shardsmith.build.engine.estimate import estimate, scratch_bytes
 from shardsmith.build.engine.job import BuildParams, C, Job, P, Pipeline
 from shardsmith.build.engine.receipts import Workspace
-from shardsmith.build.engine.resume import resume_key
+from shardsmith.build.engine.resume import workspace_for
 from shardsmith.build.engine.seal import Recipe, seal
 from shardsmith.build.engine.site import Site
 from shardsmith.build.engine.summary import DatasetSummary, Summary, what_changed
@@ -22,7 +23,7 @@ from shardsmith.build.engine.target import (
     require_room,
     require_writable,
 )
-from shardsmith.build.engine.write import refuse, write_job
+from shardsmith.build.engine.write import Outcome, Writing, refuse, write_job
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, ShardsmithError
 from shardsmith.core.parallel import Pool
@@ -111,19 +112,27 @@ def prepare(pipeline: Pipeline[P, C], params: P, pool: Pool) -> tuple[Source, li
 def _write(
     pipeline: str, params: BuildParams, source: Source, job: Job, site: Site, pool: Pool
 ) -> _Sealed:
-    rows = job.plan.rows
-    recipe = Recipe(pipeline, params.recorded(), source.store.fingerprint(rows, pool))
-    workspace = site.workspace(resume_key(recipe, job, pool.is_local))
+    rows, parameters = job.plan.rows, params.recorded()
+    workspace, fingerprint = workspace_for(pipeline, parameters, source.store, job, site, pool)
     store = source.store.seekable(site.unpacked, pool) if len(rows) else source.store
-    outcome = write_job(job, source, store, workspace, pool, may_skip=params.on_error == "skip")
-    if len(rows) and not len(outcome.written.kept.rows):
+    may_skip = params.on_error == "skip"
+    with Flusher(workspace.root) as flusher:
+        writing = Writing(job, source, store, workspace, flusher, may_skip, not fingerprint)
+        outcome = write_job(writing, pool)
+        _require_any_kept(source, outcome)
+        fingerprint = fingerprint or source.store.fingerprint(rows, pool, outcome.hashed)
+        recipe = Recipe(pipeline, parameters, fingerprint)
+        manifest = seal(workspace.dataset, recipe, source, job, outcome)
+    return _Sealed(site, workspace, manifest, outcome.reused)
+
+
+def _require_any_kept(source: Source, outcome: Outcome) -> None:
+    if outcome.skipped and not len(outcome.written.kept.rows):
         first = outcome.skipped[0]
         raise DataError(
             f"{source.path}: every record was skipped, so nothing was published. "
             f"The first, {first.item}: {first.reason}"
         )
-    manifest = seal(workspace.dataset, recipe, source, job, outcome)
-    return _Sealed(site, workspace, manifest, outcome.reused)
 
 
 def _publish(sealed: Sequence[_Sealed]) -> None:

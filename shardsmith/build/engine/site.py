@@ -42,6 +42,12 @@ class Site:
     def workspaces(self) -> list[Path]:
         return sorted(self.scratch.glob("work-*"))
 
+    def has_workspace(self, key: str) -> bool:
+        return self._root_of(key).exists()
+
+    def _root_of(self, key: str) -> Path:
+        return self.scratch / f"work-{key}"
+
     def token(self) -> Path:
         """A new file that no other disk has, by which workers prove that they share this one."""
         path = self.scratch / "token"
@@ -51,7 +57,7 @@ class Site:
     def workspace(self, key: str) -> Workspace:
         """The folders for the work that ``key`` names. Work of any other key is deleted."""
         self.is_inherited = False
-        workspace = Workspace(self.scratch / f"work-{key}")
+        workspace = Workspace(self._root_of(key))
         for other in self.workspaces():
             if other != workspace.root:
                 delete_tree(other)

@@ -37,6 +37,7 @@ class EncodeTask:
     weights: Ints
     transform: Transform
     sink: Sink
+    hashes_source: bool
 
     def run(self) -> Receipt:
         name = f"encode-{self.spans[0].part}-{self.spans[0].start}-{self.spans[-1].stop}"
@@ -116,8 +117,9 @@ class _Encoding:
 
     def run(self) -> Receipt:
         task = self.task
+        hashed = self.receipt.hashed if task.hashes_source else None
         for start, stop in windows(task.weights, tasks.BATCH_BYTES):
-            payloads = task.store.take(np.arange(start, stop)).read()
+            payloads = task.store.take(np.arange(start, stop)).read(hashed)
             values = task.transform(payloads, task.rows[start:stop], self._remark)
             self._reject(start, values)
             for segment in self.segments:

@@ -8,10 +8,11 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from shardsmith.build.engine.disk import flushing
+from shardsmith.build.engine.disk import Flusher
 from shardsmith.build.engine.job import Job, Tally, Written
 from shardsmith.build.engine.plan import Plan
 from shardsmith.build.engine.receipts import Encoded, Receipt, Workspace
@@ -32,6 +33,18 @@ _FAULTS_AT_MOST = 1000
 _run = operator.methodcaller("run")
 
 
+class Writing(NamedTuple):
+    """A job, and where and how it is written."""
+
+    job: Job
+    source: Source
+    store: Store  # the source's, ready to read
+    workspace: Workspace
+    flusher: Flusher
+    may_skip: bool
+    hashes_source: bool
+
+
 @dataclass(frozen=True)
 class Outcome:
     """``reused`` counts the records whose work an earlier run had finished."""
@@ -39,6 +52,7 @@ class Outcome:
     written: Written
     skipped: list[Skipped]
     reused: int
+    hashed: bytes  # as `Store.read` left it
 
 
 def refuse(source: Source, faults: Sequence[Skipped], is_complete: bool = True) -> DataError:
@@ -49,21 +63,21 @@ def refuse(source: Source, faults: Sequence[Skipped], is_complete: bool = True) 
     )
 
 
-def write_job(
-    job: Job, source: Source, store: Store, workspace: Workspace, pool: Pool, may_skip: bool
-) -> Outcome:
-    """Write a job's shards into the workspace. ``store`` is the source's, ready to read."""
-    early, late = _Files(), _Files()
-    receipts, skipped, reused = _encode(job, source, store, workspace, pool, may_skip, early)
+def write_job(writing: Writing, pool: Pool) -> Outcome:
+    """Write a job's shards into the workspace."""
+    job, early, late = writing.job, _Files(), _Files()
+    receipts, skipped, reused = _encode(writing, pool, early)
     dropped = np.array([place for each in receipts for place, *_ in each.rejected], np.int64)
     kept = job.plan.without(dropped)
-    finishing = functools.partial(_finish_tasks, job, kept, receipts, workspace)
+    finishing = functools.partial(_finish_tasks, job, kept, receipts, writing.workspace)
     sizes = [sum(int(shard.sizes.sum()) for shard in task.shards) for task in finishing()]
-    with contextlib.closing(pool.map(_run, finishing(), sizes, "finishing")) as results:
+    results = pool.map(_run, finishing(), sizes, "finishing", "B", writing.flusher)
+    with contextlib.closing(results):
         for receipt in results:
             late.take_from(receipt)
-    written = Written(early.merged(late), kept, job.plan.rows[dropped], _tallies(receipts, store))
-    return Outcome(written, skipped, reused)
+    tallies = _tallies(receipts, writing.store)
+    written = Written(early.merged(late), kept, job.plan.rows[dropped], tallies)
+    return Outcome(written, skipped, reused, b"".join(each.hashed for each in receipts))
 
 
 class _Files:
@@ -86,54 +100,46 @@ class _Files:
 
 
 def _encode(
-    job: Job,
-    source: Source,
-    store: Store,
-    workspace: Workspace,
-    pool: Pool,
-    may_skip: bool,
-    files: _Files,
+    writing: Writing, pool: Pool, files: _Files
 ) -> tuple[list[Receipt], list[Skipped], int]:
     """Each task's receipt, the items left out, and how many records an earlier run had done."""
+    job, store = writing.job, writing.store
     weights = weights_of(job, store)
     tasks = functools.partial(cut_tasks, job, store, weights, pool.is_local)
     counts = [spans[-1].stop - spans[0].start for spans in tasks()]
-    sliced = (_slice(job, store, workspace, weights, spans) for spans in tasks())
+    sliced = (_slice(writing, weights, spans) for spans in tasks())
     receipts: list[Receipt] = []
     skipped: list[Skipped] = []
     faults: list[Skipped] = []
-    with (
-        flushing(workspace.root) as flush,
-        contextlib.closing(pool.map(_run, sliced, counts, "writing", " records", flush)) as results,
-    ):
+    results = pool.map(_run, sliced, counts, "writing", " records", writing.flusher)
+    with contextlib.closing(results):
         for receipt in results:
             files.take_from(receipt)
             receipts.append(receipt)
             for place, reason, is_fault in receipt.rejected:
                 item = Skipped(store.name(int(job.plan.rows[place])), reason)
-                (faults if is_fault and not may_skip else skipped).append(item)
+                (faults if is_fault and not writing.may_skip else skipped).append(item)
             if len(faults) >= _FAULTS_AT_MOST:
                 break
     if faults:
-        raise refuse(source, faults, is_complete=len(receipts) == len(counts))
+        raise refuse(writing.source, faults, is_complete=len(receipts) == len(counts))
     reused = sum(count for count, each in zip(counts, receipts, strict=True) if each.is_reused)
     return receipts, skipped, reused
 
 
-def _slice(
-    job: Job, store: Store, workspace: Workspace, weights: Ints, spans: list[Span]
-) -> EncodeTask:
-    places, plan = slice(spans[0].start, spans[-1].stop), job.plan
+def _slice(writing: Writing, weights: Ints, spans: list[Span]) -> EncodeTask:
+    places, plan = slice(spans[0].start, spans[-1].stop), writing.job.plan
     return EncodeTask(
-        workspace,
+        writing.workspace,
         spans,
         [plan.parts[span.part] for span in spans],
-        store.take(plan.rows[places]),
+        writing.store.take(plan.rows[places]),
         plan.rows[places],
         None if plan.labels is None else plan.labels[places],
         weights[places],
-        job.transform,
-        job.sink,
+        writing.job.transform,
+        writing.job.sink,
+        writing.hashes_source,
     )
 
 

@@ -6,14 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints, distinct, windows
+from shardsmith.core.hashing import digest
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Origins, Rejection
-from shardsmith.sources.files import cache
+from shardsmith.core.source import Fingerprint, Origins, Rejection, Stamp
+from shardsmith.sources.files.digests import (
+    load_digests,
+    look_up,
+    note_of,
+    store_digests,
+    with_notes,
+)
 from shardsmith.sources.files.fingerprint import combined, fingerprint
 from shardsmith.sources.files.stamps import changed, require_stamp
 from shardsmith.sources.files.walk import Listing, unreadable
@@ -44,10 +50,14 @@ class LooseFiles:
     def take(self, rows: Ints) -> "LooseFiles":
         return LooseFiles(self.listing.take(rows))
 
-    def read(self) -> list[bytes | Rejection]:
+    def read(self, hashed: bytearray | None = None) -> list[bytes | Rejection]:
         # Neighbours by name tend to be neighbours on disk.
         order = sorted(range(len(self.sizes)), key=self.listing.names.__getitem__)
         contents = {row: self.read_one(row) for row in order}
+        if hashed is not None:
+            stamps = self.listing.stamps.tolist()
+            for row, content in contents.items():
+                hashed += note_of(stamps[row], content) if isinstance(content, bytes) else b""
         return [contents[row] for row in range(len(order))]
 
     def name(self, row: int) -> str:
@@ -57,11 +67,26 @@ class LooseFiles:
         count = len(self.sizes)
         return Origins(self.listing.names, np.arange(count), np.zeros(count, np.uint8))
 
-    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
+    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
         listing = self.listing.take(distinct(rows))
-        digests = _digests(listing, self.listing.stamps, pool)
+        digests = self._digests(listing, pool, hashed) if len(rows) else ()
         own = fingerprint(zip(listing.names, listing.sizes, map(bytes, digests), strict=True))
         return combined(self.listed_in, own) if self.listed_in else own
+
+    def _digests(self, listing: Listing, pool: Pool, hashed: bytes) -> NDArray[np.void]:
+        """Only files that nothing knows yet are read. One that cannot be has a digest of zeros."""
+        cached = load_digests(listing.root)
+        known = with_notes(cached, hashed)
+        if len(missing := np.flatnonzero(~look_up(known, listing.stamps)[0])):
+            known = with_notes(known, _hash_in_parallel(listing.take(missing), pool))
+        if len(known) > len(cached):
+            store_digests(listing.root, known, self.listing.stamps[self.listing.settled])
+        return look_up(known, listing.stamps)[1]
+
+    def stamp(self, rows: Ints) -> Stamp:
+        stamps = self.listing.stamps[rows]
+        is_hashed = not len(rows) or look_up(load_digests(self.listing.root), stamps)[0].all()
+        return Stamp(digest(stamps.data), bool(self.listing.settled[rows].all()), bool(is_hashed))
 
     def seekable(self, scratch: Path, pool: Pool) -> "LooseFiles":
         return self
@@ -93,41 +118,16 @@ class LooseFiles:
         return content
 
 
-def _digests(listing: Listing, present: Ints, pool: Pool) -> NDArray[np.uint8]:
-    """Sixteen bytes a file. Only files that the cache does not know are read."""
-    digests = np.zeros((len(listing.names), 16), np.uint8)
-    if not listing.names:
-        return digests
-    status = listing.root.stat()
-    name = f"files {status.st_dev} {status.st_ino}"
-    entry = cache.load(name, "1") or cache.Entry(
-        {"stamps": listing.stamps[:0], "xxh3": digests[:0]}
-    )
-    stamps, known = entry.arrays["stamps"], entry.arrays["xxh3"]
-    is_known = np.isin(listing.stamps, stamps)
-    digests[is_known] = known[np.searchsorted(stamps, listing.stamps[is_known])]
-    missing = np.flatnonzero(~is_known)
-    if len(missing):
-        digests[missing] = _hash_in_parallel(listing.take(missing), pool)
-        fresh = missing[listing.settled[missing] & digests[missing].any(axis=1)]
-        kept = np.isin(stamps, present)  # hashed for another selection, and still there
-        stamps, first = np.unique(np.r_[stamps[kept], listing.stamps[fresh]], return_index=True)
-        known = np.concatenate([known[kept], digests[fresh]])[first]
-        cache.store(name, "1", cache.Entry({"stamps": stamps, "xxh3": known}))
-    return digests
-
-
-def _hash_in_parallel(listing: Listing, pool: Pool) -> NDArray[np.uint8]:
+def _hash_in_parallel(listing: Listing, pool: Pool) -> bytes:
     spans = list(windows(listing.sizes, _HASH_TASK_BYTES, _HASH_TASK_FILES))
     tasks = (LooseFiles(listing.take(np.arange(*span))) for span in spans)
     weights = [int(listing.sizes[start:stop].sum()) for start, stop in spans]
     with contextlib.closing(pool.map(_hash_each, tasks, weights, "hashing")) as hashed:
-        return np.frombuffer(b"".join(hashed), np.uint8).reshape(-1, 16)
+        return b"".join(hashed)
 
 
 def _hash_each(files: LooseFiles) -> bytes:
-    """A file that cannot be read has a digest of zeros; the build names it."""
+    """One at a time, since none is kept."""
     contents = map(files.read_one, range(len(files.sizes)))
-    return b"".join(
-        xxhash.xxh3_128_digest(each) if isinstance(each, bytes) else bytes(16) for each in contents
-    )
+    stamped = zip(files.listing.stamps.tolist(), contents, strict=True)
+    return b"".join(note_of(stamp, each) for stamp, each in stamped if isinstance(each, bytes))

@@ -10,10 +10,10 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
-from shardsmith.core.hashing import code_digest, file_digest
+from shardsmith.core.hashing import code_digest, digest, file_digest
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Origins
-from shardsmith.sources.files.containers import Container
+from shardsmith.core.source import Fingerprint, Origins, Stamp
+from shardsmith.sources.files.containers import Container, digest_of
 from shardsmith.sources.files.fingerprint import fingerprint
 from shardsmith.sources.files.ranges import Loaded, read_ranges
 from shardsmith.sources.files.stamps import require_stamp
@@ -78,7 +78,7 @@ class PackedFiles:
         columns = (self.offset[rows], self.sizes[rows], self.position[rows])
         return PackedFiles(files, file, *columns, self.extract, self.locate)
 
-    def read(self) -> list[Any]:
+    def read(self, hashed: bytearray | None = None) -> list[Any]:
         order = np.lexsort((self.offset, self.file))
         cuts = np.flatnonzero(np.diff(self.file[order])) + 1
         in_source_order: list[Any] = []
@@ -108,8 +108,15 @@ class PackedFiles:
     def origins(self) -> Origins:
         return Origins([file.name for file in self.files], self.file, self.position)
 
-    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
-        return fingerprint((f.name, f.size, bytes.fromhex(f.xxh3_128)) for f in self.files)
+    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
+        return fingerprint((f.name, f.size, bytes.fromhex(digest_of(f, pool))) for f in self.files)
+
+    def stamp(self, rows: Ints) -> Stamp:
+        return Stamp(
+            digest(b" ".join(b"%d" % file.stamp for file in self.files)),
+            all(file.is_settled for file in self.files),
+            all(file.xxh3_128 for file in self.files),
+        )
 
     def seekable(self, scratch: Path, pool: Pool) -> "PackedFiles":
         if not (lengths := self._unpacked_lengths()):

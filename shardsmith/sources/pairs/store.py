@@ -7,7 +7,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries, ranges
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Origins, Rejection
+from shardsmith.core.source import Fingerprint, Origins, Rejection, Stamp
 from shardsmith.sources.files.fingerprint import combined
 from shardsmith.sources.files.loose import LooseFiles
 
@@ -45,11 +45,11 @@ class PairFiles:
         bounds = boundaries(np.diff(self.bounds)[rows])
         return PairFiles(self.images.take(rows), self.masks.take(self._masks_of(rows)), bounds)
 
-    def read(self) -> list[Pair | Rejection]:
-        masks = list(zip(self.masks.listing.names, self.masks.read(), strict=True))
+    def read(self, hashed: bytearray | None = None) -> list[Pair | Rejection]:
+        masks = list(zip(self.masks.listing.names, self.masks.read(hashed), strict=True))
         return [
             _pair(image, masks[self.bounds[row] : self.bounds[row + 1]])
-            for row, image in enumerate(self.images.read())
+            for row, image in enumerate(self.images.read(hashed))
         ]
 
     def name(self, row: int) -> str:
@@ -58,9 +58,17 @@ class PairFiles:
     def origins(self) -> Origins:
         return self.images.origins()
 
-    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
-        images = self.images.fingerprint(rows, pool)
-        return combined(images, self.masks.fingerprint(self._masks_of(rows), pool))
+    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
+        images = self.images.fingerprint(rows, pool, hashed)
+        return combined(images, self.masks.fingerprint(self._masks_of(rows), pool, hashed))
+
+    def stamp(self, rows: Ints) -> Stamp:
+        images, masks = self.images.stamp(rows), self.masks.stamp(self._masks_of(rows))
+        return Stamp(
+            images.digest + masks.digest,
+            images.is_settled and masks.is_settled,
+            images.is_hashed and masks.is_hashed,
+        )
 
     def seekable(self, scratch: Path, pool: Pool) -> "PairFiles":
         return self

@@ -39,16 +39,18 @@ class Records:
     has_payload: NDArray[np.bool_]
 
 
-def scan(index: Path | None, path: Path) -> Entry:
+def scan(index: Path | None, path: Path, hashes: bool = True) -> Entry:
     """The columns of `Records`. With no ``index`` the file is walked."""
     if read_head(path)[:4] != _MAGIC_BYTES:
         raise DataError(
             f"{path}: is not a RecordIO file: it does not begin with the magic word. "
             "Name a .rec, or copy it again."
         )
-    with Blocks(path) as blocks, hashing(blocks) as (hasher, digest_of_file):
-        arrays = _columns(index, path, blocks, hasher)
-        return Entry(arrays, {"xxh3_128": digest_of_file()})
+    with Blocks(path) as blocks:
+        if not hashes:
+            return Entry(_columns(index, path, blocks, None))
+        with hashing(blocks) as (hasher, digest_of_file):
+            return Entry(_columns(index, path, blocks, hasher), {"xxh3_128": digest_of_file()})
 
 
 def _columns(

@@ -66,7 +66,10 @@ def index_rec(rec: Path, pool: Pool) -> tuple[tuple[Container, ...], Records]:
     has_index = index.exists() or index.is_symlink()
     others = hash_containers(index.parent, [index.name] * has_index, pool)
     indexer = functools.partial(scan, index if has_index else None)
-    ((file, entry),) = index_containers(rec.parent, [rec.name], indexer, "recordio", pool, others)
+    unhashing = functools.partial(indexer, hashes=False)
+    ((file, entry),) = index_containers(
+        rec.parent, [rec.name], indexer, "recordio", pool, others, unhashing
+    )
     return (file, *others), Records(*(entry.arrays[f.name] for f in dataclasses.fields(Records)))
 
 
