@@ -106,5 +106,7 @@ def code_digest() -> str:
 def code_version() -> str:
     """All the code that decides a byte of output: the library's own, and the picture codecs."""
     import PIL
+    import simplejpeg
 
-    return f"shardsmith {code_digest()[:16]} with Pillow {PIL.__version__}"
+    codecs = f"Pillow {PIL.__version__} and simplejpeg {simplejpeg.__version__}"
+    return f"shardsmith {code_digest()[:16]} with {codecs}"

@@ -5,6 +5,7 @@ import random
 import re
 import struct
 import zlib
+from collections.abc import Iterable
 
 from PIL import Image
 
@@ -58,12 +59,11 @@ def _mark(image: Image.Image) -> Image.Image:
     return Image.frombytes(image.mode, (_MARK_PIXELS, 1), _MARK)
 
 
-def check_jpeg(image: Image.Image, data: bytes, scan_start: int) -> None:
-    """A loaded JPEG whose data stops short, and was then padded or given an end marker."""
+def check_jpeg(last_pixel: Iterable[float], data: bytes, scan_start: int) -> None:
+    """A decoded JPEG whose data stops short, and was then padded or given an end marker."""
     if data.rfind(_END_OF_JPEG, scan_start) < 0:
         raise DataError(TRUNCATED)
-    last = image.getpixel((image.width - 1, image.height - 1))
-    if not _FILLER.issuperset(last if isinstance(last, tuple) else (last,)):
+    if not _FILLER.issuperset(last_pixel):
         return
     # It ends in libjpeg's filler, or is truly grey there. Only a scan that lacks data reads more.
     if end := _END_OF_SCAN.search(data, scan_start):

@@ -64,15 +64,18 @@ def load(image: ImageFile.ImageFile, data: bytes) -> None:
         image.im = Image.new(image.mode, stored_size).im
     if image.format == "PNG":
         check_png(data)
-        inflate_ahead(image, data)
-        image.im = marked_canvas(image).im
-        image.load()
-        check_mark_is_gone(image)
+        if inflate_ahead(image, data):
+            image.load()
+        else:
+            image.im = marked_canvas(image).im
+            image.load()
+            check_mark_is_gone(image)
     elif image.format == "JPEG" and image.fp:
         scan_start = image.fp.tell()
         image.decodermaxblock = len(data)  # one read, not one for each 64 KiB
         image.load()
-        check_jpeg(image, data, scan_start)
+        last = image.getpixel((image.width - 1, image.height - 1))
+        check_jpeg(last if isinstance(last, tuple) else [last or 0], data, scan_start)
     else:
         image.load()
 

@@ -32,29 +32,33 @@ def chunks_of_png(data: bytes) -> Iterator[Chunk]:
         start += length + 12
 
 
-def inflate_ahead(image: ImageFile.ImageFile, data: bytes) -> None:
+def inflate_ahead(image: ImageFile.ImageFile, data: bytes) -> bool:
     """Give an opened PNG its rows inflated: libdeflate does a mask in a tenth of Pillow's time.
 
     Anything but a plain and sound PNG is left as it is, for Pillow to decode or refuse.
+    Returns whether it was one, and so has all of its rows.
     """
     chunks, view = list(chunks_of_png(data)), memoryview(data)
     if not (stride := _row_bytes(data, chunks)) or stride * image.height > _INFLATED_AT_MOST:
-        return
+        return False
     stream = b"".join(view[each.start + 8 : each.stop] for each in chunks if each.kind == b"IDAT")
     try:
         rows = deflate.zlib_decompress(stream, stride * image.height)
     except deflate.DeflateError:
-        return
+        return False
     if len(rows) != stride * image.height:
-        return
-    if any(rows[::stride]):  # each row begins with its filter, which Pillow is to undo
+        return False
+    if (
+        rows[::stride].count(0) < image.height
+    ):  # each row begins with its filter, which Pillow is to undo
         rows = deflate.zlib_compress(rows, 0)
     else:
         _, box, offset, layout = image.tile[0]
         image.tile = [ImageFile._Tile("raw", box, offset, (layout, stride, 1))]
         del rows[0]
-    pieces = iter([bytes(rows)])
+    pieces = iter([rows])
     image.load_read = lambda _: next(pieces, b"")  # type: ignore[attr-defined]
+    return True
 
 
 def _row_bytes(data: bytes, chunks: list[Chunk]) -> int | None:

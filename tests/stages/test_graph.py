@@ -75,7 +75,8 @@ def test_the_stages_that_decode_depend_on_the_pillow_that_is_installed():
     decoding = {"sample", "image_cache", "tfrecord_pack", "write_shards", "report"}
     assert {name for name, stage in STAGES.items() if PIN in stage["deps"]} == decoding
     for lock in ("build.txt", "dev.txt"):
-        assert (ROOT / PIN).read_text() in (ROOT / "requirements" / lock).read_text()
+        locked = (ROOT / "requirements" / lock).read_text().splitlines()
+        assert set((ROOT / PIN).read_text().splitlines()) <= set(locked)
 
 
 def test_only_the_scans_read_parameters_and_always_run():

@@ -66,7 +66,7 @@ def weights_of(job: Job, store: Store) -> Ints:
 
 def cut_tasks(job: Job, store: Store, weights: Ints, shares_files: bool) -> Iterator[list[Span]]:
     """``shares_files`` says that workers may write to different places of one file."""
-    at_most = min(max(len(weights) // 256, 16), 512) if job.transform.is_slow else None
+    at_most = min(max(len(weights) // 256, 8), 512) if job.transform.is_slow else None
     spans = (
         span
         for part in range(len(job.plan.parts))

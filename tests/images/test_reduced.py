@@ -1,0 +1,100 @@
+"""The quick way for a reduced JPEG gives Pillow's pixels, or leaves the picture to Pillow."""
+
+import io
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from shardsmith.core.errors import DataError
+from shardsmith.images import resize
+from shardsmith.images.reduced import reduced_square
+from tests.support.picture_bytes import UPRIGHT_VIEWS, noise, saved
+
+
+def drafted(data, size):
+    image = Image.open(io.BytesIO(data))
+    image.draft(None, (size, size))
+    return np.asarray(image)
+
+
+@given(
+    st.integers(1, 40),
+    st.sampled_from([2, 4, 8]),
+    st.sampled_from(["4:4:4", "4:2:2", "4:2:0"]),
+    st.integers(1, 100),
+)
+def test_the_pixels_are_pillows(size, scale, subsampling, quality):
+    side = size * scale
+    data = saved(noise(side, side), "JPEG", subsampling=subsampling, quality=quality)
+    pixels, full_side, orientation = reduced_square(data, size)
+    assert np.array_equal(pixels, drafted(data, size))
+    assert (full_side, orientation, pixels.flags.writeable) == (side, 1, False)
+
+
+def test_photographs(real_data):
+    for path in sorted((real_data / "photos").glob("*/*"))[::6]:
+        data = saved(Image.open(path).convert("RGB").resize((512, 512)), "JPEG", quality=90)
+        assert np.array_equal(reduced_square(data, 256)[0], drafted(data, 256))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        saved(noise(32, 34), "JPEG"),
+        saved(noise(48, 48), "JPEG"),
+        saved(noise(16, 16), "JPEG"),
+        saved(noise(32, 32, 1), "JPEG"),
+        saved(Image.fromarray(noise(32, 32)).convert("CMYK"), "JPEG"),
+        saved(noise(32, 32), "JPEG", progressive=True),
+        saved(noise(32, 32), "JPEG")[:-30],
+        saved(noise(32, 32)),
+        b"\xff\xd8\xff",
+        b"",
+    ],
+    ids=lambda data: str(len(data)),
+)
+def test_anything_else_is_declined(data):
+    assert reduced_square(data, 16) is None
+
+
+@pytest.mark.parametrize("orientation", UPRIGHT_VIEWS)
+def test_an_orientation_is_reported_or_applied(orientation):
+    data = saved(noise(32, 32), "JPEG", orientation)
+    kept, turned = (
+        resize.stretch_square(data, 16, resize="fast", exif=e) for e in ("ignore", "apply")
+    )
+    assert kept.has_orientation == turned.has_orientation == (orientation != 1)
+    assert np.array_equal(kept.pixels, drafted(data, 16))
+    assert np.array_equal(turned.pixels, UPRIGHT_VIEWS[orientation](drafted(data, 16)))
+
+
+def outcome(data):
+    try:
+        fitted = resize.stretch_square(data, 16, resize="fast")
+    except DataError as error:
+        return str(error)
+    return fitted.pixels.tobytes(), fitted.source_size, fitted.has_orientation
+
+
+def damaged(count, seed=0):
+    dice = random.Random(seed)
+    for _ in range(count):
+        sampling = dice.choice(["4:4:4", "4:2:2", "4:2:0"])
+        data = bytearray(saved(noise(32, 32, top=40), "JPEG", 6, subsampling=sampling))
+        place = dice.randrange(len(data))
+        data[place : place + dice.choice([1, 1, 1, 4, 5000])] = dice.choice(
+            [dice.randbytes(1), dice.randbytes(1), b"\xff\xd9", b""]
+        )
+        yield bytes(data)
+
+
+def test_damage_has_the_outcome_that_it_has_in_pillow_alone(monkeypatch):
+    files = list(damaged(600))
+    with_shortcut = [outcome(data) for data in files]
+    monkeypatch.setattr(resize, "reduced_square", lambda *_: None)
+    assert with_shortcut == [outcome(data) for data in files]
+    assert {type(each) for each in with_shortcut} == {str, tuple}
