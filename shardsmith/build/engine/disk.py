@@ -16,8 +16,6 @@ _SYNC_FILE_RANGE_WRITE = 2
 # Past this many files, one flush of the file system is quicker than one for each.
 _SYNCED_ONE_BY_ONE = 256
 _PIECES_AT_ONCE = 1024  # IOV_MAX
-_SENT_ASIDE_FROM_BYTES = 2**19
-_SENDERS = threading.BoundedSemaphore(16)  # each holds an open file
 
 
 def exchange(one: Path, other: Path) -> bool:
@@ -50,25 +48,8 @@ def write_pieces(
 
 def start_writeback(descriptor: int, offset: int, length: int) -> None:
     """Let the disk work while the processor does, so that the final sync has little to wait for."""
-    if not (call := _libc("sync_file_range")):
-        return
-    arguments = (ctypes.c_int64(offset), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
-    if length < _SENT_ASIDE_FROM_BYTES:
-        call(descriptor, *arguments)
-        return
-
-    def send(own: int) -> None:
-        call(own, *arguments)
-        os.close(own)
-        _SENDERS.release()
-
-    # The call waits while the disk is busy. If the caller waited too, the disk would then idle.
-    own = os.dup(descriptor)
-    _SENDERS.acquire()
-    try:
-        threading.Thread(target=send, args=(own,)).start()
-    except RuntimeError:  # no more threads are allowed
-        send(own)
+    if call := _libc("sync_file_range"):
+        call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
 
 
 class Flusher:

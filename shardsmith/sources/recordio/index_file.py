@@ -25,17 +25,18 @@ _BYTES_AT_ONCE = 2**18
 def read_index(path: Path) -> tuple[Ints, Ints]:
     """Keys and offsets, in the file's order."""
     read_head(path)  # raises for what only stands in for the file
-    if (table := _plain_pairs(path)) is None:  # a spreadsheet saved it, or a line is bad
-        pairs = (number for _, *pair in _entries(path) for number in pair)
-        table = np.fromiter(pairs, np.int64).reshape(-1, 2)
-    if not len(table):
+    if (pieces := _plain_pairs(path)) is None:  # a spreadsheet saved it, or a line is bad
+        pieces = [np.fromiter((n for _, *pair in _entries(path) for n in pair), np.int64)]
+    if not any(map(len, pieces)):
         raise DataError(f"{path}: lists no records. {REMEDY}")
-    return table[:, 0].astype(np.min_scalar_type(table[:, 0].max())), table[:, 1].copy()
+    keys, offsets = ([piece[first::2] for piece in pieces] for first in (0, 1))
+    narrow = np.min_scalar_type(max(piece.max() for piece in keys))
+    return np.concatenate(keys, dtype=narrow, casting="unsafe"), np.concatenate(offsets)
 
 
-def _plain_pairs(path: Path) -> Ints | None:
-    """If every line is two numbers with one tab or one space between them."""
-    pieces: list[Ints] = [np.zeros(0, np.int64)]
+def _plain_pairs(path: Path) -> list[Ints] | None:
+    """Keys and offsets in turn, if every line is two numbers with one tab or space between."""
+    pieces: list[Ints] = []
     with path.open("rb") as file:
         while text := file.read(_BYTES_AT_ONCE) + file.readline(_LINE_CHARACTERS):
             text = text.replace(b"\r\n", b"\n") if b"\r" in text else text
@@ -43,7 +44,7 @@ def _plain_pairs(path: Path) -> Ints | None:
             if numbers is None:
                 return None
             pieces.append(numbers)
-    return np.concatenate(pieces).reshape(-1, 2)
+    return pieces
 
 
 def bad_entry(path: Path, entry: int, cause: str) -> DataError:
