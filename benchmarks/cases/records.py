@@ -20,6 +20,8 @@ from benchmarks.harness.race import (
 from benchmarks.harness.results import Result
 
 _ABOVE_FLOOR = 1.5
+# What a plain script would take. The target goes by the floor on all cores.
+_ONE_READER = f"{FLOOR} with one reader"
 
 
 def face(bench: Bench) -> Iterator[Result]:
@@ -27,6 +29,7 @@ def face(bench: Bench) -> Iterator[Result]:
     sides = [
         ours(bench, "face", job.source, *job.flags),
         plain_floor(bench, job.source),
+        plain_floor(bench, job.source, name=_ONE_READER, cores=1),
         *baseline(bench, "mxnet", "face", job.source, *job.params.values()),
     ]
     result = race(bench, job.title, sides)
@@ -57,6 +60,7 @@ def imagenet(bench: Bench) -> Iterator[Result]:
     sides = [
         ours(bench, "imagenet", job.source, *job.flags),
         plain_floor(bench, job.source),
+        plain_floor(bench, job.source, name=_ONE_READER, cores=1),
         *baseline(bench, "tensorflow", "imagenet", job.source, *numbers),
     ]
     result = race(bench, job.title, sides)
@@ -75,6 +79,7 @@ def _judge(result: Result, speed_up: int, framework: str) -> None:
     compare_with_baseline(result, least=speed_up if is_reachable else None)
     result.ratio(BASELINE, FLOOR)
     result.ratio(OURS, FLOOR, most=None if is_reachable else _ABOVE_FLOOR)
+    result.ratio(OURS, _ONE_READER)
     if result.ran(BASELINE):
         result.notes.append(f"The baseline uses {framework}.")
     if not is_reachable:

@@ -82,12 +82,12 @@ def baseline(
 
 
 def plain_floor(
-    bench: Bench, source: Path | None, *, writes: bool = True, name: str = FLOOR
+    bench: Bench, source: Path | None, *, writes: bool = True, name: str = FLOOR, cores: int = CORES
 ) -> Side:
     """Read the source, if any; then write as many bytes as shardsmith's side has just written."""
     out = out_of(bench, name)
     command: Command = [
-        *(sys.executable, "-m", "benchmarks.floors.plain", CORES),
+        *(sys.executable, "-m", "benchmarks.floors.plain", cores),
         *([f"--read={source}"] if source else []),
         *([f"--write={out}", f"--like={out_of(bench, OURS)}"] if writes else []),
     ]
