@@ -1,12 +1,14 @@
 """Read millions of whole numbers from text, without a Python object for each."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints
 
 _DIGITS = b"0123456789"
-_PAST_18_DIGITS = 10**18
-_DIGITS_IN_A_FLOAT = 15
+_DIGITS_AT_MOST = 18
+
+_Words = NDArray[np.uint64]
 
 
 def separated_numbers(text: bytes, separators: bytes) -> Ints | None:
@@ -23,31 +25,37 @@ def separated_numbers(text: bytes, separators: bytes) -> Ints | None:
     spaced = text.replace(b",", b" ") if separators == b"," else text
     numbers = np.fromstring(spaced, np.int64, sep=" ")
     # Two separators in a row leave too few. A number that is too long comes out as the largest.
-    return numbers if len(numbers) == len(between) and numbers.max() < _PAST_18_DIGITS else None
+    is_whole = len(numbers) == len(between) and numbers.max() < 10**_DIGITS_AT_MOST
+    return numbers if is_whole else None
 
 
 def _in_columns(text: bytes, separators: bytes) -> Ints | None:
-    """If all lines are laid out like the first, as most runs of an ascending table are.
-
-    Then the numbers are one product of matrices, at a fifth of the cost of parsing them.
-    """
+    """Several times quicker, if all lines are laid out like the first, as in a sorted table."""
     line = text[: text.find(separators[-1:]) + 1]
     if len(separators) < 2 or line.translate(None, _DIGITS) != separators or len(text) % len(line):
         return None
-    ends = [place for place, octet in enumerate(line) if octet not in _DIGITS]
-    starts = [0, *(end + 1 for end in ends[:-1])]
-    if not all(
-        0 < end - start <= _DIGITS_IN_A_FLOAT for start, end in zip(starts, ends, strict=True)
-    ):
+    widths = [len(number) for number in line.split()]
+    if len(widths) < len(separators) or max(widths) > _DIGITS_AT_MOST:
         return None
     lines = np.frombuffer(text, np.uint8).reshape(-1, len(line))
-    digits = lines - np.uint8(_DIGITS[0])
-    if np.count_nonzero(digits > 9) != len(lines) * len(ends) or not all(
-        (lines[:, end] == line[end]).all() for end in ends
-    ):
+    ends = [place for place, octet in enumerate(line) if octet not in _DIGITS]
+    others = np.count_nonzero(lines - np.uint8(_DIGITS[0]) > 9)
+    if others != len(lines) * len(ends) or any((lines[:, end] != line[end]).any() for end in ends):
         return None
-    weights = np.zeros((len(line), len(ends)))
-    for column, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        weights[start:end, column] = 10 ** np.arange(end - start)[::-1]
-    numbers: Ints = (digits @ weights).astype(np.int64).ravel()
-    return numbers
+    # Row r, column c: the eight bytes before byte c of line r.
+    words: _Words = np.ndarray(lines.shape, "<u8", bytes(8) + text, strides=lines.strides)
+    numbers = np.zeros((len(lines), len(ends)), np.int64)
+    for column, end, width in zip(numbers.T, ends, widths, strict=True):
+        for done in range(0, width, 8):
+            column += _last_digits(words[:, end - done], min(width - done, 8)) * 10**done
+    return numbers.ravel()
+
+
+def _last_digits(words: _Words, count: int) -> Ints:
+    """The number in the last ``count`` bytes of each word, by merging neighbours three times."""
+    merged = words & np.uint64(int.from_bytes(bytes(8 - count) + b"\x0f" * count, "little"))
+    for digits, kept in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0xFFFFFFFF)):
+        merged *= np.uint64((10**digits << 8 * digits) + 1)
+        merged >>= np.uint64(8 * digits)
+        merged &= np.uint64(kept)
+    return merged.view(np.int64)
