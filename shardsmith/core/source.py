@@ -19,6 +19,7 @@ class Rejection:
 
     reason: str
     is_fault: bool = True
+    may_pass: bool = False  # the cause is not in the content, so a later run may fare better
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Fingerprint:
 
 
 class Stamp(NamedTuple):
-    """The sizes, times and inodes of some files, in one digest."""
+    """As a `Fingerprint`, but with each file's times and inode in place of its content."""
 
     digest: str
     is_settled: bool  # any later write will change the digest

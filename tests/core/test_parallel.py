@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -125,3 +126,11 @@ def test_nothing_is_begun_with_one_worker_or_outside_a_with_block():
     assert not Pool(Runtime(workers=2)).begin(abs, 1)
     with Pool(Runtime(workers=1)) as alone:
         assert not alone.begin(abs, 1)
+
+
+def test_a_companion_follows_each_result_and_pauses_before_each_worker():
+    calls = []
+    companion = SimpleNamespace(follow=lambda: calls.append("f"), pause=lambda: calls.append("p"))
+    pool = Pool(Runtime(workers=2, quiet=True))
+    assert list(pool.map(abs, [-1, -2, -3], [1] * 3, "test", "B", companion)) == [1, 2, 3]
+    assert "".join(calls) == "ppfff"

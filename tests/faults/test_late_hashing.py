@@ -1,8 +1,11 @@
 """A source that was never hashed is hashed during the writing, and no output can tell."""
 
+import errno
+import functools
 import json
 import os
 import shutil
+import signal
 import sys
 
 import pytest
@@ -139,3 +142,31 @@ def test_files_that_were_just_written_are_hashed_first(sources, tmp_path, monkey
     monkeypatch.setattr(LooseFiles, "read_one", lambda *args: read.append(1) or real(*args))
     split(sources / "photos", tmp_path / "out", format="webdataset", workers=1)
     assert len(read) == 2 * 48
+
+
+def test_no_work_of_a_first_build_outlives_a_rename_that_changes_no_stamp(sources, tmp_path):
+    assert build("split", tmp_path / "a", sources, BEFORE_THE_MANIFEST).status < 0
+    (sources / "photos/class3").rename(sources / "photos/class4")
+    rerun = build("split", tmp_path / "a", sources)
+    assert (rerun.status, rerun.reused) == (0, 0)
+
+
+def fail_then_die(note):
+    """The first time as a disk that fails to read, and then as `kill -9`."""
+    if note.exists():
+        os.kill(os.getpid(), signal.SIGKILL)
+    note.touch()
+    raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+
+@pytest.mark.parametrize("name", ["split", "segmentation"])
+def test_a_file_that_could_not_be_read_is_tried_again(name, sources, tmp_path):
+    def skipping(out, strike=None):
+        argv = command(name, tmp_path / out, "--workers", 1, "--on-error", "skip")
+        return run(argv, cwd=sources, budgets=SMALL_BUDGETS, strike=strike)
+
+    action = functools.partial(fail_then_die, tmp_path / "failed")
+    assert skipping("a", Strike(f"open .*{A_FILE[name]}", action=action, repeats=True)).status < 0
+    assert 0 < skipping("a").reused < RECORDS[name]
+    skipping("b")
+    assert tree(tmp_path / "a") == tree(tmp_path / "b")

@@ -98,3 +98,9 @@ def test_damage_has_the_outcome_that_it_has_in_pillow_alone(monkeypatch):
     monkeypatch.setattr(resize, "reduced_square", lambda *_: None)
     assert with_shortcut == [outcome(data) for data in files]
     assert {type(each) for each in with_shortcut} == {str, tuple}
+
+
+def test_pillow_decodes_nothing_where_the_shortcut_applies(monkeypatch):
+    data = saved(noise(32, 32), "JPEG")
+    monkeypatch.delattr(resize, "decode_grey_or_rgb")
+    assert np.array_equal(resize.stretch_square(data, 16, resize="fast").pixels, drafted(data, 16))

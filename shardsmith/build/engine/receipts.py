@@ -45,6 +45,7 @@ class Receipt:
     remarks: dict[str, tuple[int, int]] = field(default_factory=dict)  # count, first row
     hashed: bytearray = field(default_factory=bytearray)  # see `Store.read`
     is_reused: bool = False
+    is_lasting: bool = True  # else the work is not to be reused
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Workspace:
                 return receipt
             receipt = work()
             file.seek(0)
-            file.write(_text(receipt))
+            file.write(_text(receipt) if receipt.is_lasting else b"")
             file.truncate()
         return receipt
 
@@ -117,7 +118,7 @@ def _parse(content: bytes) -> Receipt | None:
     text = content[DIGEST_LETTERS:]
     if content[:DIGEST_LETTERS] != digest(text).encode():
         return None
-    files, encoded, rejected, remarks, hashed, _ = json.loads(text)
+    files, encoded, rejected, remarks, hashed, *_ = json.loads(text)
     return Receipt(
         [(part, FileEntry(*file)) for part, file in files],
         [

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -109,6 +109,7 @@ class _Encoding:
 
     def __init__(self, task: EncodeTask) -> None:
         self.task, self.receipt = task, Receipt()
+        self.is_lasting = True
         self.base = task.spans[0].start
         self.is_kept = np.ones(len(task.rows), bool)
         self.segments = [
@@ -130,7 +131,7 @@ class _Encoding:
             tick(stop - start)
         for segment, part in zip(self.segments, task.parts, strict=True):
             self._close(segment, part)
-        return self.receipt
+        return replace(self.receipt, is_lasting=self.is_lasting)
 
     def _remark(self, row: int, text: str) -> None:
         count, first = self.receipt.remarks.get(text, (0, row))
@@ -142,6 +143,7 @@ class _Encoding:
         for place, value in enumerate(values, start):
             if isinstance(value, Rejection):
                 self.is_kept[place] = False
+                self.is_lasting &= not value.may_pass
                 self.receipt.rejected.append((self.base + place, value.reason, value.is_fault))
 
     def _kept(self, low: int, high: int) -> tuple[Ints, Ints | None]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints, distinct, windows
-from shardsmith.core.hashing import digest
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Fingerprint, Origins, Rejection, Stamp
@@ -69,8 +69,12 @@ class LooseFiles:
 
     def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
         listing = self.listing.take(distinct(rows))
-        digests = self._digests(listing, pool, hashed) if len(rows) else ()
-        own = fingerprint(zip(listing.names, listing.sizes, map(bytes, digests), strict=True))
+        return self._fingerprint(listing, self._digests(listing, pool, hashed) if len(rows) else ())
+
+    def _fingerprint(self, listing: Listing, digests: Iterable[np.void]) -> Fingerprint:
+        own = fingerprint(
+            zip(listing.names, listing.sizes, map(np.void.tobytes, digests), strict=True)
+        )
         return combined(self.listed_in, own) if self.listed_in else own
 
     def _digests(self, listing: Listing, pool: Pool, hashed: bytes) -> NDArray[np.void]:
@@ -84,9 +88,10 @@ class LooseFiles:
         return look_up(known, listing.stamps)[1]
 
     def stamp(self, rows: Ints) -> Stamp:
-        stamps = self.listing.stamps[rows]
-        is_hashed = not len(rows) or look_up(load_digests(self.listing.root), stamps)[0].all()
-        return Stamp(digest(stamps.data), bool(self.listing.settled[rows].all()), bool(is_hashed))
+        listing = self.listing.take(distinct(rows))
+        is_hashed = not len(rows) or look_up(load_digests(listing.root), listing.stamps)[0].all()
+        digest = self._fingerprint(listing, listing.stamps.view("V8")).xxh3_128
+        return Stamp(digest, bool(listing.settled.all()), bool(is_hashed))
 
     def seekable(self, scratch: Path, pool: Pool) -> "LooseFiles":
         return self
@@ -114,7 +119,7 @@ class LooseFiles:
         except FileNotFoundError:
             raise changed(path) from None
         except OSError as error:
-            return Rejection(unreadable(error))
+            return Rejection(unreadable(error), may_pass=True)
         return content
 
 

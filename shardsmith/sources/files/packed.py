@@ -10,7 +10,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
-from shardsmith.core.hashing import code_digest, digest, file_digest
+from shardsmith.core.hashing import code_digest, file_digest
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Fingerprint, Origins, Stamp
 from shardsmith.sources.files.containers import Container, digest_of
@@ -113,7 +113,7 @@ class PackedFiles:
 
     def stamp(self, rows: Ints) -> Stamp:
         return Stamp(
-            digest(b" ".join(b"%d" % file.stamp for file in self.files)),
+            fingerprint((f.name, f.size, b"%d" % f.stamp) for f in self.files).xxh3_128,
             all(file.is_settled for file in self.files),
             all(file.xxh3_128 for file in self.files),
         )

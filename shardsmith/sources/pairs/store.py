@@ -1,6 +1,6 @@
 """A store whose records are an image and the file, or files, of its mask."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +87,6 @@ def _pair(image: bytes | Rejection, masks: list[tuple[str, bytes | Rejection]]) 
     read: dict[str, bytes] = {}
     for name, mask in masks:
         if isinstance(mask, Rejection):
-            return Rejection(f"has a mask, {name}, that {mask.reason}")
+            return replace(mask, reason=f"has a mask, {name}, that {mask.reason}")
         read[name] = mask
     return Pair(image, read)
