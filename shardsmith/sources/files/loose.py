@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints, distinct, windows
 from shardsmith.core.limits import MAX_RECORD_BYTES
@@ -17,6 +16,7 @@ from shardsmith.sources.files.digests import (
     load_digests,
     look_up,
     note_of,
+    places_of,
     store_digests,
     with_notes,
 )
@@ -71,26 +71,26 @@ class LooseFiles:
         listing = self.listing.take(distinct(rows))
         return self._fingerprint(listing, self._digests(listing, pool, hashed) if len(rows) else ())
 
-    def _fingerprint(self, listing: Listing, digests: Iterable[np.void]) -> Fingerprint:
-        own = fingerprint(
-            zip(listing.names, listing.sizes, map(np.void.tobytes, digests), strict=True)
-        )
+    def _fingerprint(self, listing: Listing, digests: Iterable[bytes]) -> Fingerprint:
+        own = fingerprint(zip(listing.names, listing.sizes, digests, strict=True))
         return combined(self.listed_in, own) if self.listed_in else own
 
-    def _digests(self, listing: Listing, pool: Pool, hashed: bytes) -> NDArray[np.void]:
+    def _digests(self, listing: Listing, pool: Pool, hashed: bytes) -> Iterable[bytes]:
         """Only files that nothing knows yet are read. One that cannot be has a digest of zeros."""
         cached = load_digests(listing.root)
         known = with_notes(cached, hashed)
-        if len(missing := np.flatnonzero(~look_up(known, listing.stamps)[0])):
+        if len(missing := np.flatnonzero(places_of(known, listing.stamps) < 0)):
             known = with_notes(known, _hash_in_parallel(listing.take(missing), pool))
         if len(known) > len(cached):
             store_digests(listing.root, known, self.listing.stamps[self.listing.settled])
-        return look_up(known, listing.stamps)[1]
+        return look_up(known, listing.stamps)
 
     def stamp(self, rows: Ints) -> Stamp:
         listing = self.listing.take(distinct(rows))
-        is_hashed = not len(rows) or look_up(load_digests(listing.root), listing.stamps)[0].all()
-        digest = self._fingerprint(listing, listing.stamps.view("V8")).xxh3_128
+        is_hashed = (
+            not len(rows) or places_of(load_digests(listing.root), listing.stamps).min() >= 0
+        )
+        digest = self._fingerprint(listing, map(np.generic.tobytes, listing.stamps)).xxh3_128
         return Stamp(digest, bool(listing.settled.all()), bool(is_hashed))
 
     def seekable(self, scratch: Path, pool: Pool) -> "LooseFiles":
