@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.cli.main import main
+from tests.support.launcher import wait_until
 
 ROOT = Path(__file__).parents[2]
 SECTIONS = ("face", "cifar", "imagenet", "imagefolder", "segmentation", "split", "sweep")
@@ -46,7 +47,7 @@ class Repository:
             k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS", "GIT_"))
         }
         site = {"DVC_SITE_CACHE_DIR": str(self.root.parent / "dvc-site"), "DVC_NO_ANALYTICS": "1"}
-        done = subprocess.run(
+        with subprocess.Popen(
             command,
             cwd=self.root,
             env=outer | site | variables,
@@ -57,12 +58,18 @@ class Repository:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=600,
-            check=False,
-        )
-        assert (done.returncode != 0) == fails, done.stdout
-        assert "Traceback" not in done.stdout, done.stdout
-        return done.stdout
+        ) as process:
+            try:
+                output, _ = process.communicate(timeout=600)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise
+        if process.returncode == -signal.SIGKILL:
+            # To DVC an orphan holds its lock until it is reaped, which some inits put off.
+            wait_until(lambda: not _group_exists(process.pid))
+        assert (process.returncode != 0) == fails, output
+        assert "Traceback" not in output, output
+        return output
 
     def make(self, *targets, fails=False, **variables):
         # With no stamp to renew, make installs nothing into the borrowed environment.
@@ -89,6 +96,14 @@ class Repository:
         folder = self / "data/shards"
         files = (path for path in sorted(folder.rglob("*")) if path.is_file())
         return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def _group_exists(leader):
+    try:
+        os.killpg(leader, 0)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 def rebuilt(output):
