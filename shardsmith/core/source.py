@@ -1,6 +1,6 @@
 """What a build needs to know of a source, whatever its kind."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -42,7 +42,7 @@ class Fingerprint:
 class Stamp(NamedTuple):
     """As a `Fingerprint`, but with each file's times and inode in place of its content."""
 
-    digest: str
+    digest: Callable[[], str]  # made only when wanted: it takes a step for each file
     is_settled: bool  # any later write will change the digest
     is_hashed: bool  # their fingerprint can be had without reading them
 

@@ -48,9 +48,8 @@ def inflate_ahead(image: ImageFile.ImageFile, data: bytes) -> bool:
         return False
     if len(rows) != stride * image.height:
         return False
-    if (
-        rows[::stride].count(0) < image.height
-    ):  # each row begins with its filter, which Pillow is to undo
+    filters = rows[::stride]  # each row begins with its own, which Pillow is to undo
+    if filters.count(0) < len(filters):
         rows = deflate.zlib_compress(rows, 0)
     else:
         _, box, offset, layout = image.tile[0]

@@ -9,15 +9,15 @@ import simplejpeg
 from shardsmith.core.arrays import Pixels
 from shardsmith.images.damage import check_jpeg
 from shardsmith.images.opening import opened
-from shardsmith.images.orientation import orientation_of
+from shardsmith.images.orientation import UPRIGHT, Exif, orientation_of
 
 _SCALES = (2, 4, 8)
 
 
-def reduced_square(data: bytes, size: int) -> tuple[Pixels, int, int] | None:
+def reduced_square(data: bytes, size: int, exif: Exif = "ignore") -> tuple[Pixels, int, int] | None:
     """Read-only RGB pixels as they are stored, the full side, and the EXIF orientation.
 
-    None for anything but a plain and sound colour JPEG of such a size, which is left to Pillow.
+    None unless it is a plain and sound colour JPEG of such a size, which need not be turned.
     """
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
@@ -26,6 +26,9 @@ def reduced_square(data: bytes, size: int) -> tuple[Pixels, int, int] | None:
     if height != width or space != "YCbCr" or width not in [size * scale for scale in _SCALES]:
         return None
     with opened(data) as image:
+        orientation = orientation_of(image)
+        if exif == "apply" and orientation != UPRIGHT:
+            return None
         # What stands in for the missing scans of a progressive one differs between versions.
         if image.size != (width, height) or "progressive" in image.info or not image.fp:
             return None
@@ -37,4 +40,4 @@ def reduced_square(data: bytes, size: int) -> tuple[Pixels, int, int] | None:
             return None
         check_jpeg(pixels[-1, -1].tolist(), data, image.fp.tell())
         pixels.flags.writeable = False
-        return pixels, image.width, orientation_of(image)
+        return pixels, image.width, orientation

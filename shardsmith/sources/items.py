@@ -75,7 +75,7 @@ class Items:
         return fingerprint([])
 
     def stamp(self, rows: Ints) -> Stamp:
-        return Stamp("", is_settled=True, is_hashed=True)
+        return Stamp(lambda: "", is_settled=True, is_hashed=True)
 
     def seekable(self, scratch: Path, pool: Pool) -> "Items":
         return self

@@ -25,10 +25,11 @@ def workspace_for(
     A source that was never hashed need not be read first: its stamp names the work instead.
     """
     key_with = functools.partial(_key, _digest_of(job, pipeline, parameters, pool.is_local))
-    stamp = store.stamp(job.plan.rows)
-    is_new = stamp.is_settled and not stamp.is_hashed and not site.workspaces()
-    if is_new or site.has_workspace(key_with(stamp.digest)):
-        return site.workspace(key_with(stamp.digest)), None
+    stamp, is_rerun = store.stamp(job.plan.rows), bool(site.workspaces())
+    if is_rerun or (stamp.is_settled and not stamp.is_hashed):
+        key = key_with(stamp.digest())
+        if not is_rerun or site.has_workspace(key):
+            return site.workspace(key), None
     fingerprint = store.fingerprint(job.plan.rows, pool)
     return site.workspace(key_with(fingerprint)), fingerprint
 

@@ -54,11 +54,10 @@ class LooseFiles:
         # Neighbours by name tend to be neighbours on disk.
         order = sorted(range(len(self.sizes)), key=self.listing.names.__getitem__)
         contents = {row: self.read_one(row) for row in order}
+        in_order = [contents[row] for row in range(len(order))]
         if hashed is not None:
-            stamps = self.listing.stamps.tolist()
-            for row, content in contents.items():
-                hashed += note_of(stamps[row], content) if isinstance(content, bytes) else b""
-        return [contents[row] for row in range(len(order))]
+            hashed += _notes(self.listing, in_order)
+        return in_order
 
     def name(self, row: int) -> str:
         return self.listing.names[row]
@@ -90,8 +89,11 @@ class LooseFiles:
         is_hashed = (
             not len(rows) or places_of(load_digests(listing.root), listing.stamps).min() >= 0
         )
-        digest = self._fingerprint(listing, map(np.generic.tobytes, listing.stamps)).xxh3_128
-        return Stamp(digest, bool(listing.settled.all()), bool(is_hashed))
+        return Stamp(
+            lambda: self._fingerprint(listing, map(np.generic.tobytes, listing.stamps)).xxh3_128,
+            bool(listing.settled.all()),
+            bool(is_hashed),
+        )
 
     def seekable(self, scratch: Path, pool: Pool) -> "LooseFiles":
         return self
@@ -133,6 +135,9 @@ def _hash_in_parallel(listing: Listing, pool: Pool) -> bytes:
 
 def _hash_each(files: LooseFiles) -> bytes:
     """One at a time, since none is kept."""
-    contents = map(files.read_one, range(len(files.sizes)))
-    stamped = zip(files.listing.stamps.tolist(), contents, strict=True)
+    return _notes(files.listing, map(files.read_one, range(len(files.sizes))))
+
+
+def _notes(listing: Listing, contents: Iterable[bytes | Rejection]) -> bytes:
+    stamped = zip(listing.stamps.tolist(), contents, strict=True)
     return b"".join(note_of(stamp, each) for stamp, each in stamped if isinstance(each, bytes))

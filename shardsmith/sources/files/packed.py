@@ -113,7 +113,7 @@ class PackedFiles:
 
     def stamp(self, rows: Ints) -> Stamp:
         return Stamp(
-            fingerprint((f.name, f.size, b"%d" % f.stamp) for f in self.files).xxh3_128,
+            lambda: fingerprint((f.name, f.size, b"%d" % f.stamp) for f in self.files).xxh3_128,
             all(file.is_settled for file in self.files),
             all(file.xxh3_128 for file in self.files),
         )

@@ -65,7 +65,7 @@ class PairFiles:
     def stamp(self, rows: Ints) -> Stamp:
         images, masks = self.images.stamp(rows), self.masks.stamp(self._masks_of(rows))
         return Stamp(
-            images.digest + masks.digest,
+            lambda: images.digest() + masks.digest(),
             images.is_settled and masks.is_settled,
             images.is_hashed and masks.is_hashed,
         )
