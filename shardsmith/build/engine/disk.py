@@ -16,6 +16,9 @@ _SYNC_FILE_RANGE_WRITE = 2
 # Past this many files, one flush of the file system is quicker than one for each.
 _SYNCED_ONE_BY_ONE = 256
 _PIECES_AT_ONCE = 1024  # IOV_MAX
+# Linux caches a write in runs of pages as long as itself, and long runs reach the disk sooner.
+# But a virtual machine hands free runs of 2 MiB back to its host, and is slow to get them again.
+_CALL_BYTES = 2**20
 
 
 def exchange(one: Path, other: Path) -> bool:
@@ -29,21 +32,37 @@ def exchange(one: Path, other: Path) -> bool:
 
 
 def write_pieces(
-    descriptor: int, pieces: Sequence[bytes | bytearray | memoryview], offset: int
+    descriptor: int, pieces: Iterable[bytes | bytearray | memoryview], offset: int
 ) -> int:
-    """In few calls and without joining them. Returns how many bytes they hold.
-
-    The kernel keeps a large write in large runs of pages, which reach the disk a fifth faster.
-    """
+    """In few calls and without joining them. Returns how many bytes they hold."""
     os.lseek(descriptor, offset, os.SEEK_SET)
-    for first in range(0, len(pieces), _PIECES_AT_ONCE):
-        some = pieces[first : first + _PIECES_AT_ONCE]
-        count = os.writev(descriptor, some)
-        if count < sum(memoryview(piece).nbytes for piece in some):
+    for some, size in _in_calls(pieces):
+        if (count := os.writev(descriptor, some)) < size:
             rest = memoryview(b"".join(some))[count:]
             while rest:  # a disk that fills up takes a part, and only then says so
                 rest = rest[os.write(descriptor, rest) :]
     return os.lseek(descriptor, 0, os.SEEK_CUR) - offset
+
+
+def _in_calls(
+    pieces: Iterable[bytes | bytearray | memoryview],
+) -> Iterator[tuple[list[memoryview], int]]:
+    """What each call is to write, and its size."""
+    some: list[memoryview] = []
+    size = 0
+    for piece in pieces:
+        view = memoryview(piece)
+        while view.nbytes > (room := _CALL_BYTES - size):
+            view = view.cast("B")
+            yield [*some, view[:room]], _CALL_BYTES
+            some, size, view = [], 0, view[room:]
+        some.append(view)
+        size += view.nbytes
+        if len(some) == _PIECES_AT_ONCE - 1:
+            yield some, size
+            some, size = [], 0
+    if some:
+        yield some, size
 
 
 def start_writeback(descriptor: int, offset: int, length: int) -> None:
