@@ -3,6 +3,7 @@ import io
 import struct
 import zlib
 
+import crc32c
 import numpy as np
 import pytest
 from hypothesis import given
@@ -63,3 +64,13 @@ def test_compression_is_judged_by_the_length_crc_first():
     for sign in (b"\x1f\x8b\x08", b"\x78\x9c"):
         length = sign.ljust(8, b"\0")
         assert tfrecord.compression_of(length + masked_crc(length)) == "none"
+
+
+def test_crcs_are_another_librarys_at_every_length_and_alignment():
+    """Vector code takes a different path for each."""
+    content = memoryview(np.random.RandomState(0).bytes(2**20 + 64))
+    for length in (*range(1100), 4095, 4096, 65_537, 2**20):
+        data = content[length % 61 :][:length]
+        crc = crc32c.crc32c(data)
+        due = struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+        assert tfrecord.frame_pieces([data[: length // 3], data[length // 3 :]])[-1] == due

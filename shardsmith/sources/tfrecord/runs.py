@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from crc32c import crc32c
+from fastcrc.crc32 import iscsi as crc32c
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -138,7 +138,7 @@ def _checksums(
     crcs: list[int] = []
     contents: list[int] = []
     for first, stop in itertools.pairwise(cuts):
-        crcs += map(crc32c, data[first:stop])
         window.leave(view[edges[first] : edges[stop]])
+        crcs += map(crc32c, data[first:stop])
         contents += map(xxh3_64_intdigest, held[first:stop])
     return crcs, contents
