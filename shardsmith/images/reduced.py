@@ -1,43 +1,40 @@
 """A JPEG that is a square at a half, a quarter or an eighth of its size, straight into NumPy.
 
-simplejpeg and Pillow both decode with libjpeg-turbo, to the same pixels. Pillow then copies them
-three times, which is an eighth of the work where no resizing follows.
+simplejpeg and Pillow both decode with libjpeg-turbo, to the same pixels. Pillow also parses the
+header in Python and copies the pixels three times, which counts where no resizing follows.
 """
 
 import simplejpeg
 
 from shardsmith.core.arrays import Pixels
-from shardsmith.images.damage import check_jpeg
-from shardsmith.images.opening import opened
-from shardsmith.images.orientation import UPRIGHT, Exif, orientation_of
+from shardsmith.core.limits import MAX_PIXELS
 
 _SCALES = (2, 4, 8)
+_START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+# JFIF, a comment, both kinds of table, a baseline frame, and a restart interval.
+_PLAIN_MARKERS = frozenset(b"\xff%c" % each for each in b"\xe0\xfe\xdb\xc4\xc0\xdd")
 
 
-def reduced_square(data: bytes, size: int, exif: Exif = "ignore") -> tuple[Pixels, int, int] | None:
-    """Read-only RGB pixels as they are stored, the full side, and the EXIF orientation.
+def reduced_square(data: bytes, size: int) -> tuple[Pixels, int] | None:
+    """Read-only RGB pixels, and the full side.
 
-    None unless it is a plain and sound colour JPEG of such a size, which need not be turned.
+    None unless it is a plain and sound colour JPEG of such a size. Pillow judges all else.
     """
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
-    except (KeyError, ValueError):
+        is_fitting = height == width and width in [size * scale for scale in _SCALES]
+        if not (is_fitting and space == "YCbCr" and width**2 <= MAX_PIXELS and _is_plain(data)):
+            return None
+        pixels: Pixels = simplejpeg.decode_jpeg(data, min_height=size, min_width=size)
+    except (KeyError, ValueError):  # even for what libjpeg only warns of, such as missing data
         return None
-    if height != width or space != "YCbCr" or width not in [size * scale for scale in _SCALES]:
-        return None
-    with opened(data) as image:
-        orientation = orientation_of(image)
-        if exif == "apply" and orientation != UPRIGHT:
-            return None
-        # What stands in for the missing scans of a progressive one differs between versions.
-        if image.size != (width, height) or "progressive" in image.info or not image.fp:
-            return None
-        try:
-            pixels: Pixels = simplejpeg.decode_jpeg(data, min_height=size, min_width=size)
-        except ValueError:  # even for what libjpeg only warns of
-            return None
-        if pixels.shape != (size, size, 3):
-            return None
-        check_jpeg(pixels[-1, -1].tolist(), data, image.fp.tell())
-        pixels.flags.writeable = False
-        return pixels, image.width, orientation
+    pixels.flags.writeable = False
+    return (pixels, width) if pixels.shape == (size, size, 3) else None
+
+
+def _is_plain(data: bytes) -> bool:
+    """Whether it is not progressive, and has no metadata that could hold an orientation."""
+    at = len(_START)
+    while (marker := data[at : at + 2]) in _PLAIN_MARKERS:
+        at += 2 + int.from_bytes(data[at + 2 : at + 4], "big")
+    return marker == _SCAN and data.endswith(_END)

@@ -46,9 +46,9 @@ def stretch_square(
     data: bytes, size: int, *, resize: Resize = "exact", exif: Exif = "ignore"
 ) -> Fitted:
     """The whole picture, by Pillow's bicubic filter; pixel for pixel when exact."""
-    if resize == "fast" and (reduced := reduced_square(data, size, exif)):
-        pixels, side, orientation = reduced
-        return Fitted(pixels, (side, side), orientation != UPRIGHT)
+    if resize == "fast" and (reduced := reduced_square(data, size)):
+        pixels, side = reduced
+        return Fitted(pixels, (side, side), has_orientation=False)
     decoded = decode_grey_or_rgb(data, exif=exif, draft=size if resize == "fast" else None)
     square = decoded.image
     if square.size != (size, size) or decoded.box not in (None, (0, 0, size, size)):

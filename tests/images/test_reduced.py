@@ -30,9 +30,9 @@ def drafted(data, size):
 def test_the_pixels_are_pillows(size, scale, subsampling, quality):
     side = size * scale
     data = saved(noise(side, side), "JPEG", subsampling=subsampling, quality=quality)
-    pixels, full_side, orientation = reduced_square(data, size)
+    pixels, full_side = reduced_square(data, size)
     assert np.array_equal(pixels, drafted(data, size))
-    assert (full_side, orientation, pixels.flags.writeable) == (side, 1, False)
+    assert (full_side, pixels.flags.writeable) == (side, False)
 
 
 def test_photographs(real_data):
@@ -50,6 +50,7 @@ def test_photographs(real_data):
         saved(noise(32, 32, 1), "JPEG"),
         saved(Image.fromarray(noise(32, 32)).convert("CMYK"), "JPEG"),
         saved(noise(32, 32), "JPEG", progressive=True),
+        saved(noise(32, 32), "JPEG", 6),
         saved(noise(32, 32), "JPEG")[:-30],
         saved(noise(32, 32)),
         b"\xff\xd8\xff",
@@ -84,7 +85,8 @@ def damaged(count, seed=0):
     dice = random.Random(seed)
     for _ in range(count):
         sampling = dice.choice(["4:4:4", "4:2:2", "4:2:0"])
-        data = bytearray(saved(noise(32, 32, top=40), "JPEG", 6, subsampling=sampling))
+        turn = dice.choice([None, None, None, 6])
+        data = bytearray(saved(noise(32, 32, top=40), "JPEG", turn, subsampling=sampling))
         place = dice.randrange(len(data))
         data[place : place + dice.choice([1, 1, 1, 4, 5000])] = dice.choice(
             [dice.randbytes(1), dice.randbytes(1), b"\xff\xd9", b""]
