@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from benchmarks.cases.agreement import same_bytes
 from benchmarks.cases.jobs import face_job
 from benchmarks.data import sources
-from benchmarks.floors.plain import files_under
+from benchmarks.floors.plain import files_under, size_of
 from benchmarks.harness import disk
 from benchmarks.harness.bench import CHECKOUT, Bench, Command, installed
 from benchmarks.harness.race import OURS, Side, ours, out_of, race
@@ -47,16 +47,16 @@ def face(bench: Bench) -> Iterator[Result]:
             disk.remove(folder)
         (copy / "dvc.lock").unlink(missing_ok=True)
         bench.run(_repro("sample"), copy)
-        stored_before = disk.size_of(store)
+        stored_before = size_of(store)
 
     sides = [
         ours(bench, "face", job.source, *job.flags),
         Side(_DVC, OURS, _repro("client_split@bench"), job.source, out, forget_the_build, cwd=copy),
     ]
     result = race(bench, f"a build under DVC, from scan to client_split: {job.title}", sides)
-    added = disk.size_of(store) - stored_before + disk.size_of(copy / "data" / "work")
+    added = size_of(store) - stored_before + size_of(copy / "data" / "work")
     result.add("time that DVC adds", result.median(_DVC) - result.median(OURS), "s")
-    result.add("size of the output", disk.size_of(out) / MB, "MB")
+    result.add("size of the output", size_of(out) / MB, "MB")
     result.add("disk that DVC adds, in its cache and data/work", added / MB, "MB")
     result.checked.append(same_bytes(out_of(bench, OURS), out, "train.*"))
     yield result

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.data import sources
-from benchmarks.harness import disk
+from benchmarks.floors.plain import size_of
 from benchmarks.harness.bench import Bench
 from benchmarks.harness.results import MB
 
@@ -23,7 +23,7 @@ class Job(NamedTuple):
 
     @property
     def title(self) -> str:
-        size = disk.size_of(self.source) / MB
+        size = size_of(self.source) / MB
         return f"{self.pipeline}, {self.records:,} records, {size:,.0f} MB, {' '.join(self.flags)}"
 
 

@@ -9,9 +9,11 @@ from benchmarks.harness.bench import Bench, pinned
 from benchmarks.harness.race import (
     BASELINE,
     FLOOR,
+    HASHING_FLOOR,
     OURS,
     baseline,
     compare_with_baseline,
+    hashing_floor,
     ours,
     out_of,
     plain_floor,
@@ -20,8 +22,6 @@ from benchmarks.harness.race import (
 from benchmarks.harness.results import Result
 
 _ABOVE_FLOOR = 1.5
-# What a plain script would take. The target goes by the floor on all cores.
-_ONE_READER = f"{FLOOR} with one reader"
 
 
 def face(bench: Bench) -> Iterator[Result]:
@@ -29,7 +29,7 @@ def face(bench: Bench) -> Iterator[Result]:
     sides = [
         ours(bench, "face", job.source, *job.flags),
         plain_floor(bench, job.source),
-        plain_floor(bench, job.source, name=_ONE_READER, cores=1),
+        hashing_floor(bench, job.source),
         *baseline(bench, "mxnet", "face", job.source, *job.params.values()),
     ]
     result = race(bench, job.title, sides)
@@ -45,6 +45,7 @@ def cifar(bench: Bench) -> Iterator[Result]:
     sides = [
         ours(bench, "cifar", source, "--clients", clients),
         plain_floor(bench, None),
+        hashing_floor(bench, source),
         *baseline(bench, "mxnet", "cifar", source, clients),
     ]
     result = race(bench, f"cifar, {6 * per_batch:,} pictures to {clients} workers", sides)
@@ -60,7 +61,7 @@ def imagenet(bench: Bench) -> Iterator[Result]:
     sides = [
         ours(bench, "imagenet", job.source, *job.flags),
         plain_floor(bench, job.source),
-        plain_floor(bench, job.source, name=_ONE_READER, cores=1),
+        hashing_floor(bench, job.source),
         *baseline(bench, "tensorflow", "imagenet", job.source, *numbers),
     ]
     result = race(bench, job.title, sides)
@@ -79,7 +80,8 @@ def _judge(result: Result, speed_up: int, framework: str) -> None:
     compare_with_baseline(result, least=speed_up if is_reachable else None)
     result.ratio(BASELINE, FLOOR)
     result.ratio(OURS, FLOOR, most=None if is_reachable else _ABOVE_FLOOR)
-    result.ratio(OURS, _ONE_READER)
+    result.ratio(BASELINE, HASHING_FLOOR)
+    result.ratio(OURS, HASHING_FLOOR)
     if result.ran(BASELINE):
         result.notes.append(f"The baseline uses {framework}.")
     if not is_reachable:

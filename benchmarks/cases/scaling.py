@@ -7,6 +7,7 @@ from functools import partial
 from benchmarks.cases.agreement import same_bytes
 from benchmarks.cases.jobs import Job, face_job, imagenet_job
 from benchmarks.data.sources import TINY_BYTES
+from benchmarks.floors.plain import size_of
 from benchmarks.harness import disk
 from benchmarks.harness.bench import Bench, shardsmith
 from benchmarks.harness.race import FLOOR, OURS, Side, ours, out_of, plain_floor, race
@@ -79,7 +80,7 @@ def second_split(bench: Bench) -> Iterator[Result]:
         ]
         result = race(bench, f"second split, cold page cache: {job.title}", sides)
         result.ratio(first, second)
-        size = disk.size_of(job.source)
+        size = size_of(job.source)
         for measure, how in (("read_bytes", "read"), ("disk_bytes", "read from disk")):
             share = result.median(second, measure) / size
             result.add(f"{job.pipeline}, {how} again", share, "of the source", most=0.5)
@@ -102,7 +103,7 @@ def _side(bench: Bench, job: Job, name: str = OURS) -> Side:
 
 
 def _note_eviction(result: Result, job: Job, side: str) -> None:
-    share = result.median(side, "disk_bytes") / disk.size_of(job.source)
+    share = result.median(side, "disk_bytes") / size_of(job.source)
     result.notes.append(
         "The source is evicted by POSIX_FADV_DONTNEED. A cache below the kernel may still hold it."
         if share > 0.9

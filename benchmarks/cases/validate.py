@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.cases.jobs import Job, face_job, imagenet_job
 from benchmarks.data.sources import FACE_BYTES, TINY_BYTES
-from benchmarks.floors.plain import files_under
+from benchmarks.floors.plain import files_under, size_of
 from benchmarks.harness import disk
 from benchmarks.harness.bench import Bench, shardsmith
 from benchmarks.harness.race import OURS, Side, out_of, plain_floor, race
@@ -35,7 +35,7 @@ def _race(bench: Bench, kind: str, job: Job, small_job: Job) -> Result:
         replace(read, name=_COLD_READ, is_cold=True),
         Side(_SMALL, OURS, shardsmith("validate", small), small, is_cold=True),
     ]
-    sizes = " and of ".join(f"{disk.size_of(out) / MB:,.0f} MB" for out in (large, small))
+    sizes = " and of ".join(f"{size_of(out) / MB:,.0f} MB" for out in (large, small))
     result = race(
         bench, f"validate, {job.records:,} {kind} records on 10 clients, of {sizes}", sides
     )
@@ -55,7 +55,7 @@ def _race(bench: Bench, kind: str, job: Job, small_job: Job) -> Result:
 
 def _eviction(result: Result, dataset: Path) -> str:
     least = min(result.median(s, "disk_bytes") for s in (_COLD, _COLD_READ) if result.ran(s))
-    if (share := least / disk.size_of(dataset)) <= 0.9:
+    if (share := least / size_of(dataset)) <= 0.9:
         return f"**Not cold**: on one cold side, only {share:.0%} of the bytes came from the disk."
     return "Cold sides follow POSIX_FADV_DONTNEED. A cache below the kernel may hold the files."
 

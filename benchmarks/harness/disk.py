@@ -7,10 +7,6 @@ from pathlib import Path
 from benchmarks.floors.plain import files_under, read_all
 
 
-def size_of(folder: Path) -> int:
-    return sum(file.stat().st_size for file in files_under(folder))
-
-
 def remove(folder: Path) -> None:
     if folder.exists():
         shutil.rmtree(folder)

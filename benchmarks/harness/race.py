@@ -11,6 +11,7 @@ from benchmarks.harness.bench import CHECKOUT, CORES, Bench, Command, python_of,
 from benchmarks.harness.results import Result
 
 OURS, BASELINE, FLOOR = "shardsmith", "baseline", "floor"
+HASHING_FLOOR = f"{FLOOR} with NumPy and the hash"
 
 
 @dataclass(frozen=True)
@@ -82,16 +83,23 @@ def baseline(
 
 
 def plain_floor(
-    bench: Bench, source: Path | None, *, writes: bool = True, name: str = FLOOR, cores: int = CORES
+    bench: Bench, source: Path | None, *, writes: bool = True, name: str = FLOOR
 ) -> Side:
     """Read the source, if any; then write as many bytes as shardsmith's side has just written."""
     out = out_of(bench, name)
     command: Command = [
-        *(sys.executable, "-m", "benchmarks.floors.plain", cores),
+        *(sys.executable, "-m", "benchmarks.floors.plain", CORES),
         *([f"--read={source}"] if source else []),
         *([f"--write={out}", f"--like={out_of(bench, OURS)}"] if writes else []),
     ]
     return Side(name, FLOOR, command, source, out)
+
+
+def hashing_floor(bench: Bench, source: Path) -> Side:
+    """Tells what a target leaves for the work itself. No target goes by it."""
+    out, module = out_of(bench, HASHING_FLOOR), "benchmarks.floors.hashing"
+    command: Command = [sys.executable, "-m", module, CORES, source, out, out_of(bench, OURS)]
+    return Side(HASHING_FLOOR, FLOOR, command, source, out)
 
 
 def pillow_floor(bench: Bench, job: str, source: Path, size: int) -> Side:
