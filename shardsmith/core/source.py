@@ -97,10 +97,11 @@ class Store(Protocol):
     def take(self, rows: Ints) -> "Store":
         """Just these rows, in this order: small enough to send to a worker."""
 
-    def read(self, hashed: bytearray | None = None) -> Sequence[Any]:
+    def read(self, hashed: bytearray | None = None, may_lend: bool = False) -> Sequence[Any]:
         """Every row's payload, or a `Rejection`. Raises if a file has changed since indexing.
 
         The digest of each file that is read whole is added to ``hashed``, for `fingerprint`.
+        With ``may_lend``, a payload of bytes may come as a memoryview, which saves a copy.
         """
 
     def name(self, row: int) -> str:

@@ -44,7 +44,7 @@ def example_pieces(features: Mapping[str, Any]) -> list[Piece]:
     return _field(1, entries)
 
 
-def labelled_picture_pieces(picture: bytes, label: int) -> list[Piece]:
+def labelled_picture_pieces(picture: Piece, label: int) -> list[Piece]:
     """`example_pieces` of a picture and its label alone, at a fraction of the cost."""
     head = b""  # from the inside out: value, list, Feature, entry, Features
     for before in (b"\n", b"\n", _IMAGE_KEY_FIELD + b"\x12", _label_entry(label) + b"\n", b"\n"):

@@ -120,13 +120,15 @@ def payload_spans(view: memoryview, starts: Ints, stops: Ints) -> tuple[Ints, In
     return starts + HEAD.itemsize + 4 * flag, starts + FRAME_BYTES + length
 
 
-def frame_pictures(payloads: Sequence[bytes], labels: Ints, ids: Ints) -> tuple[bytes, Ints]:
+def frame_pictures(
+    payloads: Sequence[bytes | memoryview], labels: Ints, ids: Ints
+) -> tuple[bytes, Ints]:
     """Many single-label picture records at once, and the size of each."""
     _require_exact(labels)
     lengths = np.fromiter(map(len, payloads), np.int64, len(payloads)) + HEADER_BYTES
     heads = np.zeros(len(payloads), HEAD)
     heads["magic"], heads["length"], heads["label"], heads["id"] = MAGIC, lengths, labels, ids
-    pieces = [b""] * (3 * len(payloads))
+    pieces: list[bytes | memoryview] = [b""] * (3 * len(payloads))
     pieces[0::3] = heads.view(f"V{HEAD.itemsize}").tolist()
     pieces[1::3] = payloads
     pieces[2::3] = [_PADDING[rest] for rest in (lengths % 4).tolist()]
@@ -136,7 +138,7 @@ def frame_pictures(payloads: Sequence[bytes], labels: Ints, ids: Ints) -> tuple[
         return joined, FRAME_BYTES + lengths + -lengths % 4
     # About once in 17 GB, a payload holds the magic word and must be written in parts.
     framed = [
-        frame(head[FRAME_BYTES:] + payload)
+        frame(b"".join([head[FRAME_BYTES:], payload]))
         for head, payload in zip(pieces[0::3], payloads, strict=True)
     ]
     return b"".join(framed), np.array([len(record) for record in framed])

@@ -62,7 +62,7 @@ class Items:
     def take(self, rows: Ints) -> "Items":
         return Items(Portable([self.items.value[row] for row in rows.tolist()]))
 
-    def read(self, hashed: bytearray | None = None) -> Sequence[Any]:
+    def read(self, hashed: bytearray | None = None, may_lend: bool = False) -> Sequence[Any]:
         return self.items.value
 
     def name(self, row: int) -> str:

@@ -46,8 +46,10 @@ def test_round_trip(payload, labels, record_id):
 def test_a_batch_is_its_records_end_to_end(payloads):
     numbers = np.arange(len(payloads))
     expected = [framed(image_data(3 * n, n + 1, payload)) for n, payload in enumerate(payloads)]
-    content, sizes = recordio.frame_pictures(payloads, 3 * numbers, numbers + 1)
-    assert (content, sizes.tolist()) == (b"".join(expected), list(map(len, expected)))
+    for given_as in (bytes, memoryview):
+        held = list(map(given_as, payloads))
+        content, sizes = recordio.frame_pictures(held, 3 * numbers, numbers + 1)
+        assert (content, sizes.tolist()) == (b"".join(expected), list(map(len, expected)))
 
 
 def test_no_number_is_written_that_float32_would_alter():

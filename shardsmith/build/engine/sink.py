@@ -36,6 +36,8 @@ class Sink(ABC):
     keeps_empty: ClassVar[bool] = False
     # Whether each record becomes a file of its own.
     is_loose: ClassVar[bool] = False
+    # Whether `encode` takes a memoryview in place of bytes.
+    takes_views: ClassVar[bool] = False
     # What a record and a file take beyond the payloads, at the most.
     record_overhead: ClassVar[int] = 0
     tail_bytes: ClassVar[int] = 0

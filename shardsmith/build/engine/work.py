@@ -119,8 +119,9 @@ class _Encoding:
     def run(self) -> Receipt:
         task = self.task
         hashed = self.receipt.hashed if task.hashes_source else None
+        may_lend = task.sink.takes_views and type(task.transform) is Transform
         for start, stop in windows(task.weights, tasks.BATCH_BYTES):
-            payloads = task.store.take(np.arange(start, stop)).read(hashed)
+            payloads = task.store.take(np.arange(start, stop)).read(hashed, may_lend)
             values = task.transform(payloads, task.rows[start:stop], self._remark)
             self._reject(start, values)
             for segment in self.segments:

@@ -21,6 +21,7 @@ class RecordIOSink(Sink):
     """Takes encoded pictures. For the ``insightface`` layout, order them by label."""
 
     format: ClassVar[str] = "recordio"
+    takes_views: ClassVar[bool] = True
     record_overhead: ClassVar[int] = recordio.HEAD.itemsize + 3
 
     layout: Literal["fedfr", "insightface", "plain"] = "fedfr"

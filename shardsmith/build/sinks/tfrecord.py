@@ -31,6 +31,7 @@ class TFRecordSink(Sink):
     """Takes an encoded picture, or a mapping of features. The plan's label is added to either."""
 
     format: ClassVar[str] = "tfrecord"
+    takes_views: ClassVar[bool] = True
     record_overhead: ClassVar[int] = 80
 
     name: str = "{stem}-{number:05d}-of-{count:05d}.tfrecord"
@@ -75,7 +76,7 @@ class TFRecordSink(Sink):
 
 
 def _example(value: Any, label: int | None) -> list[bytes | memoryview]:
-    if isinstance(value, bytes) and label is not None:
+    if isinstance(value, bytes | memoryview) and label is not None:
         return labelled_picture_pieces(value, label)
     features = dict(value) if isinstance(value, Mapping) else {IMAGE_KEY: value}
     return example_pieces(features if label is None else {**features, LABEL_KEY: label})

@@ -50,7 +50,9 @@ class LooseFiles:
     def take(self, rows: Ints) -> "LooseFiles":
         return LooseFiles(self.listing.take(rows))
 
-    def read(self, hashed: bytearray | None = None) -> list[bytes | Rejection]:
+    def read(
+        self, hashed: bytearray | None = None, may_lend: bool = False
+    ) -> list[bytes | Rejection]:
         # Neighbours by name tend to be neighbours on disk.
         order = sorted(range(len(self.sizes)), key=self.listing.names.__getitem__)
         contents = {row: self.read_one(row) for row in order}

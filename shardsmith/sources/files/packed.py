@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.core.arrays import Ints, boundaries, views_of
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import code_digest, file_digest
 from shardsmith.core.parallel import Pool
@@ -78,7 +78,7 @@ class PackedFiles:
         columns = (self.offset[rows], self.sizes[rows], self.position[rows])
         return PackedFiles(files, file, *columns, self.extract, self.locate)
 
-    def read(self, hashed: bytearray | None = None) -> list[Any]:
+    def read(self, hashed: bytearray | None = None, may_lend: bool = False) -> list[Any]:
         order = np.lexsort((self.offset, self.file))
         cuts = np.flatnonzero(np.diff(self.file[order])) + 1
         in_source_order: list[Any] = []
@@ -86,21 +86,20 @@ class PackedFiles:
             container = self.files[self.file[rows[0]]]
             try:
                 for loaded in read_ranges(container, self.offset[rows], self.sizes[rows]):
-                    in_source_order.extend(self._payloads(loaded))
+                    in_source_order.extend(self._payloads(loaded, may_lend))
             except DataError as error:
                 require_stamp(container.path, container.stamp)
                 position = self.position[order[len(in_source_order)]]
                 raise DataError(f"{container.path}, record {position}: {error}") from None
         return list(map(in_source_order.__getitem__, np.argsort(order).tolist()))
 
-    def _payloads(self, loaded: Loaded) -> Iterable[Any]:
-        if not self.extract:
-            return loaded.copies()
-        if self.locate and len(loaded.starts) >= _LOCATED_FROM:
-            inner = self.locate(*loaded)
-            if inner is not None:
-                return Loaded(loaded.view, *inner).copies()
-        return map(self.extract, loaded.copies())
+    def _payloads(self, loaded: Loaded, may_lend: bool) -> Iterable[Any]:
+        if self.extract:
+            are_many = len(loaded.starts) >= _LOCATED_FROM
+            if not (self.locate and are_many and (inner := self.locate(*loaded))):
+                return map(self.extract, loaded.copies())
+            loaded = Loaded(loaded.view, *inner)
+        return views_of(*loaded) if may_lend and loaded.is_dense else loaded.copies()
 
     def name(self, row: int) -> str:
         return f"{self.files[self.file[row]].name}, record {self.position[row]}"

@@ -25,6 +25,11 @@ class Loaded(NamedTuple):
     starts: Ints
     stops: Ints
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether the ranges are most of the buffer, all of which a view of one keeps in memory."""
+        return 2 * int((self.stops - self.starts).sum()) >= len(self.view)
+
     def copies(self) -> Iterator[bytes]:
         return map(memoryview.tobytes, views_of(*self))
 

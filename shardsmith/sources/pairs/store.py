@@ -45,7 +45,9 @@ class PairFiles:
         bounds = boundaries(np.diff(self.bounds)[rows])
         return PairFiles(self.images.take(rows), self.masks.take(self._masks_of(rows)), bounds)
 
-    def read(self, hashed: bytearray | None = None) -> list[Pair | Rejection]:
+    def read(
+        self, hashed: bytearray | None = None, may_lend: bool = False
+    ) -> list[Pair | Rejection]:
         masks = list(zip(self.masks.listing.names, self.masks.read(hashed), strict=True))
         return [
             _pair(image, masks[self.bounds[row] : self.bounds[row + 1]])

@@ -1,0 +1,33 @@
+"""A store may lend its payloads, but not so that they hold on to much else."""
+
+import random
+
+import numpy as np
+import pytest
+
+from shardsmith.sources.files.containers import Container
+from shardsmith.sources.files.packed import PackedFiles
+
+COUNT, SIZE = 3000, 3000
+
+
+@pytest.fixture(scope="module")
+def content():
+    return random.Random(0).randbytes(COUNT * SIZE)
+
+
+def read(tmp_path, content, rows, **how):
+    (path := tmp_path / "records").write_bytes(content)
+    store = PackedFiles.regular(Container.at(path, path.name), COUNT, 0, SIZE)
+    payloads = store.take(rows).read(**how)
+    assert [*map(bytes, payloads)] == [content[at : at + SIZE] for at in (rows * SIZE).tolist()]
+    return payloads
+
+
+@pytest.mark.parametrize(
+    ("step", "may_lend", "kind"),
+    [(1, False, bytes), (1, True, memoryview), (-1, True, memoryview), (4, True, bytes)],
+)
+def test_only_neighbours_are_lent_and_only_when_asked(tmp_path, content, step, may_lend, kind):
+    payloads = read(tmp_path, content, np.arange(COUNT)[::step], may_lend=may_lend)
+    assert set(map(type, payloads)) == {kind}
