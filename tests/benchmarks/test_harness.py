@@ -2,9 +2,8 @@ import sys
 
 import pytest
 
-from benchmarks.floors.plain import write_all
+from benchmarks.floors.plain import size_of, write_all
 from benchmarks.harness.bench import ROLES, Bench
-from benchmarks.harness.disk import size_of
 from benchmarks.harness.results import MB, BenchError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark needs /proc")
