@@ -102,7 +102,11 @@ def _cached_digest(file: Container) -> str:
 
 
 def _has_digest_coming(file: Container, pool: Pool) -> bool:
-    """Only the page cache is read twice. From a disk, one pass does both jobs."""
+    """Only the page cache is read twice.
+
+    This look fetches a page of a cold file, so the indexer may take that file for cached and hash
+    it in a thread. Whichever of the two readers is behind finds its pages cached, and catches up.
+    """
     return bool(_cached_digest(file)) or (
         file.is_settled and is_mappable(file.path) and pool.begin(_hash_once, file)
     )
