@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.harness import disk
+from benchmarks.harness import disk, memory
 from benchmarks.harness.bench import CHECKOUT, CORES, Bench, Command, python_of, shardsmith
 from benchmarks.harness.results import Result
 
 OURS, BASELINE, FLOOR = "shardsmith", "baseline", "floor"
 HASHING_FLOOR = f"{FLOOR} with NumPy and the hash"
+_MOST_PAGE_CACHE = 4 * 2**30  # more than any side fills, at scale 1
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def _reset(bench: Bench, side: Side) -> None:
     if side.prepare:
         side.prepare()
     os.sync()  # or this side would pay for what the last one left unwritten
+    memory.touch_free(bench.scaled(_MOST_PAGE_CACHE))
     if side.source:
         (disk.evict if side.is_cold else disk.warm)(side.source)
 

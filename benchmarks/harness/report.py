@@ -11,6 +11,7 @@ from benchmarks.harness.results import MB, Figure, Result
 METHOD = """\
 Times are medians of whole processes, run in turn. Before each, and untimed, its output is deleted,
 the private cache emptied, the disk synced and the source read, unless the case says otherwise.
+Free memory is touched too, since a virtual machine may have handed it back to its host.
 shardsmith and the floors sync what they write; the baselines and peers do not.
 Peak memory is that of the largest single process in any run (ru_maxrss from wait4, so it counts
 mapped file pages, and workers that were waited for). "Read" is the bytes that read calls returned

@@ -27,6 +27,11 @@ def test_a_side_that_fails_gives_no_figure(bench):
         bench.measure([sys.executable, "-c", "raise SystemExit('broken')"])
 
 
+def test_free_memory_is_really_touched(bench):
+    touch = "from benchmarks.harness.memory import touch_free; touch_free(100_000_000)"
+    assert 100 * MB < bench.measure([sys.executable, "-c", touch]).peak_bytes < 140 * MB
+
+
 def test_the_floor_writes_every_byte(tmp_path):
     write_all(tmp_path / "out", 9_000_001, 2)
     assert size_of(tmp_path / "out") == 9_000_001
