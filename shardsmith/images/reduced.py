@@ -11,6 +11,7 @@ from shardsmith.core.limits import MAX_PIXELS
 
 _SCALES = (2, 4, 8)
 _START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+_JFIF, _JFIF_LENGTH = b"\xff\xe0", 16
 # JFIF, a comment, both kinds of table, a baseline frame, and a restart interval.
 _PLAIN_MARKERS = frozenset(b"\xff%c" % each for each in b"\xe0\xfe\xdb\xc4\xc0\xdd")
 
@@ -36,5 +37,8 @@ def _is_plain(data: bytes) -> bool:
     """Whether it is not progressive, and has no metadata that could hold an orientation."""
     at = len(_START)
     while (marker := data[at : at + 2]) in _PLAIN_MARKERS:
-        at += 2 + int.from_bytes(data[at + 2 : at + 4], "big")
+        length = int.from_bytes(data[at + 2 : at + 4], "big")
+        if marker == _JFIF and length < _JFIF_LENGTH:  # libjpeg skips it; Pillow may refuse it
+            return False
+        at += 2 + length
     return marker == _SCAN and data.endswith(_END)

@@ -94,8 +94,22 @@ def damaged(count, seed=0):
         yield bytes(data)
 
 
-def test_damage_has_the_outcome_that_it_has_in_pillow_alone(monkeypatch):
-    files = list(damaged(600))
+def with_a_segment_of_another_length():
+    """Each header segment cut or padded, with a length field that agrees."""
+    data = saved(noise(32, 32), "JPEG", comment="a comment", restart_marker_rows=1)
+    at = 2
+    while data[at + 1] != 0xDA:
+        end = at + 2 + int.from_bytes(data[at + 2 : at + 4], "big")
+        padded = data[at + 4 : end] + bytes(3)
+        for length in range(len(padded) + 3):
+            body = length.to_bytes(2, "big") + padded[: max(0, length - 2)]
+            yield data[: at + 2] + body + data[end:]
+        at = end
+
+
+@pytest.mark.parametrize("make", [lambda: damaged(600), with_a_segment_of_another_length])
+def test_damage_has_the_outcome_that_it_has_in_pillow_alone(monkeypatch, make):
+    files = list(make())
     with_shortcut = [outcome(data) for data in files]
     monkeypatch.setattr(resize, "reduced_square", lambda *_: None)
     assert with_shortcut == [outcome(data) for data in files]
