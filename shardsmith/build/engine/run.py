@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +121,7 @@ def _write(
         outcome = write_job(writing, pool)
         _require_any_kept(source, outcome)
         fingerprint = fingerprint or source.store.fingerprint(rows, pool, outcome.hashed)
+        outcome = replace(outcome, hashed=b"")  # sealing a million files needs the room
         recipe = Recipe(pipeline, parameters, fingerprint)
         manifest = seal(workspace.dataset, recipe, source, job, outcome)
     return _Sealed(site, workspace, manifest, outcome.reused)

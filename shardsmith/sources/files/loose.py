@@ -69,31 +69,32 @@ class LooseFiles:
         return Origins(self.listing.names, np.arange(count), np.zeros(count, np.uint8))
 
     def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
-        listing = self.listing.take(distinct(rows))
-        return self._fingerprint(listing, self._digests(listing, pool, hashed) if len(rows) else ())
+        used = distinct(rows)
+        return self._fingerprint(used, self._digests(used, pool, hashed) if len(rows) else ())
 
-    def _fingerprint(self, listing: Listing, digests: Iterable[bytes]) -> Fingerprint:
-        own = fingerprint(zip(listing.names, listing.sizes, digests, strict=True))
+    def _fingerprint(self, rows: Ints, digests: Iterable[bytes]) -> Fingerprint:
+        names = map(self.listing.names.__getitem__, rows)  # a copy of the listing would be large
+        own = fingerprint(zip(names, self.sizes[rows], digests, strict=True))
         return combined(self.listed_in, own) if self.listed_in else own
 
-    def _digests(self, listing: Listing, pool: Pool, hashed: bytes) -> Iterable[bytes]:
+    def _digests(self, rows: Ints, pool: Pool, hashed: bytes) -> Iterable[bytes]:
         """Only files that nothing knows yet are read. One that cannot be has a digest of zeros."""
+        listing = self.listing
         cached = load_digests(listing.root)
         known = with_notes(cached, hashed)
-        if len(missing := np.flatnonzero(places_of(known, listing.stamps) < 0)):
+        if len(missing := rows[places_of(known, listing.stamps[rows]) < 0]):
             known = with_notes(known, _hash_in_parallel(listing.take(missing), pool))
         if len(known) > len(cached):
-            store_digests(listing.root, known, self.listing.stamps[self.listing.settled])
-        return look_up(known, listing.stamps)
+            store_digests(listing.root, known, listing.stamps[listing.settled])
+        return look_up(known, listing.stamps[rows])
 
     def stamp(self, rows: Ints) -> Stamp:
-        listing = self.listing.take(distinct(rows))
-        is_hashed = (
-            not len(rows) or places_of(load_digests(listing.root), listing.stamps).min() >= 0
-        )
+        used = distinct(rows)
+        stamps = self.listing.stamps[used]
+        is_hashed = not len(rows) or places_of(load_digests(self.listing.root), stamps).min() >= 0
         return Stamp(
-            lambda: self._fingerprint(listing, map(np.generic.tobytes, listing.stamps)).xxh3_128,
-            bool(listing.settled.all()),
+            lambda: self._fingerprint(used, map(np.generic.tobytes, stamps)).xxh3_128,
+            bool(self.listing.settled[used].all()),
             bool(is_hashed),
         )
 
