@@ -11,7 +11,7 @@ from shardsmith.core.errors import DataError, inline
 PICTURE_BYTES = 3072
 
 
-def binary_batch(content: bytes, classes: int) -> tuple[Pixels, Ints]:
+def binary_batch(content: bytes | memoryview, classes: int) -> tuple[Pixels, Ints]:
     """Pictures, N x 3072, and their labels. CIFAR-100 has a coarse label first, which is passed."""
     label_bytes = 1 if classes == 10 else 2
     width = label_bytes + PICTURE_BYTES

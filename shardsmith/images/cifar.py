@@ -1,5 +1,7 @@
 """CIFAR's usual augmentation and normalisation, on whole batches of N x 3 x 32 x 32."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,7 @@ STD = (0.2023, 0.1994, 0.2010)
 SIDE = 32
 PADDING = 4
 
+_VALUES = 3 * SIDE * SIDE
 _MEAN, _STD = (np.repeat(np.array(each, np.float32), SIDE * SIDE) for each in (MEAN, STD))
 # So few that the three steps of normalising find them in the processor's cache.
 _PICTURES_AT_ONCE = 16
@@ -26,19 +29,43 @@ def draw_augmentation(rows: Ints, seed: int) -> tuple[Ints, Ints, NDArray[np.boo
 
 
 def augment(pictures: Pixels, top: Ints, left: Ints, mirror: NDArray[np.bool_]) -> Pixels:
-    """Pad with black, crop at these offsets, then mirror."""
-    padded = np.zeros((len(pictures), 3, SIDE + 2 * PADDING, SIDE + 2 * PADDING), np.uint8)
-    padded[:, :, PADDING:-PADDING, PADDING:-PADDING] = pictures
-    crops = np.lib.stride_tricks.sliding_window_view(padded, (SIDE, SIDE), (2, 3))
-    cropped = np.ascontiguousarray(crops[np.arange(len(pictures)), :, top, left])
-    words = cropped.view(np.uint64)  # reversing eight pixels at a time is several times quicker
-    words[mirror] = words[mirror][..., ::-1].byteswap()
-    return cropped
+    """Pad with black, crop at these offsets, then mirror.
+
+    A crop is the picture's bytes, taken a little early or late and blackened where they have come
+    round an edge. That is one copy for each picture, where padding takes two for each row.
+    """
+    margin = np.zeros(PADDING * SIDE + PADDING, np.uint8)
+    octets = np.concatenate([margin, pictures.ravel(), margin])
+    shifted: NDArray[np.void] = np.ndarray(
+        len(octets) - _VALUES + 1, f"V{_VALUES}", octets, strides=(1,)
+    )
+    starts = np.arange(len(pictures)) * _VALUES + top * SIDE + left
+    crops = shifted[starts].view(np.uint8).reshape(-1, _VALUES)
+    crops &= _stencils()[top, left]
+    crops[mirror] = _mirrored(crops[mirror])
+    return crops.reshape(pictures.shape)
+
+
+@functools.cache
+def _stencils() -> Pixels:
+    """By top and left: 255 for each value of a crop that is of the picture, and 0 for padding."""
+    white = np.pad(np.full((SIDE, SIDE), 255, np.uint8), PADDING)
+    crops = np.lib.stride_tricks.sliding_window_view(white, (SIDE, SIDE))
+    return np.tile(crops.reshape(*crops.shape[:2], -1), 3)
+
+
+def _mirrored(pictures: Pixels) -> Pixels:
+    """Eight pixels at a time: storing a word in the other byte order reverses them."""
+    words = pictures.view("<u8").reshape(-1, SIDE // 8)
+    result = np.empty(words.shape, ">u8")
+    for column, opposite in zip(result.T, words.T[::-1], strict=True):
+        column[:] = opposite
+    return result.view(np.uint8).reshape(pictures.shape)
 
 
 def normalise(pictures: Pixels) -> NDArray[np.float32]:
     """``(v / 255 - mean) / std``, each step in float32: MXNet's result, bit for bit."""
-    flat = pictures.reshape(len(pictures), len(_MEAN))
+    flat = pictures.reshape(len(pictures), _VALUES)
     result = np.empty(flat.shape, np.float32)
     for start in range(0, len(flat), _PICTURES_AT_ONCE):
         some = result[start : start + _PICTURES_AT_ONCE]

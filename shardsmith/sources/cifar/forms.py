@@ -30,10 +30,10 @@ class Form:
     def batches(self) -> tuple[str, ...]:
         return (*self.train, self.test)
 
-    def parse(self, content: bytes) -> tuple[Pixels, Ints]:
+    def parse(self, content: bytes | memoryview) -> tuple[Pixels, Ints]:
         if self.is_binary:
             return cifar.binary_batch(content, self.classes)
-        return cifar.python_batch(safe_pickle.loads(content), self.classes)
+        return cifar.python_batch(safe_pickle.loads(bytes(content)), self.classes)
 
     def class_names(self, meta: bytes) -> list[str]:
         """From the content of the meta file. They are a courtesy, so a bad file gives none."""

@@ -1,12 +1,15 @@
 """CIFAR as a source of raw pixels: the training batches, then the test batch."""
 
+import contextlib
 import dataclasses
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints
+from shardsmith.core.blocks import Blocks
 from shardsmith.core.errors import located
 from shardsmith.core.hashing import digest
 from shardsmith.core.impostors import read_head
@@ -65,26 +68,31 @@ def _open_folder(folder: Path, pool: Pool) -> tuple[tuple[Container, ...], list[
         for n, labels in enumerate(entry.arrays["label"] for _, entry in indexed)
     ]
     meta = hash_containers(folder, [form.meta] * (form.meta in present), pool)
-    names = form.class_names(_read(meta[0].path)) if meta and meta[0].size else []
+    names = _class_names(form, meta[0].path) if meta and meta[0].size else []
     return (*(dataclasses.replace(f, unpack=unpack) for f, _ in indexed), *meta), batches, names
 
 
 def _scan(form: Form, path: Path) -> Entry:
-    content = _read(path)
-    with located(path):
+    with _content(path) as content, located(path):
         return Entry({"label": form.parse(content)[1]}, {"xxh3_128": digest(content)})
 
 
 def _unpack(form: Form, path: Path, target: Path) -> None:
-    content = _read(path)
-    with located(path):
+    with _content(path) as content, located(path):
         target.write_bytes(np.ascontiguousarray(form.parse(content)[0]).data)
 
 
-def _read(path: Path) -> bytes:
+def _class_names(form: Form, path: Path) -> list[str]:
+    with _content(path) as content:
+        return form.class_names(bytes(content))
+
+
+@contextlib.contextmanager
+def _content(path: Path) -> Iterator[memoryview]:
     read_head(path)
-    require_within_limit(path, path.stat().st_size)
-    return path.read_bytes()
+    with Blocks(path) as blocks:
+        require_within_limit(path, blocks.size)
+        yield blocks.at(0, blocks.size)
 
 
 def _open_archive(path: Path, pool: Pool) -> tuple[tuple[Container, ...], list[_Batch], list[str]]:
