@@ -15,10 +15,12 @@ from typing import Any, NoReturn
 from shardsmith.core.errors import ShardsmithError
 from shardsmith.core.heap import keep_freed_memory
 from shardsmith.core.parallel import ticker
+from shardsmith.core.progress import Advance
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _PR_SET_PDEATHSIG = 1
+_SECONDS_BETWEEN_TICKS = 0.04
 
 
 def serve(pipe: Connection, parent: int) -> NoReturn:
@@ -28,11 +30,25 @@ def serve(pipe: Connection, parent: int) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         _die_with(parent)
         keep_freed_memory()
-        ticker.set(lambda weight: pipe.send(("tick", weight)))
         while True:
+            ticker.set(_gathering_ticks(pipe))
             pipe.send_bytes(answer(pipe.recv_bytes()))
     finally:
         os._exit(0)  # never return into the forked copy of the parent's stack
+
+
+def _gathering_ticks(pipe: Connection) -> Advance:
+    """For one task, whose result stands for any that are left. Each message wakes the parent."""
+    unsent, due = 0, time.monotonic() + _SECONDS_BETWEEN_TICKS
+
+    def advance(weight: int) -> None:
+        nonlocal unsent, due
+        unsent += weight
+        if (now := time.monotonic()) >= due:
+            pipe.send(("tick", unsent))
+            unsent, due = 0, now + _SECONDS_BETWEEN_TICKS
+
+    return advance
 
 
 def request_for(function: Callable[[Any], Any], task: Any) -> bytes:

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import operator
 import os
@@ -10,10 +11,10 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from shardsmith.core import processes
+from shardsmith.core import parallel, processes
 from shardsmith.core.errors import DataError, WorkerLostError
 from shardsmith.core.hashing import file_digest
-from shardsmith.core.parallel import Pool
+from shardsmith.core.parallel import Pool, tick
 from shardsmith.core.runtime import Runtime
 from tests.support.launcher import is_running, wait_until
 
@@ -85,7 +86,6 @@ def test_busy_workers_die_with_their_parent(can_fork):
 
 @pytest.fixture
 def pool(monkeypatch):
-    monkeypatch.setattr(processes, "can_fork", lambda: True)  # despite the test runner's thread
     with Pool(Runtime(workers=2, quiet=True)) as entered:
         yield entered
 
@@ -134,3 +134,19 @@ def test_a_companion_follows_each_result_and_pauses_before_each_worker():
     pool = Pool(Runtime(workers=2, quiet=True))
     assert list(pool.map(abs, [-1, -2, -3], [1] * 3, "test", "B", companion)) == [1, 2, 3]
     assert "".join(calls) == "ppfff"
+
+
+def _tick_often(_):
+    for _ in range(3):
+        time.sleep(0.05)
+        for _ in range(100):
+            tick(1)
+
+
+@pytest.mark.usefixtures("_each_start")
+def test_ticks_are_gathered_and_none_is_lost(monkeypatch):
+    advances = []
+    monkeypatch.setattr(parallel, "progress", lambda *_: contextlib.nullcontext(advances.append))
+    list(Pool(Runtime(workers=2)).map(_tick_often, range(3), [300] * 3, "test"))
+    assert sum(advances) == 900
+    assert 3 * 3 <= len(advances) < 300

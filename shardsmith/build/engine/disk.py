@@ -19,6 +19,8 @@ _PIECES_AT_ONCE = 1024  # IOV_MAX
 # Linux caches a write in runs of pages as long as itself, and long runs reach the disk sooner.
 # But a virtual machine hands free runs of 2 MiB back to its host, and is slow to get them again.
 _CALL_BYTES = 2**20
+# Each flush commits the file system's journal, which takes the workers' processor time.
+_SECONDS_BETWEEN_FLUSHES = 0.04
 
 
 def exchange(one: Path, other: Path) -> bool:
@@ -80,6 +82,7 @@ class Flusher:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._thread, self._is_wanted = folder, threading.Thread(), False
+        self._is_paused = threading.Event()
 
     def __enter__(self) -> "Flusher":
         return self
@@ -90,11 +93,13 @@ class Flusher:
     def follow(self) -> None:
         self._is_wanted = True
         if not self._thread.is_alive():
+            self._is_paused.clear()
             self._thread = threading.Thread(target=self._work)
             self._thread.start()
 
     def pause(self) -> None:
         self._is_wanted = False
+        self._is_paused.set()
         if self._thread.is_alive():
             self._thread.join()
 
@@ -102,6 +107,7 @@ class Flusher:
         while self._is_wanted:
             self._is_wanted = False
             sync_folder(self._folder)
+            self._is_paused.wait(_SECONDS_BETWEEN_FLUSHES)
 
 
 def sync_tree(folder: Path, names: Iterable[str], count: int) -> None:
