@@ -9,7 +9,7 @@ _REST = (b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK_BYTES - 156, b"\0")
 _FIXED_SUM = sum(_MODE_AND_OWNERS + _TIME + b" " * 8 + _REST)
 
 
-def member(name: str, content: bytes) -> list[bytes]:
+def member(name: str, content: bytes | memoryview) -> list[bytes | memoryview]:
     """The header, content and padding of a regular file. ``name`` is under 100 bytes."""
     encoded, size = name.encode(), b"%011o\0" % len(content)
     assert len(encoded) < 100

@@ -26,8 +26,8 @@ def is_picture_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in EXTENSIONS
 
 
-def ends_whole(data: bytes) -> bool:
+def ends_whole(data: bytes | memoryview) -> bool:
     """Whether this is a JPEG or PNG that ends as one should. If not, only decoding can tell."""
-    if data.startswith(b"\xff\xd8\xff"):
-        return data.endswith(b"\xff\xd9")
-    return data.startswith(b"\x89PNG\r\n\x1a\n") and data.endswith(b"IEND\xaeB`\x82")
+    if data[:3] == b"\xff\xd8\xff":
+        return data[-2:] == b"\xff\xd9"
+    return data[:8] == b"\x89PNG\r\n\x1a\n" and data[-8:] == b"IEND\xaeB`\x82"

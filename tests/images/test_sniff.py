@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from shardsmith.images.sniff import picture_type
+from shardsmith.images.sniff import ends_whole, picture_type
 from tests.support.picture_bytes import noise, saved
 
 
@@ -33,3 +33,11 @@ def test_lookalikes_are_no_pictures(data):
 def test_sniffing_does_not_import_pillow():
     code = "import sys, shardsmith.images.sniff; sys.exit('PIL' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("held", [bytes, memoryview])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_only_an_untouched_picture_ends_whole(kind, held):
+    data = saved(noise(8, 8, 3), kind)
+    assert ends_whole(held(data))
+    assert not any(ends_whole(held(each)) for each in (data[:-1], data[1:], data + b"\0", b""))

@@ -29,6 +29,7 @@ class Encoded:
     offset: int
     sizes: NDArray[np.int32]
     xxh3_128: str
+    with_tail: str  # the digest of the same bytes and then the sink's tail
 
     @property
     def length(self) -> int:
@@ -122,8 +123,8 @@ def _parse(content: bytes) -> Receipt | None:
     return Receipt(
         [(part, FileEntry(*file)) for part, file in files],
         [
-            Encoded(part, segment, offset, np.frombuffer(bytes.fromhex(sizes), "<i4"), xxh3_128)
-            for part, segment, offset, sizes, xxh3_128 in encoded
+            Encoded(part, segment, offset, np.frombuffer(bytes.fromhex(sizes), "<i4"), *digests)
+            for part, segment, offset, sizes, *digests in encoded
         ],
         [(place, reason, is_fault) for place, reason, is_fault in rejected],
         {remark: (count, row) for remark, (count, row) in remarks.items()},

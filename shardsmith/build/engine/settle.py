@@ -9,7 +9,7 @@ import numpy as np
 
 from shardsmith.build.engine.plan import Part
 from shardsmith.build.engine.receipts import Encoded
-from shardsmith.build.engine.shard import Extent, Shard
+from shardsmith.build.engine.shard import Extent, Hashed, Shard
 from shardsmith.build.engine.sink import Sink
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
@@ -31,6 +31,7 @@ def settle(
     segment_bytes: Counter[str] = Counter()
     for each in pieces:
         segment_bytes[each.segment] += each.length
+    digests = {(each.segment, each.offset, each.length): each.with_tail for each in pieces}
     cuts = _cut(sink, part, sizes)
     high = 0
     for number, (first, stop) in enumerate(itertools.pairwise(map(int, cuts))):
@@ -41,6 +42,7 @@ def settle(
             and extents[0].offset == sink.head_bytes
             and extents[0].length == segment_bytes[extents[0].path.name]
         )
+        digest = digests.get((extents[0].path.name, 0, high - low)) if owns_file else None
         yield Shard(
             part,
             number,
@@ -51,6 +53,7 @@ def settle(
             rows=rows[first:stop],
             owns_file=owns_file,
             is_as_planned=is_complete and first == 0,
+            hashed=Hashed(sink.tail, digest) if digest else None,
         )
 
 
@@ -60,7 +63,7 @@ def _cut(sink: Sink, part: Part, sizes: Ints) -> Ints:
         return np.zeros(2 if sink.keeps_empty else 1, np.int64)
     if sink.max_bytes is None:
         return sink.cut_by_count(len(sizes))
-    room = sink.max_bytes - sink.head_bytes - sink.tail_bytes
+    room = sink.max_bytes - sink.head_bytes - len(sink.tail)
     if int(sizes.max()) > room:
         needed = int(sizes.max()) + sink.max_bytes - room
         raise DataError(

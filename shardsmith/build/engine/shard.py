@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from shardsmith.build.engine.disk import start_writeback
 from shardsmith.build.engine.plan import Part
 from shardsmith.core.arrays import Ints, boundaries, windows
-from shardsmith.core.hashing import CHUNK_BYTES, Hasher, chunks_of, file_digest
+from shardsmith.core.hashing import CHUNK_BYTES, Hasher, chunks_of, digest_after, file_digest
 from shardsmith.formats.manifest import FileEntry
 
 Piece = bytes | bytearray | memoryview
@@ -23,6 +24,13 @@ class Extent:
     path: Path
     offset: int
     length: int
+
+
+class Hashed(NamedTuple):
+    """The digest of a shard's records and this tail, taken as they were written."""
+
+    tail: bytes
+    xxh3_128: str
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,8 @@ class Shard:
     owns_file: bool
     # Whether each record is at the place in this file that `Batch.first` gave it.
     is_as_planned: bool
+    # Only if one task wrote all of a file that has no head. It spares reading that file again.
+    hashed: Hashed | None = None
 
     def chunks(self) -> Iterator[memoryview]:
         for extent in self.extents:
@@ -93,15 +103,13 @@ class Output:
             pieces = _between(head, shard.chunks(), tail)
             return self.write(name, pieces, file_format, shard.part, len(shard.sizes))
         path, part = self.folder / name, shard.part
-        size, digest = path.stat().st_size, self._digest(path, tail)
+        size, digest = path.stat().st_size, self._digest(path, shard, tail)
         return FileEntry(name, size, digest, file_format, part.split, part.client, len(shard.sizes))
 
-    def _digest(self, path: Path, tail: bytes) -> str:
-        if self.hashed is None:
-            return file_digest(path)
-        hasher = self.hashed.copy()
-        hasher.update(tail)
-        return hasher.hexdigest()
+    def _digest(self, path: Path, shard: Shard, tail: bytes) -> str:
+        if shard.hashed and shard.hashed.tail == tail:
+            return shard.hashed.xxh3_128
+        return file_digest(path) if self.hashed is None else digest_after(self.hashed, tail)
 
     def _adopt(self, name: str, shard: Shard, head: bytes, tail: bytes) -> bool:
         """Link rather than rename, so that the extents still hold if the build is killed now."""

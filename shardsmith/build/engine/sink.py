@@ -38,9 +38,10 @@ class Sink(ABC):
     is_loose: ClassVar[bool] = False
     # Whether `encode` takes a memoryview in place of bytes.
     takes_views: ClassVar[bool] = False
-    # What a record and a file take beyond the payloads, at the most.
+    # What a record takes beyond its payload, at the most.
     record_overhead: ClassVar[int] = 0
-    tail_bytes: ClassVar[int] = 0
+    # What follows the records, if it is the same in every file.
+    tail: ClassVar[bytes] = b""
 
     max_records: int | None = None
     max_bytes: int | None = None
@@ -71,7 +72,7 @@ class Sink(ABC):
     def cut_by_bytes(self, sizes: Ints) -> Ints:
         """The boundaries of the runs of records that fill files of at most ``max_bytes``."""
         assert self.max_bytes is not None
-        room = self.max_bytes - self.head_bytes - self.tail_bytes
+        room = self.max_bytes - self.head_bytes - len(self.tail)
         stops = (stop for _, stop in windows(sizes, room, self.max_records))
         return np.fromiter(itertools.chain([0], stops), np.int64)
 

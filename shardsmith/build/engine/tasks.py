@@ -64,6 +64,11 @@ def weights_of(job: Job, store: Store) -> Ints:
     return weights
 
 
+def reads_of(store: Store) -> Iterator[tuple[int, int]]:
+    """The rows that are read together. Where records grow, that is several batches of output."""
+    return windows(np.add(store.sizes, _OBJECT_BYTES, dtype=np.int64), BATCH_BYTES)
+
+
 def cut_tasks(job: Job, store: Store, weights: Ints, shares_files: bool) -> Iterator[list[Span]]:
     """``shares_files`` says that workers may write to different places of one file."""
     at_most = min(max(len(weights) // 256, 8), 512) if job.transform.is_slow else None

@@ -27,6 +27,10 @@ class Transform:
         """Whether a record costs processor time rather than I/O, so that tasks should be short."""
         return False
 
+    def may_borrow(self, sink_takes_views: bool) -> bool:
+        """Whether a payload may be a memoryview in place of bytes."""
+        return sink_takes_views and type(self) is Transform
+
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
         """A value or a `Rejection` for each payload. One array may stand for all the values."""
         return payloads

@@ -20,6 +20,7 @@ from shardsmith.build.engine.tasks import Span
 from shardsmith.build.engine.transform import Transform
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.errors import DataError
+from shardsmith.core.hashing import digest_after
 from shardsmith.core.parallel import tick
 from shardsmith.core.source import Rejection, Store
 
@@ -81,6 +82,11 @@ class _Segment:
     def begins_file(self) -> bool:
         return self.span.is_final and not self.span.offset
 
+    @property
+    def is_hashed(self) -> bool:
+        """If not, only the finished files are."""
+        return self.begins_file or not self.span.is_whole
+
     def append(self, pieces: Sequence[Piece], sizes: Ints) -> None:
         offset, length = self.span.offset + self.length, int(sizes.sum())
         # Never truncated: other workers may be writing elsewhere in it.
@@ -92,16 +98,19 @@ class _Segment:
                 start_writeback(descriptor, offset, length)
         finally:
             os.close(descriptor)
-        if not self.span.is_whole or self.begins_file:  # else the finished files are hashed
+        if self.is_hashed:
             for piece in pieces:
                 self.hasher.update(piece)
         self.sizes.append(sizes)
         self.length += length
 
-    def encoded(self) -> Encoded:
-        span, digest = self.span, self.hasher.hexdigest()
+    def encoded(self, tail: bytes) -> Encoded:
+        span = self.span
+        digests = (
+            digest_after(self.hasher, each) if self.is_hashed else "" for each in (b"", tail)
+        )
         sizes = np.concatenate([np.zeros(0, np.int64), *self.sizes]).astype(np.int32)
-        return Encoded(span.part, span.segment, span.offset, sizes, digest)
+        return Encoded(span.part, span.segment, span.offset, sizes, *digests)
 
 
 class _Encoding:
@@ -119,20 +128,24 @@ class _Encoding:
     def run(self) -> Receipt:
         task = self.task
         hashed = self.receipt.hashed if task.hashes_source else None
-        may_lend = task.sink.takes_views and type(task.transform) is Transform
-        for start, stop in windows(task.weights, tasks.BATCH_BYTES):
+        may_lend = task.transform.may_borrow(task.sink.takes_views)
+        for start, stop in tasks.reads_of(task.store):
             payloads = task.store.take(np.arange(start, stop)).read(hashed, may_lend)
-            values = task.transform(payloads, task.rows[start:stop], self._remark)
-            self._reject(start, values)
-            for segment in self.segments:
-                low = max(segment.span.start - self.base, start)
-                high = min(segment.span.stop - self.base, stop)
-                if low < high:
-                    self._append(segment, low, values[low - start : high - start])
-            tick(stop - start)
+            for low, high in windows(task.weights[start:stop], tasks.BATCH_BYTES):
+                self._write(start + low, start + high, payloads[low:high])
         for segment, part in zip(self.segments, task.parts, strict=True):
             self._close(segment, part)
         return replace(self.receipt, is_lasting=self.is_lasting)
+
+    def _write(self, start: int, stop: int, payloads: Sequence[Any]) -> None:
+        values = self.task.transform(payloads, self.task.rows[start:stop], self._remark)
+        self._reject(start, values)
+        for segment in self.segments:
+            low = max(segment.span.start - self.base, start)
+            high = min(segment.span.stop - self.base, stop)
+            if low < high:
+                self._append(segment, low, values[low - start : high - start])
+        tick(stop - start)
 
     def _remark(self, row: int, text: str) -> None:
         count, first = self.receipt.remarks.get(text, (0, row))
@@ -170,7 +183,7 @@ class _Encoding:
 
     def _close(self, segment: _Segment, part: Part) -> None:
         span, sink, workspace = segment.span, self.task.sink, self.task.workspace
-        encoded = segment.encoded()
+        encoded = segment.encoded(sink.tail)
         if not span.is_whole:
             self.receipt.encoded.append(encoded)
             return

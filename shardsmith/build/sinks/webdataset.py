@@ -18,8 +18,9 @@ class WebDatasetSink(Sink):
     """Takes encoded pictures of a known type."""
 
     format: ClassVar[str] = "webdataset"
+    takes_views: ClassVar[bool] = True
     record_overhead: ClassVar[int] = 4 * tar.BLOCK_BYTES
-    tail_bytes: ClassVar[int] = len(tar.END)
+    tail: ClassVar[bytes] = tar.END
 
     def encoded_sizes(self, lengths: Ints, labels: Ints) -> Ints:
         sizes: Ints = lengths + -lengths % tar.BLOCK_BYTES + 3 * tar.BLOCK_BYTES
@@ -40,4 +41,4 @@ class WebDatasetSink(Sink):
 
     def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
         name = f"{shard.part.stem}-{shard.number:06d}.tar"
-        return [output.write_shard(name, shard, self.format, tail=tar.END)]
+        return [output.write_shard(name, shard, self.format, tail=self.tail)]

@@ -18,6 +18,9 @@ class AugmentAndNormalise(Transform):
     seed: int
     augmented: bytes
 
+    def may_borrow(self, sink_takes_views: bool) -> bool:
+        return True
+
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Any:
         shape = (len(rows), 3, cifar.SIDE, cifar.SIDE)
         pictures = np.frombuffer(b"".join(payloads), np.uint8).reshape(shape)

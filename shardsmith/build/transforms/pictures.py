@@ -34,13 +34,16 @@ class CheckedCopy(RecordTransform):
     def is_slow(self) -> bool:
         return False
 
+    def may_borrow(self, sink_takes_views: bool) -> bool:
+        return sink_takes_views
+
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
         are_whole = Rejection not in set(map(type, payloads)) and all(map(ends_whole, payloads))
         return payloads if are_whole else super().__call__(payloads, rows, remark)
 
-    def convert(self, payload: bytes, remark: Callable[[str], None]) -> bytes:
+    def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
         if not ends_whole(payload):
-            decode(payload)
+            decode(bytes(payload))
         return payload
 
 

@@ -1,6 +1,7 @@
 """Read many ranges of a large file. Near ones share a read."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -27,8 +28,8 @@ class Loaded(NamedTuple):
 
     @property
     def is_dense(self) -> bool:
-        """Whether the ranges are most of the buffer, all of which a view of one keeps in memory."""
-        return 2 * int((self.stops - self.starts).sum()) >= len(self.view)
+        """Whether the ranges fill a third of the buffer, all of which a view of one keeps."""
+        return 3 * int((self.stops - self.starts).sum()) >= len(self.view)
 
     def copies(self) -> Iterator[bytes]:
         return map(memoryview.tobytes, views_of(*self))
@@ -47,21 +48,28 @@ def read_ranges(container: Container, offsets: Ints, sizes: Ints) -> Iterator[Lo
         for low, high in windows(lengths, _LOADED_BYTES):
             places = boundaries(lengths[low:high])
             view = np.empty(places[-1], np.uint8).data
-            pieces = views_of(view, places[:-1], places[1:])
-            for piece, base in zip(pieces, bases[low:high].tolist(), strict=True):
-                if not _fill(piece, descriptor, base):
-                    raise changed(container.path)
+            if not _fill(view, places, descriptor, bases[low:high]):
+                raise changed(container.path)
             rows = slice(cuts[low], cuts[high])
             shifts = np.repeat(places[:-1] - bases[low:high], np.diff(cuts[low : high + 1]))
             yield Loaded(view, starts[rows] + shifts, stops[rows] + shifts)
 
 
-def _fill(piece: memoryview, descriptor: int, offset: int) -> bool:
-    """False if the file ends too soon."""
-    os.lseek(descriptor, offset, os.SEEK_SET)
-    while piece and (count := os.readv(descriptor, [piece])):
-        piece = piece[count:]
-    return not piece
+def _fill(view: memoryview, places: Ints, descriptor: int, offsets: Ints) -> bool:
+    """Between each two ``places``, from one of ``offsets``. False if the file ends too soon."""
+    read = functools.partial(os.preadv, descriptor)
+    starts, stops = places[:-1], places[1:]
+    while len(starts):  # a read may be short
+        buffers = zip(views_of(view, starts, stops), strict=True)
+        counts = np.fromiter(map(read, buffers, offsets.tolist()), np.int64, len(starts))
+        if not (is_short := counts < stops - starts).any():
+            break
+        if not counts[is_short].all():
+            return False
+        starts, stops, offsets = (
+            each[is_short] for each in (starts + counts, stops, offsets + counts)
+        )
+    return True
 
 
 @contextlib.contextmanager
