@@ -89,6 +89,18 @@ class Pool:
         A task may run twice, if its worker dies, and any path in it must be absolute.
         Closing the generator stops the work.
         """
+        return self.map_numbered(function, enumerate(tasks), weights, title, unit, companion)
+
+    def map_numbered(
+        self,
+        function: Callable[[T], R],
+        tasks: Iterator[tuple[int, T]],
+        weights: Sequence[int],
+        title: str,
+        unit: str = "B",
+        companion: Companion | None = None,
+    ) -> Generator[R, None, None]:
+        """The same, but tasks begin in the order given, and their numbers order the results."""
         ticked = [0] * len(weights)
         early: dict[int, R] = {}
         due = 0
@@ -101,7 +113,7 @@ class Pool:
                 if companion:
                     companion.follow()
 
-            finished = self._execute(function, enumerate(tasks), len(weights), on_tick, companion)
+            finished = self._execute(function, tasks, len(weights), on_tick, companion)
             with contextlib.closing(finished):
                 for number, result in finished:
                     on_tick(number, weights[number])

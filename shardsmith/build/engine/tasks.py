@@ -3,6 +3,7 @@
 The cuts do not depend on the workers, so a build resumes with any number of them.
 """
 
+import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -78,6 +79,25 @@ def cut_tasks(job: Job, store: Store, weights: Ints, shares_files: bool) -> Iter
         for span in _spans_of(job, store, part, weights, at_most, shares_files)
     )
     return _grouped(spans, weights, at_most)
+
+
+def longest_first(
+    tasks: Callable[[], Iterator[list[Span]]], count: int
+) -> tuple[list[int], Iterator[tuple[int, list[Span]]]]:
+    """Each task's records, and the numbered tasks with the ``count`` longest at the front.
+
+    A plan often ends with a test set of many clients' size, and the other workers would wait.
+    There may be too many tasks to hold, so they are cut a second time.
+    """
+    lengths: list[int] = []
+    longest: list[tuple[int, int, list[Span]]] = []
+    for number, spans in enumerate(tasks()):
+        lengths.append(spans[-1].stop - spans[0].start)
+        push = heapq.heappush if number < count else heapq.heappushpop
+        push(longest, (lengths[-1], -number, spans))
+    ahead = {-negated: spans for _, negated, spans in sorted(longest, reverse=True)}
+    others = (pair for pair in enumerate(tasks()) if pair[0] not in ahead)
+    return lengths, itertools.chain(ahead.items(), others)
 
 
 def _spans_of(

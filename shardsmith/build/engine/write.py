@@ -17,7 +17,7 @@ from shardsmith.build.engine.job import Job, Tally, Written
 from shardsmith.build.engine.plan import Plan
 from shardsmith.build.engine.receipts import Encoded, Receipt, Workspace
 from shardsmith.build.engine.settle import settle
-from shardsmith.build.engine.tasks import Span, cut_tasks, in_batches, weights_of
+from shardsmith.build.engine.tasks import Span, cut_tasks, in_batches, longest_first, weights_of
 from shardsmith.build.engine.work import EncodeTask, FinishTask
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, bullets
@@ -106,12 +106,12 @@ def _encode(
     job, store = writing.job, writing.store
     weights = weights_of(job, store)
     tasks = functools.partial(cut_tasks, job, store, weights, pool.is_local)
-    counts = [spans[-1].stop - spans[0].start for spans in tasks()]
-    sliced = (_slice(writing, weights, spans) for spans in tasks())
+    counts, ordered = longest_first(tasks, pool.workers - 1)
+    sliced = ((number, _slice(writing, weights, spans)) for number, spans in ordered)
     receipts: list[Receipt] = []
     skipped: list[Skipped] = []
     faults: list[Skipped] = []
-    results = pool.map(_run, sliced, counts, "writing", " records", writing.flusher)
+    results = pool.map_numbered(_run, sliced, counts, "writing", " records", writing.flusher)
     with contextlib.closing(results):
         for receipt in results:
             files.take_from(receipt)
