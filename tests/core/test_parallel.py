@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from shardsmith.core import parallel, processes
+from shardsmith.core import parallel, processes, worker
 from shardsmith.core.errors import DataError, WorkerLostError
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.parallel import Pool, tick
@@ -25,10 +25,16 @@ def mapped(function, tasks, count, workers=2):
     return Pool(Runtime(workers=workers, quiet=True)).map(function, tasks, [1] * count, "test")
 
 
+def start_by(way, monkeypatch):
+    """Whatever ran before: Dask leaves idle threads behind, which would rule out forking."""
+    if way == "fork" and sys.platform != "linux":
+        pytest.skip("workers are forked only on Linux")
+    monkeypatch.setattr(processes, "can_fork", lambda: way == "fork")
+
+
 @pytest.fixture(params=["fork", "spawn"])
 def _each_start(request, monkeypatch):
-    if request.param == "spawn":
-        monkeypatch.setattr(processes, "can_fork", lambda: False)
+    start_by(request.param, monkeypatch)
 
 
 @pytest.mark.usefixtures("_each_start")
@@ -86,6 +92,7 @@ def test_busy_workers_die_with_their_parent(can_fork):
 
 @pytest.fixture
 def pool(monkeypatch):
+    start_by("fork", monkeypatch)
     with Pool(Runtime(workers=2, quiet=True)) as entered:
         yield entered
 
@@ -122,7 +129,8 @@ def test_a_begun_task_ends_with_its_pool(pool):
     assert not is_running(worker.pid)
 
 
-def test_nothing_is_begun_with_one_worker_or_outside_a_with_block():
+def test_nothing_is_begun_with_one_worker_or_outside_a_with_block(monkeypatch):
+    start_by("fork", monkeypatch)
     assert not Pool(Runtime(workers=2)).begin(abs, 1)
     with Pool(Runtime(workers=1)) as alone:
         assert not alone.begin(abs, 1)
@@ -144,9 +152,18 @@ def _tick_often(_):
 
 
 @pytest.mark.usefixtures("_each_start")
-def test_ticks_are_gathered_and_none_is_lost(monkeypatch):
+def test_a_long_task_reports_progress_but_not_every_tick(monkeypatch):
     advances = []
     monkeypatch.setattr(parallel, "progress", lambda *_: contextlib.nullcontext(advances.append))
     list(Pool(Runtime(workers=2)).map(_tick_often, range(3), [300] * 3, "test"))
     assert sum(advances) == 900
     assert 3 * 3 <= len(advances) < 300
+
+
+def test_a_message_carries_all_ticks_since_the_last(monkeypatch):
+    clock, sent = iter([0, 0.01, 0.02, 1, 1.01, 2]), []
+    monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    advance = worker._gathering_ticks(SimpleNamespace(send=sent.append))
+    for weight in (1, 2, 4, 8, 16):
+        advance(weight)
+    assert sent == [("tick", 7), ("tick", 24)]

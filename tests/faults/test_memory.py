@@ -1,5 +1,7 @@
-"""A build keeps no Python object for each client, class or file."""
+"""A build keeps no Python object for each client, class or file, and no needless copy."""
 
+import re
+import subprocess
 import sys
 import tracemalloc
 
@@ -9,6 +11,7 @@ from shardsmith.build.engine import seal, tasks
 from shardsmith.cli.main import main
 from shardsmith.core import sequences
 from shardsmith.formats import manifest
+from tests.support.plain_cifar import write_cifar
 from tests.support.small_builds import picture, write_faces
 
 RECORDS = 2000
@@ -49,3 +52,19 @@ def test_many_take_little_more_than_few(line, tmp_path, monkeypatch):
     peak(100)  # loads the modules
     few = peak(100)
     assert max(peak(RECORDS), peak(100)) - few < BYTES_EACH * RECORDS  # the second replaces many
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_pickled_cifar_batch_is_held_only_twice(tmp_path):
+    code = (
+        "import sys; from shardsmith.cli.main import main; assert main(sys.argv[1:]) == 0; "
+        "print(open('/proc/self/status').read())"
+    )
+
+    def peak(count):
+        source = write_cifar(tmp_path / str(count), 100, "python", count).folder
+        line = ["split", source, tmp_path / f"out{count}", "--format=indices", "--workers=1"]
+        status = subprocess.check_output([sys.executable, "-c", code, *line], text=True)
+        return 1024 * int(re.search(r"VmHWM:\s+(\d+)", status)[1])
+
+    assert peak(10_000) - peak(100) < 2.5 * 10_000 * 3072

@@ -73,26 +73,29 @@ def _open_folder(folder: Path, pool: Pool) -> tuple[tuple[Container, ...], list[
 
 
 def _scan(form: Form, path: Path) -> Entry:
-    with _content(path) as content, located(path):
+    with _content(form, path) as content, located(path):
         return Entry({"label": form.parse(content)[1]}, {"xxh3_128": digest(content)})
 
 
 def _unpack(form: Form, path: Path, target: Path) -> None:
-    with _content(path) as content, located(path):
+    with _content(form, path) as content, located(path):
         target.write_bytes(np.ascontiguousarray(form.parse(content)[0]).data)
 
 
 def _class_names(form: Form, path: Path) -> list[str]:
-    with _content(path) as content:
+    with _content(form, path) as content:
         return form.class_names(bytes(content))
 
 
 @contextlib.contextmanager
-def _content(path: Path) -> Iterator[memoryview]:
+def _content(form: Form, path: Path) -> Iterator[bytes | memoryview]:
     read_head(path)
-    with Blocks(path) as blocks:
-        require_within_limit(path, blocks.size)
-        yield blocks.at(0, blocks.size)
+    require_within_limit(path, path.stat().st_size)
+    if form.is_binary:
+        with Blocks(path) as blocks:
+            yield blocks.at(0, blocks.size)
+    else:
+        yield path.read_bytes()  # unpickling needs bytes, and would copy a view
 
 
 def _open_archive(path: Path, pool: Pool) -> tuple[tuple[Container, ...], list[_Batch], list[str]]:

@@ -50,3 +50,8 @@ def test_a_file_system_that_reads_short_is_asked_for_the_rest(tmp_path, content,
 def test_a_file_that_ends_within_a_record_is_refused(tmp_path, content):
     with pytest.raises(DataError, match="changed while it was in use"):
         read(tmp_path, content[:-1], np.arange(COUNT)[::-10])
+
+
+def test_a_python_without_preadv(tmp_path, content, monkeypatch):
+    monkeypatch.delattr(os, "preadv", raising=False)
+    read(tmp_path, content, np.arange(COUNT)[::10])
