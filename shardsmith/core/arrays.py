@@ -52,6 +52,12 @@ def views_of(view: memoryview, starts: Ints, stops: Ints) -> Iterator[memoryview
     return map(view.__getitem__, map(slice, starts.tolist(), stops.tolist()))
 
 
+def items_at(view: memoryview, starts: Ints, kind: str) -> NDArray[Any]:
+    """A copy of the item of this NumPy type at each byte offset. Items may overlap."""
+    count = len(view) - np.dtype(kind).itemsize + 1
+    return np.ndarray(count, kind, view, strides=(1,))[starts]
+
+
 def windows(weights: Ints, budget: int, at_most: int | None = None) -> Iterator[tuple[int, int]]:
     """Cut into runs that weigh at most ``budget`` (one item may exceed it) and hold ``at_most``."""
     bounds = boundaries(weights)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, items_at
 
 Marks = NDArray[np.bool_]
 Octets = NDArray[np.uint8]
@@ -175,6 +175,5 @@ def _keys_by_length(
     lengths, keys = np.where(is_sound, key.stop - key.start, 0), {}
     for length in filter(None, np.bincount(lengths).nonzero()[0].tolist()):
         having = (lengths == length).nonzero()[0]
-        texts: NDArray[np.bytes_] = np.ndarray(len(view) - length, f"S{length}", view, strides=(1,))
-        keys[length] = having, texts[key.start[having]]
+        keys[length] = having, items_at(view, key.start[having], f"S{length}")
     return keys

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Floats, Ints
+from shardsmith.core.arrays import Floats, Ints, items_at
 from shardsmith.core.errors import DataError
 
 MAGIC = 0xCED7230A
@@ -112,8 +111,8 @@ def payload_spans(view: memoryview, starts: Ints, stops: Ints) -> tuple[Ints, In
     sizes = stops - starts
     if sizes.min() < HEAD.itemsize:
         return None
-    items: NDArray[np.void] = np.ndarray(len(view) - 11, "V12", view, strides=(1,))
-    magic, length, flag = items[starts].view("<u4").reshape(-1, 3).T.astype(np.int64)
+    words = items_at(view, starts, "V12").view("<u4").reshape(-1, 3)
+    magic, length, flag = words.T.astype(np.int64)
     is_whole = (magic == MAGIC) & ((sizes - FRAME_BYTES - length) >> 2 == 0)
     if not (is_whole & (HEADER_BYTES + 4 * flag <= length)).all():
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints, boundaries, views_of
+from shardsmith.core.arrays import Ints, boundaries, items_at, views_of
 from shardsmith.core.errors import DataError
 from shardsmith.core.limits import MAX_RECORD_BYTES
 
@@ -83,7 +83,7 @@ def record_bounds(view: memoryview, at_most: int) -> Ints:
 
 def state_crcs(view: memoryview, stops: Ints, crcs: Iterable[int]) -> NDArray[np.bool_]:
     """Whether each record that ends at one of ``stops`` states this CRC for its data."""
-    stated: Ints = np.ndarray(len(view) - 3, "<u4", view, strides=(1,))[stops - 4]
+    stated = items_at(view, stops - 4, "<u4")
     are_equal: NDArray[np.bool_] = _masked(np.fromiter(crcs, np.int64)) == stated
     return are_equal
 
@@ -99,7 +99,7 @@ def are_sound(view: memoryview, starts: Ints, stops: Ints) -> bool:
 
 
 def _have_sound_lengths(view: memoryview, starts: Ints, stops: Ints) -> NDArray[np.bool_]:
-    lengths: NDArray[np.void] = np.ndarray(len(view) - 7, "V8", view, strides=(1,))[starts]
+    lengths = items_at(view, starts, "V8")
     do_agree: NDArray[np.bool_] = lengths.view("<i8") == stops - starts - OVERHEAD_BYTES
     return do_agree & state_crcs(view, starts + HEAD_BYTES, map(crc32c, lengths.tolist()))
 

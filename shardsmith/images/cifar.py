@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints, Pixels
+from shardsmith.core.arrays import Ints, Pixels, items_at
 
 MEAN = (0.4914, 0.4822, 0.4465)
 STD = (0.2023, 0.1994, 0.2010)
@@ -36,11 +36,8 @@ def augment(pictures: Pixels, top: Ints, left: Ints, mirror: NDArray[np.bool_]) 
     """
     margin = np.zeros(PADDING * SIDE + PADDING, np.uint8)
     octets = np.concatenate([margin, pictures.ravel(), margin])
-    shifted: NDArray[np.void] = np.ndarray(
-        len(octets) - _VALUES + 1, f"V{_VALUES}", octets, strides=(1,)
-    )
     starts = np.arange(len(pictures)) * _VALUES + top * SIDE + left
-    crops = shifted[starts].view(np.uint8).reshape(-1, _VALUES)
+    crops = items_at(octets.data, starts, f"V{_VALUES}").view(np.uint8).reshape(-1, _VALUES)
     crops &= _stencils()[top, left]
     crops[mirror] = _mirrored(crops[mirror])
     return crops.reshape(pictures.shape)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardsmith.core.arrays import boundaries, even_sizes, ranges, windows
+from shardsmith.core.arrays import boundaries, even_sizes, items_at, ranges, windows
 
 
 def test_boundaries_do_not_overflow_a_narrow_type():
@@ -26,3 +26,8 @@ def test_windows_cover_everything_and_are_as_long_as_allowed(weights, budget, at
         assert stop - start == 1 or sum(weights[start:stop]) <= budget
         is_full = stop - start == at_most or sum(weights[start : stop + 1]) > budget
         assert is_full or stop == len(weights)
+
+
+def test_items_overlap_and_reach_the_last_byte():
+    items = items_at(memoryview(b"abcde"), np.array([2, 0, 1]), "S3")
+    assert items.tolist() == [b"cde", b"abc", b"bcd"]

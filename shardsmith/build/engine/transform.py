@@ -29,7 +29,7 @@ class Transform:
 
     def may_borrow(self, sink_takes_views: bool) -> bool:
         """Whether a payload may be a memoryview in place of bytes."""
-        return sink_takes_views and type(self) is Transform
+        return sink_takes_views
 
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
         """A value or a `Rejection` for each payload. One array may stand for all the values."""
@@ -43,6 +43,9 @@ class RecordTransform(Transform, ABC):
     @property
     def is_slow(self) -> bool:
         return True
+
+    def may_borrow(self, sink_takes_views: bool) -> bool:
+        return False
 
     @abstractmethod
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:

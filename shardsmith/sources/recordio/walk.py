@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, items_at
 from shardsmith.core.blocks import Blocks
 from shardsmith.core.hashing import Hasher
 from shardsmith.formats.recordio import MAGIC
@@ -42,7 +42,7 @@ def heads_at(blocks: Blocks, hasher: Hasher | None, offsets: Ints) -> Iterator[B
         places = offsets[cuts[number] : cuts[number + 1]] - start
         if not hasher:
             _fetch_ahead(padded, places >> 2)
-        yield Block(start, content, places, _heads(padded, places >> 2))
+        yield Block(start, content, places, _heads(padded, places))
 
 
 def search_heads(blocks: Blocks, hasher: Hasher | None, span: range) -> Iterator[Block]:
@@ -51,8 +51,8 @@ def search_heads(blocks: Blocks, hasher: Hasher | None, span: range) -> Iterator
     for start in span[::_BLOCK_BYTES]:
         content, padded = _block(blocks, hasher, start, min(_BLOCK_BYTES, span.stop - start))
         words = np.frombuffer(content, "<u4", len(content) // 4)
-        found = np.equal(words, magic, out=is_magic[: len(words)]).nonzero()[0]
-        yield Block(start, content, 4 * found, _heads(padded, found))
+        places = 4 * np.equal(words, magic, out=is_magic[: len(words)]).nonzero()[0]
+        yield Block(start, content, places, _heads(padded, places))
 
 
 def _block(
@@ -74,8 +74,6 @@ def _fetch_ahead(padded: memoryview, words: Ints) -> None:
     every_word[HEAD_WORDS - 1 :].take(words)
 
 
-def _heads(padded: memoryview, words: Ints) -> Heads:
+def _heads(padded: memoryview, places: Ints) -> Heads:
     # As one item each, heads are gathered three times as fast as rows of words.
-    count = (len(padded) - _HEAD_BYTES) // 4 + 1
-    items: NDArray[np.void] = np.ndarray(count, f"V{_HEAD_BYTES}", padded, strides=(4,))
-    return items[words].view("<u4").reshape(-1, HEAD_WORDS)
+    return items_at(padded, places, f"V{_HEAD_BYTES}").view("<u4").reshape(-1, HEAD_WORDS)
