@@ -19,15 +19,10 @@ help: ## List these targets
 
 install: $(BUILD_ENV) ## Only create .venv, with the shardsmith and dvc commands
 
-# DVC deletes a stage's output before it runs the stage, so after a failure it is checked out again.
 shards: $(BUILD_ENV) .git ## Build and validate all that params.yaml describes
 	@$(BIN)/python -m compileall -q shardsmith stages
 	@$(BIN)/python -m stages.tasks.preflight
-	@trap : INT; $(BIN)/dvc repro || { \
-	  status=$$?; \
-	  $(BIN)/dvc checkout --quiet --force --allow-missing && \
-	  echo "The build stopped. The last good outputs are in place." >&2; \
-	  exit $$status; }
+	@$(BIN)/dvc repro
 	@$(BIN)/python -m stages.tasks.summary
 
 validate: $(BUILD_ENV) | data/shards ## Recheck the shards on disk and write data/ci/junit.xml; FLAGS=--deep decodes too
@@ -67,11 +62,12 @@ test: $(DEV_ENV) ## Run the tests, which need no framework
 acceptance: $(DEV_ENV) ## Install from a wheel and from git on other Pythons, and run the manual's commands
 	$(BIN)/python -m pytest --numprocesses 2 tests/acceptance
 
-lint: $(DEV_ENV) ## Check style, types and the direction of imports
+lint: $(DEV_ENV) ## Check style, types, the direction of imports, and that every test file runs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/uncollected.py
 
 docs: $(BUILD_ENV) ## Rewrite docs/parameters.md from the code
 	$(BIN)/python scripts/parameters.py > docs/parameters.md
