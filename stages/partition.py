@@ -1,7 +1,7 @@
 """Decide the place of every sample, from the label index alone."""
 
-from shardsmith.formats.partition import FILE_NAME, encode
 from shardsmith.pipelines.dividing import DivisionParams, divide
+from shardsmith.sidecars.partition import FILE_NAME, encode
 from stages.support import artifacts, steps
 from stages.support.variant import Variant, run_stage
 

@@ -2,9 +2,9 @@
 
 import sys
 
-from shardsmith.build.fresh import fresh_folder
 from shardsmith.cli.console import exit_status_of
 from shardsmith.sample.generate import write_sample
+from shardsmith.storage.fresh import fresh_folder
 from stages.support import layout
 
 

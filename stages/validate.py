@@ -8,7 +8,7 @@ from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError, bullets
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.progress import log
-from shardsmith.formats.manifest import MANIFEST
+from shardsmith.sidecars.manifest import MANIFEST
 from stages.support import artifacts, layout
 from stages.support.variant import Variant, run_stage
 

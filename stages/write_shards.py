@@ -1,6 +1,6 @@
 """Write the clients and holdouts of the partition."""
 
-from shardsmith.formats.partition import FILE_NAME, decode
+from shardsmith.sidecars.partition import FILE_NAME, decode
 from stages.support import artifacts, steps
 from stages.support.variant import Variant, run_stage
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness.results import require
-from shardsmith.formats.example import decode_example
-from shardsmith.formats.tfrecord import read_records
+from shardsmith.formats.tfrecord.codec import read_records
+from shardsmith.formats.tfrecord.example import decode_example
 
 _PICTURES_A_FILE = 20
 

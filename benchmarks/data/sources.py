@@ -12,8 +12,9 @@ from PIL import Image
 from benchmarks.data.textures import crops, encoded, jpegs, numbered
 from benchmarks.harness import disk
 from benchmarks.harness.bench import Bench
-from shardsmith.formats import recordio, tfrecord
-from shardsmith.formats.example import encode_example
+from shardsmith.formats.recordio import codec as recordio
+from shardsmith.formats.tfrecord import codec as tfrecord
+from shardsmith.formats.tfrecord.example import encode_example
 
 P = ParamSpec("P")
 

@@ -20,8 +20,8 @@ from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Origins, Source
-from shardsmith.formats.manifest import MANIFEST, PROVENANCE
-from shardsmith.formats.partition import FILE_NAME, PartitionFile
+from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
+from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 
 _FIX = "Is this the source that it was built from? If so, rebuild the dataset."
 

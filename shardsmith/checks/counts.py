@@ -10,9 +10,9 @@ from shardsmith.checks.dataset import PAIR_LIST, Owner, owner_text
 from shardsmith.checks.recount import Recount
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
-from shardsmith.formats.manifest import MANIFEST, PROVENANCE, LabelCounts
-from shardsmith.formats.partition import FILE_NAME, PartitionFile
-from shardsmith.sources.files.series import SPLITS
+from shardsmith.formats.series import SPLITS
+from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, LabelCounts
+from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 
 _META = "meta.json"
 _SWEEP = "sweep.csv"

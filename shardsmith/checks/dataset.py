@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shardsmith.checks.findings import Finding
-from shardsmith.formats.manifest import ClassEntry, Manifest
+from shardsmith.sidecars.manifest import ClassEntry, Manifest
 
 # A split, and the client that has it, if one does.
 Owner = tuple[str, int | None]

@@ -13,13 +13,13 @@ from shardsmith.checks.findings import warning
 from shardsmith.checks.ledger import Ledger
 from shardsmith.checks.listed import listed_dataset
 from shardsmith.core.errors import DataError
-from shardsmith.formats.manifest import (
+from shardsmith.sidecars.manifest import (
     FORMAT_VERSION,
     MANIFEST,
     PROVENANCE,
 )
-from shardsmith.sources.files.streams import first_bytes
-from shardsmith.sources.files.walk import Contents, contents, require_exists
+from shardsmith.storage.streams import first_bytes
+from shardsmith.storage.walk import Contents, contents, require_exists
 
 _OUR_MANIFEST = re.compile(rb'\s*\{\s*"format_version":\s*(\d{1,9}),\s*"pipeline":')
 
@@ -37,7 +37,7 @@ def find_datasets(path: Path) -> list[Dataset]:
 
 
 def _lone_shard(path: Path) -> list[Dataset]:
-    from shardsmith.checks import foreign
+    from shardsmith.checks import external as foreign
 
     return foreign.lone_shard(path)
 
@@ -49,7 +49,7 @@ def _below(folder: Path, above: frozenset[str]) -> list[Dataset]:
         found = contents(folder)
         if dataset := _ours(folder, found):
             return [dataset]
-        from shardsmith.checks import foreign
+        from shardsmith.checks import external as foreign
 
         datasets, taken = foreign.datasets_in(folder, found)
     except (DataError, OSError) as fault:
@@ -76,7 +76,7 @@ def _ours(folder: Path, found: Contents) -> Dataset | None:
             return listed_dataset(folder)
     if signed and int(signed[1]) > FORMAT_VERSION:  # its files may be of any kind
         return Dataset(folder, "unknown", findings=ledger.findings(), is_refused=True)
-    from shardsmith.checks import foreign
+    from shardsmith.checks import external as foreign
 
     unlisted = next(iter(foreign.datasets_in(folder, found)[0]), Dataset(folder, "indices"))
     return dataclasses.replace(unlisted, findings=[*ledger.findings(), *unlisted.findings])

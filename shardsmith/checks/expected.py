@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from shardsmith.build.engine.transform import Transform
 from shardsmith.checks.scans.result import Digests
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Rejection, Source, Store
-from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY, encode_example
+from shardsmith.formats.tfrecord.example import IMAGE_KEY, LABEL_KEY, encode_example
+from shardsmith.transforms.base import Transform
 
 _TASK_BYTES = 16 * 2**20
 _SLOW_TASK_RECORDS = 256

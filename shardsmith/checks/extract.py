@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from shardsmith.checks.pictures import Album, Picture
+from shardsmith.checks.images import Album, Picture
 from shardsmith.core.errors import UsageError, inline
 from shardsmith.images.decode import encode_png
 from shardsmith.images.sniff import picture_type

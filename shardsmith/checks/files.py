@@ -1,9 +1,9 @@
 """No file is missing, extra, resized or changed."""
 
-from shardsmith.build.engine.target import files_below
 from shardsmith.checks.recount import Recount
-from shardsmith.formats.manifest import CLASSES, MANIFEST, PROVENANCE, FileEntry
-from shardsmith.sources.files.series import require_whole_series
+from shardsmith.engine.target import files_below
+from shardsmith.formats.series import require_whole_series
+from shardsmith.sidecars.manifest import CLASSES, MANIFEST, PROVENANCE, FileEntry
 
 _OWN_FILES = {
     "split": "partition.json",

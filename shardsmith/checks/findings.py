@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from shardsmith.core.errors import DataError
-from shardsmith.formats.manifest import LabelCounts
+from shardsmith.sidecars.manifest import LabelCounts
 
 Severity = Literal["error", "warning"]
 

@@ -14,9 +14,9 @@ from shardsmith.checks.counts import partition_names
 from shardsmith.checks.dataset import Dataset
 from shardsmith.checks.discover import find_datasets
 from shardsmith.checks.extract import sampled, save_pictures
+from shardsmith.checks.images import Album, Picture, album_of, album_of_source
 from shardsmith.checks.ledger import Ledger
 from shardsmith.checks.params import ReadingParams
-from shardsmith.checks.pictures import Album, Picture, album_of, album_of_source
 from shardsmith.checks.recount import Recount, counts_of, recount
 from shardsmith.checks.scans.result import Request, Scan
 from shardsmith.core.coerce import coerce
@@ -25,12 +25,12 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.runtime import Runtime
 from shardsmith.core.source import Source
-from shardsmith.formats.manifest import LabelCounts
+from shardsmith.formats.detect import AnySourceParams, detect, open_any
+from shardsmith.formats.pairs import celebamask
+from shardsmith.formats.pairs.source import open_pairs
 from shardsmith.images.decode import dimensions
-from shardsmith.sources.detect import AnySourceParams, detect, open_any
-from shardsmith.sources.files.walk import require_exists
-from shardsmith.sources.pairs import celebamask
-from shardsmith.sources.pairs.source import open_pairs
+from shardsmith.sidecars.manifest import LabelCounts
+from shardsmith.storage.walk import require_exists
 
 __all__ = ["Description", "inspect"]
 

@@ -9,7 +9,7 @@ from shardsmith.checks.recount import Recount
 from shardsmith.checks.scans.result import Scan
 from shardsmith.core.errors import inline
 from shardsmith.core.progress import counted
-from shardsmith.formats.manifest import CLASSES, ClassEntry
+from shardsmith.sidecars.manifest import CLASSES, ClassEntry
 
 # These may give a class to no client, and then list its samples as unused.
 _MAY_LEAVE_CLASSES = ("pathological", "distribution")

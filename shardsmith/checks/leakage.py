@@ -14,7 +14,7 @@ from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import LISTED_AT_MOST
 from shardsmith.core.progress import counted
 from shardsmith.core.source import Origins
-from shardsmith.sources.files.series import SPLITS
+from shardsmith.formats.series import SPLITS
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 

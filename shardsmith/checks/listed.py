@@ -13,7 +13,7 @@ from shardsmith.checks.dataset import (
     runs_of_pictures,
 )
 from shardsmith.core.errors import DataError
-from shardsmith.formats.manifest import MANIFEST, Manifest, read_manifest
+from shardsmith.sidecars.manifest import MANIFEST, Manifest, read_manifest
 
 
 def listed_dataset(folder: Path) -> Dataset:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Params, option
-from shardsmith.sources.recordio.layout import Layout
+from shardsmith.formats.recordio.layout import Layout
 
 
 @dataclass(frozen=True, kw_only=True)

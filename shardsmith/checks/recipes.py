@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.build.engine.transform import Transform
-from shardsmith.build.transforms.cifar import AugmentAndNormalise
 from shardsmith.checks.params import ValidateParams
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, UsageError
@@ -16,14 +14,16 @@ from shardsmith.core.hashing import file_digest
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import P
 from shardsmith.core.source import Source
-from shardsmith.formats.manifest import Manifest
+from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.pipelines import outputs, segmentation
 from shardsmith.pipelines.cifar import CifarParams
 from shardsmith.pipelines.face import FaceParams
 from shardsmith.pipelines.imagefolder import ImagefolderParams
 from shardsmith.pipelines.imagenet import ImagenetParams
 from shardsmith.pipelines.table import pipeline_named
-from shardsmith.sources.detect import AnySourceParams, open_any
+from shardsmith.sidecars.manifest import Manifest
+from shardsmith.transforms.base import Transform
+from shardsmith.transforms.cifar import AugmentAndNormalise
 
 
 @dataclass(frozen=True)

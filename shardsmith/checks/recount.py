@@ -18,17 +18,17 @@ from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.source import Origins
-from shardsmith.formats import partition as partition_file
-from shardsmith.formats.manifest import (
+from shardsmith.policy.schemes.skew import skew_of_counts
+from shardsmith.sidecars import partition as partition_file
+from shardsmith.sidecars.manifest import (
     CLASSES,
     PROVENANCE,
     ClassEntry,
     LabelCounts,
     parse_classes,
 )
-from shardsmith.formats.partition import PartitionFile
-from shardsmith.formats.provenance import parse_provenance
-from shardsmith.policy.schemes.skew import skew_of_counts
+from shardsmith.sidecars.partition import PartitionFile
+from shardsmith.sidecars.provenance import parse_provenance
 
 T = TypeVar("T")
 

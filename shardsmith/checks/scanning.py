@@ -16,7 +16,7 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.impostors import read_head
 from shardsmith.core.parallel import Pool
-from shardsmith.formats import partition
+from shardsmith.sidecars import partition
 
 Scanner = Callable[[Request, Shard, Scan], None]
 

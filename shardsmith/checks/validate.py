@@ -20,7 +20,7 @@ from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
-from shardsmith.sources.files.walk import require_exists
+from shardsmith.storage.walk import require_exists
 
 __all__ = ["Validation", "validate"]
 

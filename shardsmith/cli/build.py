@@ -2,12 +2,12 @@
 
 import argparse
 
-from shardsmith.build.engine.run import build_from_options
 from shardsmith.cli.flags import add_flags, spellings
 from shardsmith.cli.topics import by_topic
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import REQUIRED, Option, options_of
 from shardsmith.core.runtime import BuildRuntime
+from shardsmith.engine.run import build_from_options
 from shardsmith.pipelines.table import pipeline_named
 
 # How the scripts that these commands replace spell OUT.

@@ -4,7 +4,7 @@ import argparse
 import contextlib
 
 from shardsmith.core.progress import counted, human_bytes
-from shardsmith.sources.files.cache import cache_folder, entry_paths
+from shardsmith.storage.cache import cache_folder, entry_paths
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:

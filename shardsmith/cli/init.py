@@ -5,9 +5,9 @@ import shlex
 import shutil
 from pathlib import Path
 
-from shardsmith.build.fresh import fresh_folder
 from shardsmith.cli.repository import BUNDLE, LIBRARY, files_in, repository_files
 from shardsmith.core.errors import DataError
+from shardsmith.storage.fresh import fresh_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:

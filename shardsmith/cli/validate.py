@@ -12,7 +12,7 @@ from shardsmith.cli.flags import add_flags
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Params, option, options_of
 from shardsmith.core.runtime import Runtime
-from shardsmith.formats.manifest import MANIFEST
+from shardsmith.sidecars.manifest import MANIFEST
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline
-from shardsmith.build.engine.plan import Part, Plan
-from shardsmith.build.engine.run import build_from_options
-from shardsmith.build.engine.summary import Summary
-from shardsmith.build.sinks.worker_pickle import WorkerPickleSink
-from shardsmith.build.transforms.cifar import AugmentAndNormalise
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, located
@@ -20,17 +14,23 @@ from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, SHARE, at_least, between, option, options_of
 from shardsmith.core.source import Source, Table
-from shardsmith.formats.manifest import ClassEntry
-from shardsmith.formats.partition import FILE_NAME, PartitionFile, encode
-from shardsmith.formats.worker_pickle import ArrayType
+from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
+from shardsmith.engine.plan import Part, Plan
+from shardsmith.engine.run import build_from_options
+from shardsmith.engine.summary import Summary
+from shardsmith.formats.cifar.forms import usual_place
+from shardsmith.formats.cifar.locate import DownloadParams, fetched
+from shardsmith.formats.cifar.source import open_cifar
+from shardsmith.formats.worker_pickle.codec import ArrayType
+from shardsmith.formats.worker_pickle.writer import WorkerPickleSink
 from shardsmith.pipelines.partitioning import partition_of, warn_of_moves
 from shardsmith.policy.batches import deal_batches, shuffle_and_hold_out
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.schemes.table import SchemeName
-from shardsmith.sources.cifar.forms import usual_place
-from shardsmith.sources.cifar.locate import DownloadParams, fetched
-from shardsmith.sources.cifar.source import open_cifar
-from shardsmith.sources.columns import with_columns
+from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.sidecars.partition import FILE_NAME, PartitionFile, encode
+from shardsmith.tables.columns import with_columns
+from shardsmith.transforms.cifar import AugmentAndNormalise
 
 __all__ = ["Summary", "cifar"]
 

@@ -6,20 +6,20 @@ from typing import Literal
 
 import numpy as np
 
-from shardsmith.build.engine.job import BuildParams
 from shardsmith.core.errors import DataError, bullets, inline
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, option
 from shardsmith.core.progress import log
 from shardsmith.core.source import Source, Table
-from shardsmith.formats.partition import PartitionFile
+from shardsmith.engine.job import BuildParams
+from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.pipelines.partitioning import partition_of
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
-from shardsmith.sources.class_list import SOURCE_LABEL_BASE
-from shardsmith.sources.columns import with_columns
-from shardsmith.sources.detect import AnySourceParams, open_any
-from shardsmith.sources.files.loose import LooseFiles
+from shardsmith.sidecars.partition import PartitionFile
+from shardsmith.storage.loose import LooseFiles
+from shardsmith.tables.class_list import SOURCE_LABEL_BASE
+from shardsmith.tables.columns import with_columns
 
 
 @dataclass(frozen=True, kw_only=True)

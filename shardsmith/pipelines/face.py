@@ -12,11 +12,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline
-from shardsmith.build.engine.plan import Part, Plan, client_folder
-from shardsmith.build.engine.run import build_from_options
-from shardsmith.build.engine.summary import Summary
-from shardsmith.build.sinks.recordio import RecordIOSink
 from shardsmith.core.arrays import Ints, boundaries, even_sizes, ranges
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError, located
@@ -26,10 +21,15 @@ from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, op
 from shardsmith.core.progress import log
 from shardsmith.core.sequences import Computed
 from shardsmith.core.source import Source, Table
-from shardsmith.formats.manifest import ClassEntry
+from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
+from shardsmith.engine.plan import Part, Plan, client_folder
+from shardsmith.engine.run import build_from_options
+from shardsmith.engine.summary import Summary
+from shardsmith.formats.recordio.layout import Layout
+from shardsmith.formats.recordio.source import open_recordio
+from shardsmith.formats.recordio.writer import RecordIOSink
 from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identities
-from shardsmith.sources.recordio.layout import Layout
-from shardsmith.sources.recordio.source import open_recordio
+from shardsmith.sidecars.manifest import ClassEntry
 
 __all__ = ["Summary", "face"]
 

@@ -4,23 +4,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline, Written
-from shardsmith.build.engine.plan import Part, Plan
-from shardsmith.build.engine.run import build_from_options
-from shardsmith.build.engine.summary import Summary
-from shardsmith.build.sinks.array import ArraySink
-from shardsmith.build.transforms.pictures import EXIF, RESIZE, ToPixels, warn_of_orientation
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, between, option
 from shardsmith.core.source import Source, Table
-from shardsmith.formats.manifest import ClassEntry
+from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline, Written
+from shardsmith.engine.plan import Part, Plan
+from shardsmith.engine.run import build_from_options
+from shardsmith.engine.summary import Summary
+from shardsmith.formats.array.writer import ArraySink
+from shardsmith.formats.folder.source import CLASS_ORDER, ClassOrder, open_folder
 from shardsmith.images.orientation import Exif
 from shardsmith.images.resize import Resize
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
 from shardsmith.policy.classes.select import new_labels
-from shardsmith.sources.folder.source import CLASS_ORDER, ClassOrder, open_folder
+from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.transforms.images import EXIF, RESIZE, ToPixels, warn_of_orientation
 
 __all__ = ["Summary", "imagefolder"]
 

@@ -7,11 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shardsmith.build.engine.job import Annex, BuildParams, Job, Pipeline
-from shardsmith.build.engine.plan import Part, Plan
-from shardsmith.build.engine.run import build_from_options
-from shardsmith.build.engine.summary import Summary
-from shardsmith.build.sinks.tfrecord import TFRecordSink
 from shardsmith.core.arrays import boundaries, even_sizes
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, located
@@ -19,12 +14,17 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
 from shardsmith.core.progress import log
 from shardsmith.core.source import Source, Table
-from shardsmith.formats.manifest import ClassEntry
+from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
+from shardsmith.engine.plan import Part, Plan
+from shardsmith.engine.run import build_from_options
+from shardsmith.engine.summary import Summary
+from shardsmith.formats.tfrecord.runs import Keys
+from shardsmith.formats.tfrecord.source import open_tfrecords
+from shardsmith.formats.tfrecord.writer import TFRecordSink
 from shardsmith.policy.classes.match import match_classes
 from shardsmith.policy.classes.select import new_labels, training_classes
-from shardsmith.sources.class_list import CLASSES, SOURCE_LABEL_BASE, listed_classes
-from shardsmith.sources.tfrecord.runs import Keys
-from shardsmith.sources.tfrecord.source import open_tfrecords
+from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.tables.class_list import CLASSES, SOURCE_LABEL_BASE, listed_classes
 
 __all__ = ["Summary", "imagenet"]
 

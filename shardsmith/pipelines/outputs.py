@@ -4,24 +4,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from shardsmith.build.engine.sink import Sink
-from shardsmith.build.engine.transform import Transform
-from shardsmith.build.sinks.array import ArraySink
-from shardsmith.build.sinks.folder import FolderSink, class_folders
-from shardsmith.build.sinks.recordio import RecordIOSink
-from shardsmith.build.sinks.tfrecord import TFRecordSink
-from shardsmith.build.sinks.webdataset import WebDatasetSink
-from shardsmith.build.transforms.pictures import EXIF, RESIZE, CheckedCopy, Reencode, ToPixels
 from shardsmith.core.arrays import Ints
 from shardsmith.core.coerce import ByteCount
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Params, at_least, between, option
 from shardsmith.core.source import Source
-from shardsmith.formats.manifest import ClassEntry
+from shardsmith.engine.sink import Sink
+from shardsmith.formats.array.writer import ArraySink
+from shardsmith.formats.folder.writer import FolderSink, class_folders
+from shardsmith.formats.recordio.writer import RecordIOSink
+from shardsmith.formats.tfrecord.writer import TFRecordSink
+from shardsmith.formats.webdataset.writer import WebDatasetSink
 from shardsmith.images.orientation import Exif
 from shardsmith.images.resize import Resize
-from shardsmith.sources.dimensions import common_size
+from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.transforms.base import Transform
+from shardsmith.transforms.dimensions import common_size
+from shardsmith.transforms.images import EXIF, RESIZE, CheckedCopy, Reencode, ToPixels
 
 Format = Literal["recordio", "tfrecord", "webdataset", "array", "folder", "indices"]
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
-from shardsmith.build.engine.run import Destination, build
-from shardsmith.build.engine.summary import Summary
-from shardsmith.build.engine.transform import RecordTransform
-from shardsmith.build.sinks.tfrecord import TFRecordSink
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.runtime import parse_options
 from shardsmith.core.source import Rejection
-from shardsmith.formats.example import as_feature
+from shardsmith.engine.job import Annex, Job, Pipeline, Written
+from shardsmith.engine.run import Destination, build
+from shardsmith.engine.summary import Summary
+from shardsmith.formats.tfrecord.example import as_feature
+from shardsmith.formats.tfrecord.writer import TFRecordSink
 from shardsmith.pipelines.packing import META, PackParams, meta_text, plan_of
 from shardsmith.policy.shares import shuffled, split_by_shares
-from shardsmith.sources.items import Portable, open_items
+from shardsmith.storage.items import Portable, open_items
+from shardsmith.transforms.base import RecordTransform
 
 __all__ = ["pack_tfrecords"]
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from shardsmith.build.engine.job import BuildParams, Written
-from shardsmith.build.engine.plan import Part, Plan
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import SEED, SHARE, at_least, option, require_training_share
-from shardsmith.sources.files.series import SPLITS
+from shardsmith.engine.job import BuildParams, Written
+from shardsmith.engine.plan import Part, Plan
+from shardsmith.formats.series import SPLITS
 
 META = "meta.json"
 

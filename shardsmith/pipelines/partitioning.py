@@ -13,13 +13,13 @@ from shardsmith.core.impostors import read_head
 from shardsmith.core.progress import counted, log
 from shardsmith.core.sequences import Ragged
 from shardsmith.core.source import Table
-from shardsmith.formats import partition as partition_file
-from shardsmith.formats.partition import PartitionFile
 from shardsmith.policy.assignment import assign
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.schemes.counting import numbered, run_numbers
 from shardsmith.policy.schemes.skew import skew
-from shardsmith.sources.matrix import read_matrix
+from shardsmith.sidecars import partition as partition_file
+from shardsmith.sidecars.partition import PartitionFile
+from shardsmith.tables.matrix import read_matrix
 
 
 def partition_of(

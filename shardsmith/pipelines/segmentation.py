@@ -5,30 +5,30 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
-from shardsmith.build.engine.run import build_from_options
-from shardsmith.build.engine.summary import Summary
-from shardsmith.build.sinks.tfrecord import TFRecordSink
-from shardsmith.build.transforms.pictures import EXIF, RESIZE
-from shardsmith.build.transforms.segmentation import PairToFeatures, mask_values, warn_of_masks
 from shardsmith.core.arrays import Ints
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, between, option
 from shardsmith.core.source import Source, Table
-from shardsmith.formats import tfrecord
-from shardsmith.formats.example import encode_example
-from shardsmith.formats.manifest import ClassEntry
+from shardsmith.engine.job import Annex, Job, Pipeline, Written
+from shardsmith.engine.run import build_from_options
+from shardsmith.engine.summary import Summary
+from shardsmith.formats.pairs import celebamask
+from shardsmith.formats.pairs.source import folders_of, open_pairs
+from shardsmith.formats.series import SPLITS
+from shardsmith.formats.tfrecord import codec as tfrecord
+from shardsmith.formats.tfrecord.example import encode_example
+from shardsmith.formats.tfrecord.writer import TFRecordSink
 from shardsmith.images.celebamask import PART_ORDERS
 from shardsmith.images.orientation import Exif
 from shardsmith.images.resize import Resize
 from shardsmith.pipelines.packing import META, PackParams, meta_text, plan_of
 from shardsmith.policy.shares import shuffled, split_by_shares
-from shardsmith.sources.files.series import SPLITS
-from shardsmith.sources.pairs import celebamask
-from shardsmith.sources.pairs.source import folders_of, open_pairs
-from shardsmith.sources.palette import read_palette
+from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.tables.palette import read_palette
+from shardsmith.transforms.images import EXIF, RESIZE
+from shardsmith.transforms.segmentation import PairToFeatures, mask_values, warn_of_masks
 
 __all__ = ["Summary", "segmentation"]
 

@@ -6,13 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.build.engine.job import Annex, Job, Pipeline, Written
-from shardsmith.build.engine.plan import Part, Plan, client_folder
-from shardsmith.build.engine.run import build_from_options
-from shardsmith.build.engine.summary import Summary
-from shardsmith.build.sinks.folder import FolderSink
-from shardsmith.build.sinks.indices import IndicesSink
-from shardsmith.build.transforms.pictures import warn_of_orientation
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
@@ -20,12 +13,19 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.sequences import Computed, Ragged
 from shardsmith.core.source import Source
-from shardsmith.formats.manifest import ClassEntry
-from shardsmith.formats.partition import FILE_NAME, PartitionFile
+from shardsmith.engine.job import Annex, Job, Pipeline, Written
+from shardsmith.engine.plan import Part, Plan, client_folder
+from shardsmith.engine.run import build_from_options
+from shardsmith.engine.summary import Summary
+from shardsmith.formats.folder.writer import FolderSink
+from shardsmith.formats.indices import IndicesSink
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_source
 from shardsmith.pipelines.outputs import OutputParams, format_of, sink_of, transform_of
 from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
 from shardsmith.policy.classes.select import new_labels, training_classes
+from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
+from shardsmith.transforms.images import warn_of_orientation
 
 __all__ = ["Summary", "split"]
 

@@ -7,7 +7,7 @@ from shardsmith.core.errors import UsageError, located
 from shardsmith.core.params import Params, at_least, option
 from shardsmith.core.source import Table
 from shardsmith.policy.classes.select import select_classes, training_classes, training_rows
-from shardsmith.sources.class_list import CLASSES, listed_classes
+from shardsmith.tables.class_list import CLASSES, listed_classes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.build.engine.job import Annex, Job, Pipeline
-from shardsmith.build.engine.plan import Plan
-from shardsmith.build.engine.run import build_from_options
-from shardsmith.build.engine.summary import Summary
-from shardsmith.build.sinks.indices import IndicesSink
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError, located
 from shardsmith.core.limits import MAX_CLIENTS
@@ -19,11 +14,16 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, between, option
 from shardsmith.core.sequences import Computed
 from shardsmith.core.source import Source
-from shardsmith.formats.manifest import ClassEntry
-from shardsmith.formats.partition import FILE_NAME, encode_pieces
+from shardsmith.engine.job import Annex, Job, Pipeline
+from shardsmith.engine.plan import Plan
+from shardsmith.engine.run import build_from_options
+from shardsmith.engine.summary import Summary
+from shardsmith.formats.indices import IndicesSink
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_source
 from shardsmith.policy.partition_params import MAX_ALPHA, MIN_ALPHA
 from shardsmith.policy.schemes.table import SCHEMES, SchemeName
+from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.sidecars.partition import FILE_NAME, encode_pieces
 
 __all__ = ["Summary", "sweep"]
 

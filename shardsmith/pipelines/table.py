@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from shardsmith.build.engine.job import Pipeline
+from shardsmith.engine.job import Pipeline
 
 PIPELINES = ("face", "cifar", "imagenet", "imagefolder", "segmentation", "split", "sweep")
 

@@ -13,11 +13,11 @@ from PIL import Image
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError, UsageError
-from shardsmith.formats.example import Feature, decode_example
+from shardsmith.formats.tfrecord.example import Feature, decode_example
 from shardsmith.images.decode import decode
 from shardsmith.readers.records import Ranges, Records
 from shardsmith.readers.selection import Selection
-from shardsmith.sources.files.stamps import require_stamp
+from shardsmith.storage.stamps import require_stamp
 
 S = TypeVar("S")
 

@@ -12,15 +12,9 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
 from shardsmith.core.source import Source
-from shardsmith.formats.worker_pickle import PICTURE_SHAPE
-from shardsmith.readers.datasets import Arrays, Dataset, EncodedPictures, Examples, MaskedPictures
-from shardsmith.readers.records import Framed, Ranges, Records, WholeFiles
-from shardsmith.readers.selection import Selection, select
-from shardsmith.sources.files.containers import Container
-from shardsmith.sources.files.loose import LooseFiles
-from shardsmith.sources.files.packed import PackedFiles
-from shardsmith.sources.folder.source import open_folder
-from shardsmith.sources.written import (
+from shardsmith.formats.folder.source import open_folder
+from shardsmith.formats.worker_pickle.codec import PICTURE_SHAPE
+from shardsmith.formats.written import (
     OPENERS,
     Opener,
     array_header,
@@ -28,6 +22,12 @@ from shardsmith.sources.written import (
     open_shards,
     pickle_layout,
 )
+from shardsmith.readers.datasets import Arrays, Dataset, EncodedPictures, Examples, MaskedPictures
+from shardsmith.readers.records import Framed, Ranges, Records, WholeFiles
+from shardsmith.readers.selection import Selection, select
+from shardsmith.storage.containers import Container
+from shardsmith.storage.loose import LooseFiles
+from shardsmith.storage.packed import PackedFiles
 
 # How a client's folder is indexed when it has been shipped without the manifest.
 _UNLISTED: dict[str, Opener] = {

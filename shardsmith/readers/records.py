@@ -17,12 +17,12 @@ from typing import Any, Protocol
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.impostors import read_head
-from shardsmith.formats import tfrecord
-from shardsmith.sources.files.containers import Container
-from shardsmith.sources.files.packed import PackedFiles
-from shardsmith.sources.files.stamps import changed, require_stamp
-from shardsmith.sources.files.streams import inflate
-from shardsmith.sources.files.walk import Listing
+from shardsmith.formats.tfrecord import codec as tfrecord
+from shardsmith.storage.containers import Container
+from shardsmith.storage.packed import PackedFiles
+from shardsmith.storage.stamps import changed, require_stamp
+from shardsmith.storage.streams import inflate
+from shardsmith.storage.walk import Listing
 
 
 class Records(Protocol):

@@ -8,15 +8,15 @@ from typing import Any
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline
-from shardsmith.formats.manifest import (
+from shardsmith.formats.series import require_whole_series
+from shardsmith.sidecars.manifest import (
     MANIFEST,
     ClassEntry,
     FileEntry,
     read_classes,
     read_manifest,
 )
-from shardsmith.sources.files.series import require_whole_series
-from shardsmith.sources.files.walk import contents, require_folder
+from shardsmith.storage.walk import contents, require_folder
 
 _CLIENT_FOLDER = re.compile(r"client_([0-9]+)")
 _SPLIT = "(train|val|test)"

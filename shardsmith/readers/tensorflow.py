@@ -7,7 +7,7 @@ import numpy as np
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import MissingExtraError
-from shardsmith.formats.example import IMAGE_KEY, LABEL_KEY
+from shardsmith.formats.tfrecord.example import IMAGE_KEY, LABEL_KEY
 from shardsmith.images.decode import decode
 from shardsmith.readers.datasets import Arrays, Dataset, Masked
 from shardsmith.readers.opening import checked_files, open_dataset

@@ -10,8 +10,8 @@ import numpy as np
 
 from shardsmith.checks.dataset import Dataset, Owner
 from shardsmith.checks.findings import DatasetResult
+from shardsmith.checks.images import Album, Picture, album_of
 from shardsmith.checks.params import ReadingParams
-from shardsmith.checks.pictures import Album, Picture, album_of
 from shardsmith.core.errors import ShardsmithError
 from shardsmith.report.holdings import ClassNames
 from shardsmith.report.thumbnails import MASK_COLOURS, overlay_uri, picture_uri

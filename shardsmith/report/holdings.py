@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.formats.manifest import ClassEntry, LabelCounts
 from shardsmith.policy.schemes.skew import skew
 from shardsmith.report.words import CLASS, Noun
+from shardsmith.sidecars.manifest import ClassEntry, LabelCounts
 
 _SHUFFLED_AT_MOST = 10_000_000
 

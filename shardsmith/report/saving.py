@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from shardsmith.core.errors import ShardsmithError, UsageError
-from shardsmith.formats.manifest import MANIFEST, PROVENANCE
+from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
 
 
 def require_place(out: Path, datasets: Iterable[Path] = ()) -> None:

@@ -8,7 +8,6 @@ from shardsmith.checks.discover import find_datasets
 from shardsmith.checks.findings import DatasetResult
 from shardsmith.checks.params import ReadingParams
 from shardsmith.core.errors import DataError
-from shardsmith.formats.manifest import ClassEntry, Manifest, read_classes, read_manifest
 from shardsmith.report.bars import Bars, bars_of
 from shardsmith.report.budget import Budget
 from shardsmith.report.command import Rebuild, Setting, rebuild_of, settings_of
@@ -18,6 +17,7 @@ from shardsmith.report.heatmap import HeatMap, heat_map
 from shardsmith.report.holdings import ClassNames, Holdings, holdings_of
 from shardsmith.report.sweeps import Trial, trials_of
 from shardsmith.report.words import CLASS, CLIENT, IDENTITY, SPLIT, Noun
+from shardsmith.sidecars.manifest import ClassEntry, Manifest, read_classes, read_manifest
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import itertools
 from pathlib import Path
 
-from shardsmith.formats.recordio import frame, pack_header
+from shardsmith.formats.recordio.codec import frame, pack_header
 from shardsmith.images.decode import encode_jpeg
 from shardsmith.sample.drawing import Dice
 from shardsmith.sample.portraits import identities, portrait

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from shardsmith.formats.example import encode_example
-from shardsmith.formats.tfrecord import frame
+from shardsmith.formats.tfrecord.codec import frame
+from shardsmith.formats.tfrecord.example import encode_example
 from shardsmith.images.decode import encode_jpeg
 from shardsmith.sample.drawing import Dice
 from shardsmith.sample.scenes import scene

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.source import ClassName, Table, consecutive
-from shardsmith.formats import npy
+from shardsmith.formats.array import npy
 
 
 def write_file(path: Path, content: bytes) -> None:

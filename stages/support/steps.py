@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.build.engine.run import Destination, build, prepare
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import digest
 from shardsmith.core.parallel import Pool
@@ -19,6 +18,7 @@ from shardsmith.core.params import P, Params
 from shardsmith.core.progress import without_warnings
 from shardsmith.core.runtime import BuildRuntime
 from shardsmith.core.source import Source, Table
+from shardsmith.engine.run import Destination, build, prepare
 from stages.support import artifacts, layout
 from stages.support.variant import Variant
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from shardsmith.build.engine.job import Pipeline
 from shardsmith.cli.console import exit_status_of
 from shardsmith.core.errors import UsageError, did_you_mean
 from shardsmith.core.params import options_of
 from shardsmith.core.runtime import BuildRuntime
+from shardsmith.engine.job import Pipeline
 from shardsmith.pipelines.table import PIPELINES, pipeline_named
 from stages.support import layout
 from stages.support.params_file import Sections, read_sections

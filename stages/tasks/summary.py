@@ -2,9 +2,9 @@
 
 import sys
 
-from shardsmith.build.engine.summary import DatasetSummary
 from shardsmith.cli.console import exit_status_of
-from shardsmith.formats.manifest import read_manifest
+from shardsmith.engine.summary import DatasetSummary
+from shardsmith.sidecars.manifest import read_manifest
 from stages.support import layout
 from stages.support.variant import all_variants, built_folders
 

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.cases.agreement import same_bytes, same_examples, same_pickles
 from benchmarks.harness.results import BenchError
-from shardsmith.formats.example import encode_example
-from shardsmith.formats.tfrecord import frame
+from shardsmith.formats.tfrecord.codec import frame
+from shardsmith.formats.tfrecord.example import encode_example
 
 
 def side(folder, files):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from shardsmith.checks.images import fetch_pictures
 from shardsmith.checks.inspect import inspect
-from shardsmith.checks.pictures import fetch_pictures
 from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.cifar import cifar

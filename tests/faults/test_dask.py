@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from shardsmith.build.engine import tasks
 from shardsmith.cli.main import main
 from shardsmith.core import cluster as client_side
 from shardsmith.core.errors import WorkerLostError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.remote import View, differences
 from shardsmith.core.runtime import Runtime
+from shardsmith.engine import tasks
 from tests.support.dask_cluster import DaskCluster
 from tests.support.small_builds import COMMANDS, SMALL_BUDGETS, command, tree
 

@@ -13,8 +13,8 @@ import xxhash
 
 from shardsmith.core.blocks import is_mappable
 from shardsmith.pipelines.split import split
-from shardsmith.sources.files import stamps, walk
-from shardsmith.sources.files.loose import LooseFiles
+from shardsmith.storage import stamps, walk
+from shardsmith.storage.loose import LooseFiles
 from tests.support.launcher import Strike, run, wait_until
 from tests.support.small_builds import (
     SMALL_BUDGETS,

@@ -7,10 +7,10 @@ import tracemalloc
 
 import pytest
 
-from shardsmith.build.engine import seal, tasks
 from shardsmith.cli.main import main
 from shardsmith.core import sequences
-from shardsmith.formats import manifest
+from shardsmith.engine import seal, tasks
+from shardsmith.sidecars import manifest
 from tests.support.plain_cifar import write_cifar
 from tests.support.small_builds import picture, write_faces
 

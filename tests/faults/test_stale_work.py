@@ -54,7 +54,7 @@ def test_a_source_changed_behind_its_size_and_time(name, file, sources, tmp_path
 def test_changed_code(sources, tmp_path):
     stop_late(command("face", tmp_path / "out"), sources, budgets={})
     copy = shutil.copytree(Path(shardsmith.__file__).parent, tmp_path / "code/shardsmith")
-    with (copy / "build/sinks/recordio.py").open("a") as file:
+    with (copy / "formats/recordio/writer.py").open("a") as file:
         file.write("# edited\n")
     argv = [sys.executable, "-m", "shardsmith", *command("face", tmp_path / "out")]
     environment = {**os.environ, "PYTHONPATH": str(copy.parent)}

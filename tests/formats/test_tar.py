@@ -3,7 +3,7 @@ import tarfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardsmith.formats import tar
+from shardsmith.formats.webdataset import tar
 
 
 @given(st.text("a0.é", min_size=1, max_size=40), st.sampled_from([0, 1, 511, 512, 513]))

@@ -15,17 +15,22 @@ import numpy as np
 
 from shardsmith.core import text
 from shardsmith.core.errors import DataError
-from shardsmith.formats import cifar, example, manifest, npy, partition, provenance, safe_pickle
-from shardsmith.formats import worker_pickle as workers
-from shardsmith.formats.glance import glance
-from shardsmith.sources import mnist, webdataset
-from shardsmith.sources.cifar.archive import scan_archive
-from shardsmith.sources.class_list import read_class_file
-from shardsmith.sources.matrix import read_matrix
-from shardsmith.sources.recordio.index_file import read_index
-from shardsmith.sources.recordio.source import open_recordio
-from shardsmith.sources.tfrecord.runs import Keys
-from shardsmith.sources.tfrecord.source import open_tfrecords
+from shardsmith.formats import mnist
+from shardsmith.formats.array import npy
+from shardsmith.formats.cifar import batches as cifar
+from shardsmith.formats.cifar import safe_pickle
+from shardsmith.formats.cifar.archive import scan_archive
+from shardsmith.formats.recordio.index_file import read_index
+from shardsmith.formats.recordio.source import open_recordio
+from shardsmith.formats.tfrecord import example
+from shardsmith.formats.tfrecord.glance import glance
+from shardsmith.formats.tfrecord.runs import Keys
+from shardsmith.formats.tfrecord.source import open_tfrecords
+from shardsmith.formats.webdataset import source as webdataset
+from shardsmith.formats.worker_pickle import codec as workers
+from shardsmith.sidecars import manifest, partition, provenance
+from shardsmith.tables.class_list import read_class_file
+from shardsmith.tables.matrix import read_matrix
 from tests.support import plain_recordio as rec
 from tests.support import plain_tfrecord as tf
 from tests.support.manifests import CLASSES, MANIFEST

@@ -135,5 +135,5 @@ def test_neither_workers_nor_paths_change_a_byte(faces, tmp_path):
 def test_no_tfrecord_code_is_imported():
     code = "import sys, shardsmith.pipelines.face; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert "shardsmith.formats.recordio" in modules
+    assert "shardsmith.formats.recordio.codec" in modules
     assert "tfrecord" not in modules

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from shardsmith.core.errors import DataError
+from shardsmith.formats.cifar.download import ARCHIVES, Archive
 from shardsmith.pipelines.cifar import cifar
 from shardsmith.pipelines.face import face
 from shardsmith.pipelines.split import split
-from shardsmith.sources.cifar.download import ARCHIVES, Archive
 from tests.support import launcher, trees
 from tests.support.files import files_below, json_of, put
 from tests.support.opened import IMPOSTORS

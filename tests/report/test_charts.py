@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardsmith.formats.manifest import ClassEntry, LabelCounts
 from shardsmith.report.bars import bars_of
 from shardsmith.report.heatmap import heat_map
 from shardsmith.report.holdings import ClassNames, holdings_of
 from shardsmith.report.scales import SHADES, count_ticks, shade_floors
 from shardsmith.report.words import CLASS, CLIENT
+from shardsmith.sidecars.manifest import ClassEntry, LabelCounts
 from tests.support.reports import result_of
 
 

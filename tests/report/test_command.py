@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from shardsmith.core.source import Fingerprint
-from shardsmith.formats.manifest import Manifest, read_manifest
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.table import pipeline_named
 from shardsmith.report.command import rebuild_of, settings_of
+from shardsmith.sidecars.manifest import Manifest, read_manifest
 from tests.support.files import files_below
 from tests.support.reports import write_pairs, write_photos
 

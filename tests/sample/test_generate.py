@@ -8,7 +8,7 @@ import pytest
 import xxhash
 from PIL import Image
 
-from shardsmith.formats.example import decode_example
+from shardsmith.formats.tfrecord.example import decode_example
 from shardsmith.sample.generate import write_sample
 
 

@@ -24,9 +24,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads count toward a
 
 import psutil
 
-from shardsmith.build.engine import site, tasks
 from shardsmith.cli.main import main
 from shardsmith.core.hashing import code_digest
+from shardsmith.engine import site, tasks
 from shardsmith.pipelines.table import PIPELINES
 
 _EVENTS = {"open", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "shutil.rmtree"}

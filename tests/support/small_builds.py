@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from shardsmith.formats import recordio, tfrecord
-from shardsmith.formats.example import encode_example
+from shardsmith.formats.recordio import codec as recordio
+from shardsmith.formats.tfrecord import codec as tfrecord
+from shardsmith.formats.tfrecord.example import encode_example
 from tests.support.files import put
 
 # Paths are relative to the folder that `write_sources` filled.

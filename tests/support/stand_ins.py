@@ -6,8 +6,9 @@ import shutil
 import numpy as np
 from PIL import Image
 
-from shardsmith.formats import recordio, tfrecord
-from shardsmith.formats.example import encode_example
+from shardsmith.formats.recordio import codec as recordio
+from shardsmith.formats.tfrecord import codec as tfrecord
+from shardsmith.formats.tfrecord.example import encode_example
 from shardsmith.policy.classes.named import NAMED_SUBSETS
 from tests.support.files import put
 

@@ -10,9 +10,10 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.impostors import read_head
 from shardsmith.core.limits import MAX_RECORD_BYTES
-from shardsmith.formats import npy, worker_pickle
-from shardsmith.sources.files.streams import Stream, open_stream
-from shardsmith.sources.written import array_header, array_labels, pickle_layout
+from shardsmith.formats.array import npy
+from shardsmith.formats.worker_pickle import codec as worker_pickle
+from shardsmith.formats.written import array_header, array_labels, pickle_layout
+from shardsmith.storage.streams import Stream, open_stream
 
 
 def scan_array(request: Request, shard: Shard, found: Scan) -> None:

@@ -10,10 +10,10 @@ from shardsmith.checks.scans.recordio_heads import Columns, read_heads
 from shardsmith.checks.scans.result import Request, Scan
 from shardsmith.core.arrays import Ints
 from shardsmith.core.limits import MAX_RECORD_BYTES
-from shardsmith.formats.recordio import FRAME_BYTES, HEADER_BYTES, LENGTH_MASK
-from shardsmith.sources.recordio.index_file import REMEDY, read_index
-from shardsmith.sources.recordio.layout import bookkeeping, record_zero
-from shardsmith.sources.recordio.scan import Records, read_record
+from shardsmith.formats.recordio.codec import FRAME_BYTES, HEADER_BYTES, LENGTH_MASK
+from shardsmith.formats.recordio.index_file import REMEDY, read_index
+from shardsmith.formats.recordio.layout import bookkeeping, record_zero
+from shardsmith.formats.recordio.scan import Records, read_record
 
 _AGAIN = "Copy the file again."
 

@@ -7,9 +7,9 @@ from shardsmith.checks.dataset import Shard
 from shardsmith.checks.ledger import Ledger
 from shardsmith.checks.scans.result import Request
 from shardsmith.core.arrays import Floats, distinct
-from shardsmith.formats.recordio import Picture
-from shardsmith.sources.recordio.layout import Layout, detect_layout
-from shardsmith.sources.recordio.scan import Records, read_record
+from shardsmith.formats.recordio.codec import Picture
+from shardsmith.formats.recordio.layout import Layout, detect_layout
+from shardsmith.formats.recordio.scan import Records, read_record
 
 Marks = NDArray[np.bool_]
 

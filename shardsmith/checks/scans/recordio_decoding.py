@@ -10,9 +10,9 @@ from shardsmith.checks.dataset import Shard
 from shardsmith.checks.scans.result import Request, Scan, decoding_fault
 from shardsmith.core.arrays import windows
 from shardsmith.core.parallel import Pool
-from shardsmith.formats.recordio import payload_of
-from shardsmith.sources.files.containers import Container
-from shardsmith.sources.files.packed import PackedFiles
+from shardsmith.formats.recordio.codec import payload_of
+from shardsmith.storage.containers import Container
+from shardsmith.storage.packed import PackedFiles
 
 
 def decode_all(

@@ -17,8 +17,8 @@ from shardsmith.core.arrays import Ints
 from shardsmith.core.blocks import Blocks
 from shardsmith.core.hashing import Hasher, chunks_of, hashing
 from shardsmith.core.parallel import tick
-from shardsmith.formats.recordio import FIRST, FRAME_BYTES, HEAD, LENGTH_BITS, LENGTH_MASK
-from shardsmith.sources.recordio.walk import (
+from shardsmith.formats.recordio.codec import FIRST, FRAME_BYTES, HEAD, LENGTH_BITS, LENGTH_MASK
+from shardsmith.formats.recordio.walk import (
     FIRST_LABEL,
     FLAG,
     HEAD_WORDS,

@@ -11,8 +11,8 @@ from shardsmith.checks.dataset import Shard
 from shardsmith.checks.ledger import Ledger
 from shardsmith.core.arrays import Ints, views_of
 from shardsmith.core.errors import DataError
-from shardsmith.formats.partition import PartitionFile
-from shardsmith.sources.recordio.layout import Layout
+from shardsmith.formats.recordio.layout import Layout
+from shardsmith.sidecars.partition import PartitionFile
 
 Digests = NDArray[np.uint64]
 

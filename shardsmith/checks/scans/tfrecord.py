@@ -12,11 +12,11 @@ from shardsmith.checks.scans.result import Request, Scan, decoding_fault
 from shardsmith.checks.scans.tfrecord_index import check_index
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.impostors import read_head
-from shardsmith.formats.example import IMAGE_KEY, Feature, decode_example
-from shardsmith.formats.tfrecord import compression_of
+from shardsmith.formats.tfrecord.codec import compression_of
+from shardsmith.formats.tfrecord.example import IMAGE_KEY, Feature, decode_example
+from shardsmith.formats.tfrecord.runs import Keys, Located, Run, runs_of
 from shardsmith.images.sniff import picture_type
-from shardsmith.sources.files.windows import open_window
-from shardsmith.sources.tfrecord.runs import Keys, Located, Run, runs_of
+from shardsmith.storage.windows import open_window
 
 PLANES = ("image", "mask", "portrait_mask")
 

@@ -7,7 +7,7 @@ from shardsmith.checks.ledger import Ledger
 from shardsmith.checks.scans.result import Request
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
-from shardsmith.sources.recordio.index_file import REMEDY, read_index
+from shardsmith.formats.recordio.index_file import REMEDY, read_index
 
 _WRITE_AGAIN = "Write the index again."
 

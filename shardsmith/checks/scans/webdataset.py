@@ -19,9 +19,9 @@ from shardsmith.core.errors import DataError, inline
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.impostors import read_head
 from shardsmith.core.limits import MAX_RECORD_BYTES
-from shardsmith.formats.tar import BLOCK_BYTES
+from shardsmith.formats.webdataset.tar import BLOCK_BYTES
 from shardsmith.images.sniff import is_picture_name
-from shardsmith.sources.files.streams import open_stream
+from shardsmith.storage.streams import open_stream
 
 _ADLER_MODULUS = 65521
 _PAX_PATH = re.compile(rb"(?:^|\n)\d+ path=([^\n]*)")

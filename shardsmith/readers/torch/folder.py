@@ -16,8 +16,8 @@ from shardsmith.core.source import ClassName, Table
 from shardsmith.images.sniff import EXTENSIONS, is_picture_name
 from shardsmith.policy.classes.select import select_classes, training_rows
 from shardsmith.readers.torch.preload import Loader, Transform, default_loader, preload
-from shardsmith.sources.class_list import read_class_file
-from shardsmith.sources.files.walk import Listing, contents, nothing_found, require_folder, walk
+from shardsmith.storage.walk import Listing, contents, nothing_found, require_folder, walk
+from shardsmith.tables.class_list import read_class_file
 
 _ALL_FROM = 1000
 _OWN_CLASS_LIST = Path("misc/class100.txt")

@@ -21,9 +21,9 @@ from shardsmith.core.hashing import code_digest, digest
 from shardsmith.core.runtime import Runtime, usable_cpus
 from shardsmith.images.decode import decode
 from shardsmith.readers.torch.keys import transform_key
-from shardsmith.sources.files import cache
-from shardsmith.sources.files.loose import LooseFiles
-from shardsmith.sources.files.walk import Listing
+from shardsmith.storage import cache
+from shardsmith.storage.loose import LooseFiles
+from shardsmith.storage.walk import Listing
 
 Loader = Callable[[str], Any]
 Transform = Callable[[Any], Any] | None

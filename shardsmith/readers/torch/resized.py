@@ -9,16 +9,16 @@ from torchvision import transforms
 
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.progress import log
-from shardsmith.formats.manifest import MANIFEST
+from shardsmith.formats.folder.flat import find_labels, labelled_by
+from shardsmith.formats.folder.source import find_root
+from shardsmith.formats.series import split_folders
 from shardsmith.readers.torch.folder import ImageFolder
 from shardsmith.readers.torch.loaders import MultiEpochsDataLoader
 from shardsmith.readers.torch.preload import Transform, worker_count
 from shardsmith.readers.torch.shards import ShardDataset
 from shardsmith.readers.torch.transforms import MEANS, STDS, transform_imagenet
-from shardsmith.sources.files.series import split_folders
-from shardsmith.sources.files.walk import Listing, contents, walk
-from shardsmith.sources.folder.flat import find_labels, labelled_by
-from shardsmith.sources.folder.source import find_root
+from shardsmith.sidecars.manifest import MANIFEST
+from shardsmith.storage.walk import Listing, contents, walk
 
 _VAL_BATCH = 64
 _VAL_WORKERS = 4

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardsmith.formats import example, recordio, tfrecord
+from shardsmith.formats.recordio import codec as recordio
+from shardsmith.formats.tfrecord import codec as tfrecord
+from shardsmith.formats.tfrecord import example
 from tests.support.dali_tools import read_recordio, read_tfrecords, tfrecord2idx
 
 LABELS = [3, 0, 1000, 7, 7, 1]

@@ -10,7 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from mxnet import recordio as mx
 
-from shardsmith.formats import recordio
+from shardsmith.formats.recordio import codec as recordio
 
 MAGIC = struct.pack("<I", 0xCED7230A)
 # The magic word cuts a record into parts where it is aligned, and only there.

@@ -10,7 +10,7 @@ import tensorflow as tf
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from shardsmith.formats.example import Feature, decode_example, encode_example
+from shardsmith.formats.tfrecord.example import Feature, decode_example, encode_example
 
 DTYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
 VALUES = {
@@ -74,7 +74,7 @@ def test_plain_values_parse_as_fixed_length_features():
 
 # Our message types are made on first use, so each step uses what it imports.
 USE_OURS = """
-from shardsmith.formats.example import decode_example, encode_example
+from shardsmith.formats.tfrecord.example import decode_example, encode_example
 assert decode_example(encode_example({"label": 7}))["label"].values == [7]
 """
 USE_THEIRS = """

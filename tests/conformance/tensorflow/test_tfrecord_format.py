@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardsmith.formats import example, tfrecord
+from shardsmith.formats.tfrecord import codec as tfrecord
+from shardsmith.formats.tfrecord import example
 
 # TensorFlow's name for each compression, and how to apply and undo it.
 COMPRESSIONS = {

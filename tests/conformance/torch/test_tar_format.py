@@ -3,7 +3,7 @@
 import numpy as np
 import webdataset
 
-from shardsmith.formats import tar
+from shardsmith.formats.webdataset import tar
 
 
 def test_webdataset_reads_our_members(tmp_path):

@@ -1,1 +1,0 @@
-"""Turning a plan into a published dataset folder."""

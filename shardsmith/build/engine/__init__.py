@@ -1,1 +1,0 @@
-"""The part of a build that is the same for every format."""

@@ -1,1 +1,0 @@
-"""What happens to a record between its source and its sink."""

@@ -1,0 +1,1 @@
+"""Turn a plan into a published dataset folder, in any format."""

@@ -1,0 +1,1 @@
+"""NumPy arrays that load by memory-mapping."""

@@ -1,0 +1,110 @@
+"""CIFAR as a source of raw pixels: the training batches, then the test batch."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.blocks import Blocks
+from shardsmith.core.errors import located
+from shardsmith.core.hashing import digest
+from shardsmith.core.impostors import read_head
+from shardsmith.core.parallel import Pool
+from shardsmith.core.source import ClassName, RawPixels, Source, consecutive
+from shardsmith.formats.cifar.archive import scan_archive, unpack_archive
+from shardsmith.formats.cifar.batches import PICTURE_BYTES
+from shardsmith.formats.cifar.forms import Form, find_cifar, form_of, require_within_limit
+from shardsmith.storage.cache import Entry
+from shardsmith.storage.containers import Container, hash_containers, index_containers
+from shardsmith.storage.packed import PackedFiles
+from shardsmith.storage.walk import contents
+
+_PIXELS = RawPixels(3, 32, 32)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Batch:
+    """``offsets`` are those of its pictures in ``files[file]``, once that is unpacked."""
+
+    file: int
+    offsets: Ints
+    labels: Ints
+
+
+def open_cifar(path: Path, pool: Pool) -> Source:
+    place = find_cifar(path)
+    files, batches, names = (_open_folder if place.is_dir() else _open_archive)(place, pool)
+    counts = [len(batch.labels) for batch in batches]
+    file = np.repeat([batch.file for batch in batches], counts)
+    position = np.arange(len(file)) - np.searchsorted(file, file)
+    offsets = np.concatenate([batch.offsets for batch in batches])
+    store = PackedFiles(files, file, offsets, np.full(len(file), PICTURE_BYTES), position)
+    return Source(
+        path=path,
+        kind="pixels",
+        store=store,
+        labels=np.concatenate([batch.labels for batch in batches]),
+        splits=consecutive({"train": sum(counts[:-1]), "test": counts[-1]}),
+        classes={label: ClassName(label, name) for label, name in enumerate(names)},
+        pixels=_PIXELS,
+    )
+
+
+def _open_folder(folder: Path, pool: Pool) -> tuple[tuple[Container, ...], list[_Batch], list[str]]:
+    present = contents(folder).files
+    form = form_of(folder, present)
+    indexed = index_containers(
+        folder, form.batches, functools.partial(_scan, form), repr(form), pool
+    )
+    # A pickle cannot be read in part, so its pictures are laid out in scratch.
+    unpack = None if form.is_binary else functools.partial(_unpack, form)
+    label_bytes = (1 if form.classes == 10 else 2) if form.is_binary else 0
+    batches = [
+        _Batch(n, label_bytes + (label_bytes + PICTURE_BYTES) * np.arange(len(labels)), labels)
+        for n, labels in enumerate(entry.arrays["label"] for _, entry in indexed)
+    ]
+    meta = hash_containers(folder, [form.meta] * (form.meta in present), pool)
+    names = _class_names(form, meta[0].path) if meta and meta[0].size else []
+    return (*(dataclasses.replace(f, unpack=unpack) for f, _ in indexed), *meta), batches, names
+
+
+def _scan(form: Form, path: Path) -> Entry:
+    with _content(form, path) as content, located(path):
+        return Entry({"label": form.parse(content)[1]}, {"xxh3_128": digest(content)})
+
+
+def _unpack(form: Form, path: Path, target: Path) -> None:
+    with _content(form, path) as content, located(path):
+        target.write_bytes(np.ascontiguousarray(form.parse(content)[0]).data)
+
+
+def _class_names(form: Form, path: Path) -> list[str]:
+    with _content(form, path) as content:
+        return form.class_names(bytes(content))
+
+
+@contextlib.contextmanager
+def _content(form: Form, path: Path) -> Iterator[bytes | memoryview]:
+    read_head(path)
+    require_within_limit(path, path.stat().st_size)
+    if form.is_binary:
+        with Blocks(path) as blocks:
+            yield blocks.at(0, blocks.size)
+    else:
+        yield path.read_bytes()  # unpickling needs bytes, and would copy a view
+
+
+def _open_archive(path: Path, pool: Pool) -> tuple[tuple[Container, ...], list[_Batch], list[str]]:
+    ((file, entry),) = index_containers(path.parent, [path.name], scan_archive, "cifar", pool)
+    form = form_of(path, entry.arrays)
+    offsets, start = {}, 0
+    for name, labels in entry.arrays.items():  # in the archive's order, as they are unpacked
+        offsets[name] = start + PICTURE_BYTES * np.arange(len(labels))
+        start += PICTURE_BYTES * len(labels)
+    batches = [_Batch(0, offsets[name], entry.arrays[name]) for name in form.batches]
+    names = entry.facts["names"].get(form.meta, [])
+    return (dataclasses.replace(file, unpack=unpack_archive),), batches, names

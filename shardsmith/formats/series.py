@@ -1,0 +1,98 @@
+"""What shards' names say: their split, and whether any is missing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+from shardsmith.core.errors import DataError, inline
+from shardsmith.storage.walk import Contents, contents
+
+SPLITS = ("train", "val", "test")
+
+_SPLIT_OF_WORD = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_COMPRESSED = re.compile(r"\.(gz|zz|zlib)$")
+_SERIES = re.compile(r"(.*?)(\d{1,9})-of-(\d{1,9})(.*)", re.ASCII | re.DOTALL)
+
+
+def split_of_folder(name: str) -> str | None:
+    return _SPLIT_OF_WORD.get(name.lower())
+
+
+def split_of_file(name: str) -> str | None:
+    """By the last word of the name that is a split's, as in imagenet2012-train.tfrecord-00000."""
+    words = re.findall("[a-z]+", PurePosixPath(name).name.lower())
+    return next((_SPLIT_OF_WORD[word] for word in reversed(words) if word in _SPLIT_OF_WORD), None)
+
+
+def split_folders(root: Path, found: Contents) -> dict[str, str]:
+    """The folder of each split that has one, training first."""
+    named = {split: [n for n in found.folders if split_of_folder(n) == split] for split in SPLITS}
+    for names in named.values():
+        if len(names) > 1:
+            raise DataError(f"{root}: has the folders {inline(names)} for one split. Keep one.")
+    return {split: names[0] for split, names in named.items() if names}
+
+
+def shards_by_split(
+    root: Path, found: Contents, is_shard: Callable[[Path], bool]
+) -> dict[str, list[str]]:
+    """Relative names in name order, training first. Shards that name no split are training."""
+    named: defaultdict[str | None, list[str]] = defaultdict(list)
+    for split, folder in split_folders(root, found).items():
+        names = (f"{folder}/{name}" for name in contents(root / folder).files)
+        named[split] += [name for name in names if is_shard(root / name)]
+    for name in found.files:
+        if is_shard(root / name):
+            named[split_of_file(name)].append(name)
+    for shards in named.values():
+        _require_no_copies(root, shards)
+    if named[None] and named["train"]:
+        raise DataError(
+            f"{root}: the names of {inline(named[None], 5)} do not say which split they are of. "
+            "Begin each with train, validation or test, or move them away."
+        )
+    named["train"] += named[None]
+    return {split: named[split] for split in SPLITS if named[split]}
+
+
+def _require_no_copies(root: Path, names: Sequence[str]) -> None:
+    """A shard beside its compressed form, or in two places, would be read twice."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(_COMPRESSED.sub("", name.rpartition("/")[2]), name)
+        if first != name:
+            raise DataError(f"{root}: has one shard twice, as {first} and {name}. Keep one.")
+
+
+def require_whole_series(root: Path, names: Sequence[str]) -> None:
+    """Refuse ``-00003-of-00008`` shards with one missing, or mixed with another series."""
+    series: defaultdict[tuple[str, str], list[re.Match[str]]] = defaultdict(list)
+    for match in filter(None, map(_SERIES.fullmatch, names)):
+        series[match[1], match[4]].append(match)
+    for (before, after), matches in series.items():
+        totals = sorted({match[3] for match in matches})
+        if len(totals) > 1:
+            raise DataError(
+                f"{root}: mixes {before}*-of-{totals[0]}{after} with "
+                f"{before}*-of-{totals[1]}{after}. Keep one series."
+            )
+        numbers, total = {int(match[2]) for match in matches}, int(totals[0])
+        first = int(total in numbers and 0 not in numbers)
+        expected = range(first, first + min(total, len(numbers) + 100))
+        if absent := [number for number in expected if number not in numbers]:
+            width = len(matches[0][2])
+            missing = [f"{before}{n:0{width}d}-of-{totals[0]}{after}" for n in absent]
+            raise DataError(
+                f"{root}: lacks {max(total - len(numbers), 1):,} of {total:,} shards: "
+                f"{', '.join(missing[:5])}. Copy them again."
+            )
+        if len(matches) > total:
+            raise DataError(
+                f"{root}: has {len(matches):,} shards in a series of {total:,}, "
+                f"up to {matches[-1][0]}. Move those that do not belong to it away."
+            )

@@ -1,0 +1,1 @@
+"""Worker pickles, as Zeno++ reads them."""

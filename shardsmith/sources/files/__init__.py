@@ -1,1 +1,0 @@
-"""What all sources share: walking, fingerprints, the private cache, merged reads."""

@@ -1,0 +1,1 @@
+"""File access: listing, file identity, ranged reads, the private cache and fingerprints."""

@@ -1,0 +1,160 @@
+"""A store whose records are byte ranges of large files."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints, boundaries, views_of
+from shardsmith.core.errors import DataError
+from shardsmith.core.hashing import code_digest, file_digest
+from shardsmith.core.parallel import Pool
+from shardsmith.core.source import Fingerprint, Origins, Stamp
+from shardsmith.storage.containers import Container, digest_of
+from shardsmith.storage.fingerprint import fingerprint
+from shardsmith.storage.ranges import Loaded, read_ranges
+from shardsmith.storage.stamps import require_stamp
+
+# From records in a buffer, by their starts and stops, to their payloads'. None if any is unusual.
+Locate = Callable[[memoryview, Ints, Ints], tuple[Ints, Ints] | None]
+
+_LOCATED_FROM = 8
+
+
+@dataclass(frozen=True)
+class PackedFiles:
+    """Row i is ``sizes[i]`` bytes at ``offset[i]`` of ``files[file[i]]``, through ``extract``.
+
+    ``position`` is what people call a record there: its RecordIO key, or else its number.
+    A file that no row lies in, such as an index, still counts toward the fingerprint.
+    ``locate`` is a shortcut that gives what ``extract`` would, for many records at once.
+    """
+
+    files: tuple[Container, ...]
+    file: Ints
+    offset: Ints
+    sizes: Ints
+    position: Ints
+    extract: Callable[[bytes], Any] | None = None
+    locate: Locate | None = None
+
+    @classmethod
+    def joined(cls, stores: Sequence["PackedFiles"]) -> "PackedFiles":
+        """Stores of one format, end to end."""
+        firsts = boundaries([len(store.files) for store in stores])[:-1].tolist()
+        renumbered = [s.file.astype(np.int32) + n for s, n in zip(stores, firsts, strict=True)]
+        return cls(
+            tuple(file for store in stores for file in store.files),
+            np.concatenate(renumbered),
+            np.concatenate([store.offset for store in stores]),
+            np.concatenate([store.sizes for store in stores]),
+            np.concatenate([store.position for store in stores]),
+            stores[0].extract,
+            stores[0].locate,
+        )
+
+    @classmethod
+    def regular(cls, file: Container, count: int, first: int, size: int) -> "PackedFiles":
+        """Records of one size, back to back from the offset ``first``."""
+        numbers = np.arange(count)
+        return cls(
+            (file,),
+            np.zeros(count, np.uint8),
+            first + size * numbers,
+            np.full(count, size),
+            numbers,
+        )
+
+    @property
+    def has_exact_sizes(self) -> bool:
+        return self.extract is None
+
+    def take(self, rows: Ints) -> "PackedFiles":
+        used, file = np.unique(self.file[rows], return_inverse=True)
+        files = tuple(self.files[number] for number in used.tolist())
+        columns = (self.offset[rows], self.sizes[rows], self.position[rows])
+        return PackedFiles(files, file, *columns, self.extract, self.locate)
+
+    def read(self, hashed: bytearray | None = None, may_lend: bool = False) -> list[Any]:
+        order = np.lexsort((self.offset, self.file))
+        cuts = np.flatnonzero(np.diff(self.file[order])) + 1
+        in_source_order: list[Any] = []
+        for rows in np.split(order, cuts) if len(order) else []:
+            container = self.files[self.file[rows[0]]]
+            try:
+                for loaded in read_ranges(container, self.offset[rows], self.sizes[rows]):
+                    in_source_order.extend(self._payloads(loaded, may_lend))
+            except DataError as error:
+                require_stamp(container.path, container.stamp)
+                position = self.position[order[len(in_source_order)]]
+                raise DataError(f"{container.path}, record {position}: {error}") from None
+        return list(map(in_source_order.__getitem__, np.argsort(order).tolist()))
+
+    def _payloads(self, loaded: Loaded, may_lend: bool) -> Iterable[Any]:
+        if self.extract:
+            are_many = len(loaded.starts) >= _LOCATED_FROM
+            if not (self.locate and are_many and (inner := self.locate(*loaded))):
+                return map(self.extract, loaded.copies())
+            loaded = Loaded(loaded.view, *inner)
+        return views_of(*loaded) if may_lend and loaded.is_dense else loaded.copies()
+
+    def name(self, row: int) -> str:
+        return f"{self.files[self.file[row]].name}, record {self.position[row]}"
+
+    def origins(self) -> Origins:
+        return Origins([file.name for file in self.files], self.file, self.position)
+
+    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
+        return fingerprint((f.name, f.size, bytes.fromhex(digest_of(f, pool))) for f in self.files)
+
+    def stamp(self, rows: Ints) -> Stamp:
+        return Stamp(
+            lambda: fingerprint((f.name, f.size, b"%d" % f.stamp) for f in self.files).xxh3_128,
+            all(file.is_settled for file in self.files),
+            all(file.xxh3_128 for file in self.files),
+        )
+
+    def seekable(self, scratch: Path, pool: Pool) -> "PackedFiles":
+        if not (lengths := self._unpacked_lengths()):
+            return self
+        scratch.mkdir(parents=True, exist_ok=True)
+        tasks = [(self.files[n], scratch.absolute() / str(n), end) for n, end in lengths.items()]
+        copies = iter(list(pool.map(_unpack, tasks, [f.size for f, *_ in tasks], "unpacking")))
+        files = tuple(next(copies) if file.unpack else file for file in self.files)
+        return dataclasses.replace(self, files=files)
+
+    @property
+    def unpacked_bytes(self) -> int:
+        return sum(self._unpacked_lengths().values())
+
+    def _unpacked_lengths(self) -> dict[int, int]:
+        """How far the rows reach in each file that cannot seek, by its number."""
+        numbers = [number for number, file in enumerate(self.files) if file.unpack]
+        ends = np.zeros(len(self.files), np.int64)
+        if numbers:
+            np.maximum.at(ends, self.file, self.offset.astype(np.int64) + self.sizes)
+        return {number: int(ends[number]) for number in numbers}
+
+    def require_unchanged(self, rows: Ints) -> None:
+        for file in self.files:
+            require_stamp(file.path, file.stamp)
+
+
+def _unpack(task: tuple[Container, Path, int]) -> Container:
+    """Unless an earlier run has, and its copy is whole. Hashing is far quicker than inflating."""
+    file, target, length = task
+    assert file.unpack
+    receipt = target.with_suffix(".done")
+
+    def proof() -> bytes:
+        return f"{code_digest()} {file.xxh3_128} {length} {file_digest(target)}".encode()
+
+    if not (receipt.exists() and target.exists() and receipt.read_bytes() == proof()):
+        receipt.unlink(missing_ok=True)
+        file.unpack(file.path, target)
+        require_stamp(file.path, file.stamp)
+        receipt.write_bytes(proof())
+    return Container.at(target, file.name)

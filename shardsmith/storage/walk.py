@@ -1,0 +1,215 @@
+"""The one directory walker: sorted, blind to litter, and safe against link cycles."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError
+from shardsmith.core.impostors import read_head
+from shardsmith.core.litter import is_litter
+from shardsmith.core.source import Skipped
+from shardsmith.storage.stamps import is_settled, stamp_of
+
+BROKEN_LINK = "is a broken link. Mend or remove it."
+
+_ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+_WRAPPERS_AT_MOST = 4
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Files below ``root``, by folder path and then by name, as torchvision orders them."""
+
+    root: Path
+    names: list[str]
+    sizes: Ints
+    stamps: Ints
+    settled: NDArray[np.bool_]
+    rejected: tuple[Skipped, ...] = ()
+    litter: tuple[str, ...] = ()
+
+    def take(self, rows: Ints, rejected: tuple[Skipped, ...] = ()) -> "Listing":
+        names = [self.names[row] for row in rows.tolist()]
+        columns = (self.sizes[rows], self.stamps[rows], self.settled[rows])
+        return Listing(self.root, names, *columns, rejected)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The sorted names in one folder, without litter."""
+
+    folders: list[str]
+    files: list[str]
+    litter: list[str]  # folders only
+    broken: list[str] = field(default_factory=list)  # of the files, links that may be to folders
+
+
+@dataclass
+class _Walk:
+    root: Path
+    wanted: Callable[[str], bool]
+    rejected: list[Skipped] = field(default_factory=list)
+    litter: list[str] = field(default_factory=list)
+
+    def folders(self, folder: str, above: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
+        """Each folder at or below this one, with the wanted files in it."""
+        path = self.root / folder
+        try:
+            real = os.path.realpath(path)
+            if any(f"{each}/".startswith(f"{real.rstrip('/')}/") for each in above):
+                self.rejected.append(
+                    Skipped(folder, "links to a folder above it. Remove the link.")
+                )
+                return
+            entries, broken = _entries(path)
+        except OSError as error:
+            self.rejected.append(Skipped(folder, unreadable(error)))
+            return
+        prefix = f"{folder}/" if folder else ""
+        self.rejected += [Skipped(prefix + name, BROKEN_LINK) for name in broken]
+        files = []
+        for name, is_folder in entries:
+            if is_litter(name):
+                self.litter += [prefix + name] * (is_folder or self.wanted(name))
+            elif is_folder:
+                yield from self.folders(prefix + name, above | {real})
+            elif self.wanted(name):
+                files.append(prefix + name)
+        yield folder, files
+
+
+def walk(root: Path, wanted: Callable[[str], bool], within: list[str] | None = None) -> Listing:
+    """The files whose names are ``wanted``, below ``root`` or each folder ``within`` it in turn."""
+    state = _Walk(root.absolute(), wanted)
+    names = [
+        name
+        for top in ([""] if within is None else within)
+        for _, files in sorted(state.folders(top, _ancestors(root, top)))
+        for name in files
+    ]
+    return list_files(root, names, state.rejected, state.litter)
+
+
+def list_files(
+    root: Path, names: list[str], rejected: list[Skipped], litter: list[str] | None = None
+) -> Listing:
+    """Look these files up. Those that cannot be are added to ``rejected``."""
+    found: list[str] = []
+    sizes, stamps = np.zeros(len(names), np.int64), np.zeros(len(names), np.uint64)
+    settled = np.zeros(len(names), bool)
+    prefix = f"{root.absolute()}/"
+    for name in names:
+        try:
+            status = os.stat(prefix + name)  # noqa: PTH116 - a Path for each record is slow
+        except OSError as error:
+            is_link = os.path.islink(prefix + name)  # noqa: PTH114
+            rejected.append(Skipped(name, BROKEN_LINK if is_link else unreadable(error)))
+            continue
+        except UnicodeEncodeError:
+            rejected.append(Skipped(name, "is no file name in this locale. Use a UTF-8 one."))
+            continue
+        row = len(found)
+        sizes[row], stamps[row], settled[row] = status.st_size, stamp_of(status), is_settled(status)
+        found.append(name)
+    kept = slice(len(found))
+    columns = (sizes[kept], stamps[kept], settled[kept])
+    return Listing(root.absolute(), found, *columns, tuple(rejected), tuple(litter or ()))
+
+
+def joined(listings: list[Listing]) -> Listing:
+    """Listings of one root, end to end."""
+    return Listing(
+        listings[0].root,
+        [name for each in listings for name in each.names],
+        np.concatenate([each.sizes for each in listings]),
+        np.concatenate([each.stamps for each in listings]),
+        np.concatenate([each.settled for each in listings]),
+        tuple(item for each in listings for item in each.rejected),
+        tuple(name for each in listings for name in each.litter),
+    )
+
+
+def contents(folder: Path) -> Contents:
+    try:
+        entries, broken = _entries(folder)
+    except OSError as error:
+        raise DataError(f"{folder}: {unreadable(error)}") from None
+    kept = [(name, is_folder) for name, is_folder in entries if not is_litter(name)]
+    return Contents(
+        [name for name, is_folder in kept if is_folder],
+        [name for name, is_folder in kept if not is_folder],
+        [name for name, is_folder in entries if is_folder and is_litter(name)],
+        broken,
+    )
+
+
+def descend(path: Path, holds_data: Callable[[Path, Contents], bool]) -> Path | None:
+    """``path`` or, through folders that only wrap another, the first one that holds data."""
+    for _ in range(_WRAPPERS_AT_MOST + 1):
+        found = contents(path)
+        if holds_data(path, found):
+            return path
+        if len(found.folders) != 1:
+            break
+        path = path / found.folders[0]
+    return None
+
+
+def require_folder(path: Path, expected: str) -> None:
+    """Refuse, with the reason, a path that is no folder."""
+    require_exists(path)
+    if not path.is_dir():
+        require_not_archive(path, expected)
+        read_head(path)
+        raise DataError(f"{path}: is a file, but {expected} is needed.")
+
+
+def require_not_archive(path: Path, expected: str) -> None:
+    if path.name.lower().endswith(_ARCHIVE_ENDINGS):
+        raise DataError(f"{path}: is an archive, but {expected} is needed. Unpack it first.")
+
+
+def require_exists(path: Path) -> None:
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises where access is denied
+        reason = "is a broken link" if os.path.islink(path) else "does not exist"  # noqa: PTH114
+        raise DataError(f"{path}: {reason}. Check the path, and that its disk is mounted.")
+
+
+def nothing_found(path: Path, expected: str) -> DataError:
+    """The error for a folder that lacks what was looked for."""
+    archives = [name for name in contents(path).files if name.lower().endswith(_ARCHIVE_ENDINGS)]
+    fix = f"Unpack {archives[0]} first." if archives else "Name the folder that does."
+    return DataError(f"{path}: holds no {expected}. {fix}")
+
+
+def _ancestors(root: Path, top: str) -> frozenset[str]:
+    if not top:
+        return frozenset()
+    return frozenset(os.path.realpath(root / parent) for parent in Path(top).parents)
+
+
+def _entries(folder: Path) -> tuple[list[tuple[str, bool]], list[str]]:
+    """Each name and whether it is a folder's; and the broken links that have no extension."""
+    entries, broken = [], []
+    with os.scandir(folder) as scan:
+        for entry in scan:
+            entries.append((entry.name, _is_folder(entry)))
+            if "." not in entry.name and entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110
+                broken.append(entry.name)
+    return sorted(entries), sorted(broken)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False
+
+
+def unreadable(error: OSError) -> str:
+    return f"cannot be read ({error.strerror}). Mend or remove it."

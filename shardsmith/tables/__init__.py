@@ -1,0 +1,1 @@
+"""The small files that people write: class lists, metadata, matrices and palettes."""

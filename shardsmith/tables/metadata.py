@@ -1,0 +1,89 @@
+"""Read one column of a CSV that describes a source's samples by their relative paths."""
+
+import itertools
+import unicodedata
+from array import array
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError, bullets, inline
+from shardsmith.core.text import Row, Table, read_table
+from shardsmith.storage.names import NameIndex, key_of, keys_of
+
+_TRAIN = "train/"
+_ROWS_SAMPLED = 1000
+
+
+def read_column(path: Path, names: Sequence[str], column: str) -> NDArray[np.object_]:
+    """The text of ``column`` for each name. Rows about other files are passed over.
+
+    The column of paths is the one that holds most of the names, whatever its title.
+    """
+    table = read_table(path, [column], limit=None)
+    place = table.place(column)
+    if not names:
+        return np.array([], object)
+    wanted = keys_of(map(_normal, names))
+    key = _key_column(table, NameIndex(wanted), names[0])
+    keys, lines, cells = _read(table, key, place)
+    index = NameIndex(keys)
+    rows = index.find(wanted)
+    if repeat := index.first_repeat(wanted):
+        name = names[int(np.argmax(rows == repeat[0]))]
+        raise DataError(
+            f"{path}: has {name} on line {lines[repeat[0]]} and again on line {lines[repeat[1]]}. "
+            "Keep one."
+        )
+    if missing := [names[sample] for sample in np.flatnonzero(rows < 0).tolist()]:
+        raise DataError(
+            f"{path}: its column {table.header.cells[key]} lacks {len(missing):,} of the "
+            f"{len(names):,} samples. Add a row for each:{bullets(missing)}"
+        )
+    found: NDArray[np.object_] = cells[rows]
+    if blank := np.sort(lines[rows[found == ""]]).tolist():
+        raise DataError(f"{path}: {column} is empty on line {inline(blank)}. Fill it in.")
+    return found
+
+
+def _normal(name: str) -> str:
+    """One spelling for Windows, macOS and Linux, with or without the training folder."""
+    name = unicodedata.normalize("NFC", name).replace("\\", "/")
+    while name.startswith("./"):
+        name = name[2:]
+    while name.startswith(_TRAIN):  # a class may be called train too
+        name = name[len(_TRAIN) :]
+    return name
+
+
+def _key_column(table: Table, samples: NameIndex, example: str) -> int:
+    """Judged by the first run of rows that names any sample."""
+    rows = iter(table)
+    while run := list(itertools.islice(rows, _ROWS_SAMPLED)):
+        hits = [_hits(run, column, samples) for column in range(len(table.header.cells))]
+        if max(hits):
+            return hits.index(max(hits))
+    raise DataError(
+        f"{table.path}: none of its columns ({inline(table.header.cells)}) holds the samples' "
+        f"paths. Add one with paths relative to the source, such as {example}."
+    )
+
+
+def _hits(rows: Iterable[Row], column: int, samples: NameIndex) -> int:
+    keys = keys_of({_normal(row.cells[column]) for row in rows})
+    return int(np.count_nonzero(samples.find(keys) >= 0))
+
+
+def _read(table: Table, key: int, place: int) -> tuple[Ints, Ints, NDArray[np.object_]]:
+    """Of each row: the key of its path, its line, and its cell. Equal cells share a string."""
+    keys, lines = array("Q"), array("I")
+    cells: list[str] = []
+    seen: dict[str, str] = {}
+    for line, row in table:
+        keys.append(key_of(_normal(row[key])))
+        lines.append(line)
+        cells.append(seen.setdefault(row[place], row[place]))
+    return np.asarray(keys), np.asarray(lines), np.array(cells, object)

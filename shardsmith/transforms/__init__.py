@@ -1,0 +1,1 @@
+"""What happens to a record between its source and its shard."""
