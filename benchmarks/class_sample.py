@@ -16,14 +16,14 @@ CLASSES = 10
 
 
 class Stacked:
-    """A list of uint8 pictures, which serves a class's batch by stacking them."""
+    """A list of uint8 images, which serves a class's batch by stacking them."""
 
     nclass = CLASSES
 
     def __init__(self, side: int, per_class: int, batch_size: int) -> None:
         generator = torch.Generator().manual_seed(0)
         self.targets = [index % CLASSES for index in range(CLASSES * per_class)]
-        self.pictures = [
+        self.images = [
             torch.randint(256, (3, side, side), dtype=torch.uint8, generator=generator)
             for _ in self.targets
         ]
@@ -33,12 +33,12 @@ class Stacked:
         return len(self.targets)
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
-        return self.pictures[index], self.targets[index]
+        return self.images[index], self.targets[index]
 
     def class_sample(self, c: int, ipc: int = -1) -> tuple[torch.Tensor, torch.Tensor]:
         own = range(c, len(self), CLASSES)
         indices = own[:ipc] if ipc > 0 else self.rng.sample(own, self.batch_size)
-        data = torch.stack([self.pictures[index] for index in indices])
+        data = torch.stack([self.images[index] for index in indices])
         return data.float().div_(255), torch.full((len(indices),), c)
 
 

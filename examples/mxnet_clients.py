@@ -26,18 +26,18 @@ def read_face_client(path: str) -> None:
 
     batches = list(DataLoader(ShardDataset(path, client=0).transform_first(ToTensor()), 16))
     assert [label for _, some in batches for label in some.asnumpy()] == labels
-    print(f"face client 0: {len(labels)} pictures of {identities} people in {len(batches)} batches")
+    print(f"face client 0: {len(labels)} images of {identities} people in {len(batches)} batches")
 
 
 def read_cifar_worker(path: str) -> None:
     with Path(path, "train", "train_data_000.pkl").open("rb") as file:
-        pictures, labels = pickle.loads(pickle.load(file))
-    theirs = DataLoader(ArrayDataset(pictures, labels), 10)
+        images, labels = pickle.loads(pickle.load(file))
+    theirs = DataLoader(ArrayDataset(images, labels), 10)
     ours = DataLoader(ShardDataset(path, client=0), 10)
     for (planes, label), (pixels, same_label) in zip(theirs, ours, strict=True):
         assert (planes.asnumpy() == pixels.transpose((0, 3, 1, 2)).asnumpy()).all()
         assert label.asnumpy().tolist() == same_label.asnumpy().tolist()
-    print(f"CIFAR worker 0: {len(labels)} pictures in {len(theirs)} batches")
+    print(f"CIFAR worker 0: {len(labels)} images in {len(theirs)} batches")
 
 
 def main(faces: str = FACES, cifar: str = CIFAR) -> None:

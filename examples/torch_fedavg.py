@@ -35,9 +35,9 @@ def train(model: nn.Module, data: ShardDataset, seed: int) -> nn.Module:
     """One epoch."""
     optimiser = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.5)
     order = torch.Generator().manual_seed(seed)
-    for pictures, labels in DataLoader(data, batch_size=8, shuffle=True, generator=order):
+    for images, labels in DataLoader(data, batch_size=8, shuffle=True, generator=order):
         optimiser.zero_grad()
-        nn.functional.cross_entropy(model(pictures), labels).backward()
+        nn.functional.cross_entropy(model(images), labels).backward()
         optimiser.step()
     return model
 

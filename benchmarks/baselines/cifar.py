@@ -23,13 +23,13 @@ def load(source: Path, pattern: str) -> Any:
     """What Gluon's CIFAR10 holds. That class would download over files with another checksum."""
     files = sorted(source.rglob(pattern))
     rows = np.concatenate([np.fromfile(file, np.uint8) for file in files]).reshape(-1, 3073)
-    pictures = rows[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-    return ArrayDataset(mx.nd.array(pictures, dtype="uint8"), rows[:, 0].astype(np.int32))
+    images = rows[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+    return ArrayDataset(mx.nd.array(images, dtype="uint8"), rows[:, 0].astype(np.int32))
 
 
-def pad_and_crop(picture: Any) -> Any:
+def pad_and_crop(image: Any) -> Any:
     padded = np.zeros((40, 40, 3), np.uint8)
-    padded[4:36, 4:36] = picture.asnumpy()
+    padded[4:36, 4:36] = image.asnumpy()
     top, left = OFFSETS.randint(0, 8), OFFSETS.randint(0, 8)
     return mx.nd.array(padded[top : top + 32, left : left + 32], dtype="uint8")
 

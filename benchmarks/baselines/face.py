@@ -12,7 +12,7 @@ from benchmarks.baselines.arguments import run
 
 
 class Labels:
-    """The label of each picture, by key from 1."""
+    """The label of each image, by key from 1."""
 
     def __init__(self, folder: Path) -> None:
         self.records = open_records(folder, "r")
@@ -47,10 +47,10 @@ def split(source: Path, out: Path, cores: int, identities: int, clients: int) ->
         writer, key = open_records(folder, "w"), 1
         for label, place in enumerate(places):
             for source_key in chosen[place]:
-                _, picture = recordio.unpack(dataset.records.read_idx(source_key))
-                writer.write_idx(key, recordio.pack(recordio.IRHeader(0, label, key, 0), picture))
+                _, image = recordio.unpack(dataset.records.read_idx(source_key))
+                writer.write_idx(key, recordio.pack(recordio.IRHeader(0, label, key, 0), image))
                 key += 1
-        writer.write_idx(0, recordio.pack(recordio.IRHeader(0, [key, len(places)], 0, 0), picture))
+        writer.write_idx(0, recordio.pack(recordio.IRHeader(0, [key, len(places)], 0, 0), image))
         writer.close()
 
 

@@ -12,9 +12,9 @@ from benchmarks.baselines.arguments import run
 def decode(source: Path, out: Path, _cores: int, size: int) -> None:
     steps = [transforms.Resize(size), transforms.CenterCrop(size), transforms.PILToTensor()]
     dataset = datasets.ImageFolder(source, transforms.Compose(steps))
-    pictures = torch.stack([picture for picture, _ in dataset])
+    images = torch.stack([image for image, _ in dataset])
     with (out / "train.pkl").open("wb") as file:
-        pickle.dump((pictures.numpy(), dataset.targets), file, pickle.HIGHEST_PROTOCOL)
+        pickle.dump((images.numpy(), dataset.targets), file, pickle.HIGHEST_PROTOCOL)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from benchmarks.baselines.arguments import run
 
-PICTURE, LABEL = "image/encoded", "image/class/label"
+IMAGE, LABEL = "image/encoded", "image/class/label"
 FEATURES = {
-    PICTURE: tf.io.FixedLenFeature([], tf.string),
+    IMAGE: tf.io.FixedLenFeature([], tf.string),
     LABEL: tf.io.FixedLenFeature([], tf.int64),
 }
 
@@ -25,18 +25,18 @@ def select(folder: Path, new_labels: dict[int, int]) -> list[tuple[bytes, int]]:
         .prefetch(tf.data.AUTOTUNE)
     )
     return [
-        (picture, new_labels[label])
+        (image, new_labels[label])
         for batch in batches.as_numpy_iterator()
-        for picture, label in zip(batch[PICTURE], batch[LABEL], strict=True)
+        for image, label in zip(batch[IMAGE], batch[LABEL], strict=True)
         if label in new_labels
     ]
 
 
 def write(path: Path, records: list[tuple[bytes, int]]) -> None:
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for picture, label in records:
+        for image, label in records:
             example = tf.train.Example()
-            example.features.feature[PICTURE].bytes_list.value.append(picture)
+            example.features.feature[IMAGE].bytes_list.value.append(image)
             example.features.feature[LABEL].int64_list.value.append(label)
             writer.write(example.SerializeToString())
 

@@ -1,4 +1,4 @@
-"""What the peers share: the pictures of a folder of classes, and the size of a shard."""
+"""What the peers share: the images of a folder of classes, and the size of a shard."""
 
 from pathlib import Path
 

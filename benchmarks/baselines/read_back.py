@@ -16,7 +16,7 @@ def main() -> None:
         dataset = LocalDataset(folder)
     for index in range(len(dataset)):
         sample = dataset[index]
-        print("sample", sample["label"], hashlib.sha1(sample["picture"]).hexdigest())
+        print("sample", sample["label"], hashlib.sha1(sample["image"]).hexdigest())
 
 
 if __name__ == "__main__":

@@ -11,13 +11,11 @@ from PIL import Image
 from benchmarks.baselines.arguments import run
 
 
-def write(path: Path, pictures: list[Path], size: int) -> None:
+def write(path: Path, images: list[Path], size: int) -> None:
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for picture in pictures:
-            image = (
-                Image.open(picture).convert("RGB").resize((size, size), Image.Resampling.BICUBIC)
-            )
-            mask = Image.open(picture.parents[1] / "masks" / f"{picture.stem}.png")
+        for file in images:
+            image = Image.open(file).convert("RGB").resize((size, size), Image.Resampling.BICUBIC)
+            mask = Image.open(file.parents[1] / "masks" / f"{file.stem}.png")
             labels = np.asarray(mask.resize((size, size), Image.Resampling.NEAREST))
             example = tf.train.Example()
             for key, value in (("image", image), ("mask", labels), ("portrait_mask", labels > 0)):
@@ -26,10 +24,10 @@ def write(path: Path, pictures: list[Path], size: int) -> None:
 
 
 def pack(source: Path, out: Path, _cores: int, size: int, per_file: int) -> None:
-    pictures = sorted((source / "images").iterdir())
-    random.Random(0).shuffle(pictures)
-    held, files = len(pictures) // 20, {}
-    for split, own in (("train", pictures[held:]), ("val", pictures[:held])):
+    images = sorted((source / "images").iterdir())
+    random.Random(0).shuffle(images)
+    held, files = len(images) // 20, {}
+    for split, own in (("train", images[held:]), ("val", images[:held])):
         starts = range(0, len(own), per_file)
         for number, start in enumerate(starts):
             name = f"{split}-{number:05d}-of-{len(starts):05d}.tfrecord"

@@ -9,7 +9,7 @@ from benchmarks.baselines.labelled import SHARD_BYTES, Sample, samples
 
 
 def load(sample: Sample) -> dict[str, bytes | int]:
-    return {"picture": Path(sample[0]).read_bytes(), "label": sample[1]}
+    return {"image": Path(sample[0]).read_bytes(), "label": sample[1]}
 
 
 def convert(source: Path, out: Path, cores: int) -> None:

@@ -11,10 +11,10 @@ from benchmarks.baselines.labelled import SHARD_BYTES, Sample, slices
 
 
 def write(folder: str, samples: list[Sample]) -> None:
-    columns = {"picture": "bytes", "label": "int"}
+    columns = {"image": "bytes", "label": "int"}
     with MDSWriter(out=folder, columns=columns, size_limit=SHARD_BYTES) as writer:
         for name, label in samples:
-            writer.write({"picture": Path(name).read_bytes(), "label": label})
+            writer.write({"image": Path(name).read_bytes(), "label": label})
 
 
 def convert(source: Path, out: Path, cores: int) -> None:

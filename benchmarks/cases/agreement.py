@@ -13,7 +13,7 @@ from benchmarks.harness.results import require
 from shardsmith.formats.tfrecord.codec import read_records
 from shardsmith.formats.tfrecord.example import decode_example
 
-_PICTURES_A_FILE = 20
+_IMAGES_A_FILE = 20
 
 
 def paired_files(ours: Path, theirs: Path, pattern: str) -> list[tuple[Path, Path]]:
@@ -51,7 +51,7 @@ def same_examples(ours: Path, theirs: Path, pattern: str) -> str:
 
 
 def same_pickles(ours: Path, theirs: Path) -> str:
-    """Each side draws its own crops, so training pictures agree only up to those."""
+    """Each side draws its own crops, so training images agree only up to those."""
     for mine, other in paired_files(ours, theirs, "*.pkl"):
         (x, y), (their_x, their_y) = (
             pickle.loads(pickle.loads(p.read_bytes())) for p in (mine, other)
@@ -62,15 +62,15 @@ def same_pickles(ours: Path, theirs: Path) -> str:
         )
         if mine.name == "test_data.pkl":
             require(np.array_equal(x, their_x), f"{mine} and {other} differ in their pixels")
-        for row in range(0, len(x), -(-len(x) // _PICTURES_A_FILE)):
-            require(_share_a_picture(x[row], their_x[row]), f"{mine} and {other} differ at {row}")
+        for row in range(0, len(x), -(-len(x) // _IMAGES_A_FILE)):
+            require(_share_an_image(x[row], their_x[row]), f"{mine} and {other} differ at {row}")
     return (
         "every label and the whole test set are equal bit for bit; "
-        f"up to {_PICTURES_A_FILE} pictures of each other file are, but for their crop and mirror"
+        f"up to {_IMAGES_A_FILE} images of each other file are, but for their crop and mirror"
     )
 
 
-def _share_a_picture(one: Any, other: Any) -> bool:
+def _share_an_image(one: Any, other: Any) -> bool:
     """Whatever the two crops, the middle 16 x 16 of one lies somewhere in the other."""
     windows = np.lib.stride_tricks.sliding_window_view(other, (3, 16, 16))
     middle = one[:, 8:24, 8:24]

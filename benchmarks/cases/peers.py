@@ -46,14 +46,14 @@ def folder_to_shards(bench: Bench) -> Iterator[Result]:
         if result.ran(name):
             found = sorted(_read_back(bench, peer, out_of(bench, name)))
             require(found == expected, f"{name} lost, repeated or changed samples")
-            result.checked.append(f"{name} wrote each picture once, untouched, with its label")
+            result.checked.append(f"{name} wrote each image once, untouched, with its label")
     for name in peers.values():
         compare_with_baseline(result, name, least=1)
     yield result
 
 
-def _line(label: int, picture: bytes) -> str:
-    return f"sample {label} {hashlib.sha1(picture).hexdigest()}"
+def _line(label: int, image: bytes) -> str:
+    return f"sample {label} {hashlib.sha1(image).hexdigest()}"
 
 
 def _read_back(bench: Bench, peer: str, out: Path) -> Iterator[str]:

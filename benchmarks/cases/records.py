@@ -48,7 +48,7 @@ def cifar(bench: Bench) -> Iterator[Result]:
         hashing_floor(bench, source),
         *baseline(bench, "mxnet", "cifar", source, clients),
     ]
-    result = race(bench, f"cifar, {6 * per_batch:,} pictures to {clients} workers", sides)
+    result = race(bench, f"cifar, {6 * per_batch:,} images to {clients} workers", sides)
     _judge(result, 30, pinned("mxnet", "mxnet"))
     if result.ran(BASELINE):
         result.checked.append(same_pickles(out_of(bench, OURS), out_of(bench, BASELINE)))

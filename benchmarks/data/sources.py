@@ -49,14 +49,14 @@ def _pool(bench: Bench, count: int, mean_bytes: int) -> list[bytes]:
     count = min(count, _DISTINCT)
     if mean_bytes == TINY_BYTES:
         tiny = crops(bench.photos, [(8, 8)] * count)
-        return [encoded(picture.convert("L"), "JPEG", optimize=True) for picture in tiny]
+        return [encoded(image.convert("L"), "JPEG", optimize=True) for image in tiny]
     sizes = _PHOTO_SIZES if mean_bytes == PHOTO_BYTES else [(112, 112)]
     return jpegs(crops(bench.photos, [sizes[n % len(sizes)] for n in range(count)]), mean_bytes)
 
 
 @kept
 def faces(bench: Bench, folder: Path, records: int, identities: int, mean_bytes: int) -> None:
-    """RecordIO in the insightface layout, with about 35 to 100 pictures of each identity."""
+    """RecordIO in the insightface layout, with about 35 to 100 images of each identity."""
     pool = _pool(bench, records, mean_bytes)
     shares = np.cumsum(np.random.RandomState(0).permutation(np.linspace(35, 100, identities)))
     first_keys = np.r_[0, np.rint(shares * records / shares[-1])].astype(np.int64) + 1
@@ -70,7 +70,7 @@ def faces(bench: Bench, folder: Path, records: int, identities: int, mean_bytes:
         for start in range(0, records, _RECORDS_AT_ONCE):
             rows = np.arange(start, min(start + _RECORDS_AT_ONCE, records))
             payloads = [numbered(pool, row) for row in rows.tolist()]
-            framed, their_sizes = recordio.frame_pictures(payloads, labels[rows], rows + 1)
+            framed, their_sizes = recordio.frame_images(payloads, labels[rows], rows + 1)
             file.write(framed)
             sizes.append(their_sizes)
         file.writelines(last)
@@ -87,15 +87,15 @@ def cifar(bench: Bench, folder: Path, per_batch: int) -> None:
     batches = folder / "cifar-10-batches-bin"
     batches.mkdir()
     for name in (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin"):
-        pictures = planes[rng.randint(0, _DISTINCT, per_batch)]
-        pictures[:, 528:536] = rng.randint(0, 256, (per_batch, 8))  # so that no two are alike
+        images = planes[rng.randint(0, _DISTINCT, per_batch)]
+        images[:, 528:536] = rng.randint(0, 256, (per_batch, 8))  # so that no two are alike
         labels = (rng.permutation(per_batch) % 10).astype(np.uint8)
-        np.column_stack([labels, pictures]).tofile(batches / name)
+        np.column_stack([labels, images]).tofile(batches / name)
 
 
 @kept
 def imagenet(bench: Bench, folder: Path, classes: int, mean_bytes: int) -> None:
-    """TFRecords of 30 training and 2 validation pictures a class, mixed, 1,250 to a shard."""
+    """TFRecords of 30 training and 2 validation images a class, mixed, 1,250 to a shard."""
     pool, numbers = _pool(bench, 32 * classes, mean_bytes), itertools.count()
     for split, per_class in (("train", 30), ("validation", 2)):
         labels = np.random.RandomState(0).permutation(per_class * classes) % classes + 1
@@ -118,21 +118,21 @@ def imagenet(bench: Bench, folder: Path, classes: int, mean_bytes: int) -> None:
 
 
 @kept
-def tree(bench: Bench, folder: Path, pictures: int, classes: int, mean_bytes: int) -> None:
+def tree(bench: Bench, folder: Path, images: int, classes: int, mean_bytes: int) -> None:
     """A folder of classes."""
-    pool = _pool(bench, pictures, mean_bytes)
+    pool = _pool(bench, images, mean_bytes)
     for label in range(classes):
         (parent := folder / f"class{label:04d}").mkdir()
-        for number in range(label * pictures // classes, (label + 1) * pictures // classes):
+        for number in range(label * images // classes, (label + 1) * images // classes):
             (parent / f"{number:08d}.jpg").write_bytes(numbered(pool, number))
 
 
 @kept
 def pairs(bench: Bench, folder: Path, count: int) -> None:
-    """Pictures of 1024 x 1024, and masks of 19 classes: grey and palette in turn."""
-    pictures = crops(bench.photos, [(1024, 1024)] * min(count, _DISTINCT // 2))
-    pool = [encoded(picture, "JPEG", quality=90) for picture in pictures]
-    masks = [_mask(picture, has_palette=place % 2 == 1) for place, picture in enumerate(pictures)]
+    """Images of 1024 x 1024, and masks of 19 classes: grey and palette in turn."""
+    images = crops(bench.photos, [(1024, 1024)] * min(count, _DISTINCT // 2))
+    pool = [encoded(image, "JPEG", quality=90) for image in images]
+    masks = [_mask(image, has_palette=place % 2 == 1) for place, image in enumerate(images)]
     for name in ("images", "masks"):
         (folder / name).mkdir()
     for number in range(count):
@@ -140,9 +140,9 @@ def pairs(bench: Bench, folder: Path, count: int) -> None:
         (folder / "masks" / f"{number:05d}.png").write_bytes(masks[number % len(masks)])
 
 
-def _mask(picture: Image.Image, *, has_palette: bool) -> bytes:
-    """Regions with smooth edges, from the picture's brightness."""
-    smooth = picture.convert("L").resize((4, 4)).resize(picture.size)
+def _mask(image: Image.Image, *, has_palette: bool) -> bytes:
+    """Regions with smooth edges, from the image's brightness."""
+    smooth = image.convert("L").resize((4, 4)).resize(image.size)
     mask = smooth.point([value * 19 // 256 for value in range(256)])
     if has_palette:
         mask.putpalette(np.random.RandomState(0).bytes(3 * 256))

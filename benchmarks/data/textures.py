@@ -34,7 +34,7 @@ def crops(folder: Path | None, sizes: Sequence[Size]) -> list[Image.Image]:
     """A random part of a photograph for each size, enlarged as little as can be."""
     rng, photos = random.Random(0), _photographs(folder)
     largest = sorted(photos, key=lambda photo: -min(photo.size))[: len(photos) // 3 + 1]
-    pictures = []
+    images = []
     for width, height in sizes:
         roomy = [photo for photo in photos if photo.width >= width and photo.height >= height]
         photo = rng.choice(roomy if len(roomy) > len(largest) else largest)
@@ -42,29 +42,29 @@ def crops(folder: Path | None, sizes: Sequence[Size]) -> list[Image.Image]:
         zoom = rng.uniform(min(1, 0.9 * most), min(4, most))
         across, down = int(width * zoom), int(height * zoom)
         left, top = rng.randint(0, photo.width - across), rng.randint(0, photo.height - down)
-        pictures.append(photo.crop((left, top, left + across, top + down)).resize((width, height)))
-    return pictures
+        images.append(photo.crop((left, top, left + across, top + down)).resize((width, height)))
+    return images
 
 
-def encoded(picture: Image.Image, kind: str, **options: Any) -> bytes:
+def encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
     file = io.BytesIO()
-    picture.save(file, kind, **options)
+    image.save(file, kind, **options)
     return file.getvalue()
 
 
-def jpegs(pictures: Sequence[Image.Image], mean_bytes: int) -> list[bytes]:
-    """The pictures, in two neighbouring qualities that give about this mean size."""
+def jpegs(images: Sequence[Image.Image], mean_bytes: int) -> list[bytes]:
+    """The images, in two neighbouring qualities that give about this mean size."""
 
     def total_bytes(quality: int) -> int:
-        return sum(len(encoded(each, "JPEG", quality=quality)) for each in pictures)
+        return sum(len(encoded(each, "JPEG", quality=quality)) for each in images)
 
-    wanted = mean_bytes * len(pictures)
+    wanted = mean_bytes * len(images)
     quality = bisect.bisect(range(100), wanted, lo=2, key=total_bytes)
-    files = [encoded(picture, "JPEG", quality=quality) for picture in pictures]
-    for place, picture in enumerate(pictures):
+    files = [encoded(image, "JPEG", quality=quality) for image in images]
+    for place, image in enumerate(images):
         if sum(map(len, files)) <= wanted:
             break
-        files[place] = encoded(picture, "JPEG", quality=quality - 1)
+        files[place] = encoded(image, "JPEG", quality=quality - 1)
     return files
 
 

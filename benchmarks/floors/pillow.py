@@ -12,7 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 
-_PICTURES_A_TASK = 16
+_IMAGES_A_TASK = 16
 _ABOVE_ZERO = bytes([0] + [1] * 255)
 
 
@@ -32,20 +32,20 @@ def pair(path: Path, size: int) -> list[bytes]:
 
 
 def write(convert: Callable[[Path], list[bytes]], task: tuple[Path, list[Path]]) -> Path:
-    out, pictures = task
+    out, images = task
     with out.open("wb") as file:
-        for picture in pictures:
-            file.writelines(convert(picture))
+        for image in images:
+            file.writelines(convert(image))
     return out
 
 
 def main() -> None:
     job, source, out, cores, size = sys.argv[1:]
     convert = partial({"crop": crop, "pair": pair}[job], size=int(size))
-    pictures = sorted(Path(source).rglob("*.jpg"))
+    images = sorted(Path(source).rglob("*.jpg"))
     tasks = [
-        (Path(out, f"{start:08d}"), pictures[start : start + _PICTURES_A_TASK])
-        for start in range(0, len(pictures), _PICTURES_A_TASK)
+        (Path(out, f"{start:08d}"), images[start : start + _IMAGES_A_TASK])
+        for start in range(0, len(images), _IMAGES_A_TASK)
     ]
     Path(out).mkdir(parents=True)
     Image.preinit()

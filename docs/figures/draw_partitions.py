@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/partitions.md: python docs/figures/draw_partitions.py [FOLDER]."""
+"""Draw the images of docs/partitions.md: python docs/figures/draw_partitions.py [FOLDER]."""
 
 import sys
 from pathlib import Path
@@ -18,7 +18,7 @@ CELL, LEFT, TOP, RIGHT, BOTTOM = 22, 30, 34, 44, 22
 
 
 def examples() -> dict[str, dict[str, Any]]:
-    """The arguments of `partition` for each picture."""
+    """The arguments of `partition` for each image."""
     rng = np.random.RandomState(0)
     # Made-up columns that go with the label, as a hospital or an age often does.
     site = (LABELS * 0.6 + rng.normal(0, 0.8, len(LABELS))).clip(0, CLIENTS - 1).astype(int)
@@ -45,7 +45,7 @@ def text(x: float, y: float, words: object, more: str = "") -> str:
     return f'<text x="{x:g}" y="{y:g}"{more}>{words}</text>'
 
 
-def picture(name: str, table: Ints) -> str:
+def image(name: str, table: Ints) -> str:
     """Clients by classes. A square's area is its count, and a whole class fills its cell."""
     right, bottom = LEFT + CLASSES * CELL, TOP + CLIENTS * CELL
     rows, columns = np.nonzero(table)
@@ -82,7 +82,7 @@ def main(folder: Path) -> None:
     for name, arguments in examples().items():
         parts = partition(LABELS, clients=CLIENTS, **arguments)
         table = np.array([np.bincount(LABELS[part], minlength=CLASSES) for part in parts])
-        (folder / f"partition-{name}.svg").write_text(picture(name, table), "utf-8")
+        (folder / f"partition-{name}.svg").write_text(image(name, table), "utf-8")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ WIDTH, SCALE, MARGIN = 1120, 1.5, 14
 
 
 def screenshot(page_file: Path) -> Image.Image:
-    """From the verdict down to the first row of pictures."""
+    """From the verdict down to the first row of images."""
     with chromium() as browser:
         page = browser.new_page(viewport={"width": WIDTH, "height": 900}, device_scale_factor=SCALE)
         page.goto(page_file.as_uri())
@@ -35,8 +35,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         page_file = Path(scratch) / "report.html"
         report(parser.parse_args().dataset, page_file, deep=True)
-        picture = screenshot(page_file)
-    small = picture.quantize(256, Image.Quantize.MEDIANCUT, kmeans=2, dither=Image.Dither.NONE)
+        image = screenshot(page_file)
+    small = image.quantize(256, Image.Quantize.MEDIANCUT, kmeans=2, dither=Image.Dither.NONE)
     small.save(Path(__file__).with_name("report.png"), optimize=True)
 
 

@@ -18,8 +18,8 @@ from shardsmith.checks.recipes import Recipe, recipe_of
 from shardsmith.checks.recount import Recount, counts_of, skew_of
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
+from shardsmith.core.index import Origins, Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Origins, Source
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 

@@ -158,7 +158,7 @@ def _check_pair_list(found: Recount) -> None:
     due = [b"idx id", *(b"%d %d" % pair for pair in pairs)]
     lines = [line.strip() for line in text.strip().splitlines()]
     if len(lines) != len(due):
-        counts = f"lists {len(lines) - 1:,} pictures, but {shard.name} holds {scan.count:,}"
+        counts = f"lists {len(lines) - 1:,} images, but {shard.name} holds {scan.count:,}"
         found.ledger.error("counts", PAIR_LIST, f"{counts}. {_REBUILD}")
     elif lines != due:
         for number, (line, right) in enumerate(zip(lines, due, strict=True), start=1):

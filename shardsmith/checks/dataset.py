@@ -13,7 +13,7 @@ Owner = tuple[str, int | None]
 FORMATS = ("recordio", "tfrecord", "webdataset", "array", "pickle", "folder")
 PAIR_LIST = "idx_id_pair.txt"
 
-_PICTURES_IN_A_RUN = 256
+_IMAGES_IN_A_RUN = 256
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ def index_names(shard: str) -> list[str]:
     return [f"{shard}.idx", f"idx_files/{shard}.idx", *[f"{stem}.idx"] * bool(dot)]
 
 
-def runs_of_pictures(owner: Owner, names: Sequence[str], labels: Sequence[int]) -> list[Shard]:
-    runs = (slice(n, n + _PICTURES_IN_A_RUN) for n in range(0, len(names), _PICTURES_IN_A_RUN))
+def runs_of_images(owner: Owner, names: Sequence[str], labels: Sequence[int]) -> list[Shard]:
+    runs = (slice(n, n + _IMAGES_IN_A_RUN) for n in range(0, len(names), _IMAGES_IN_A_RUN))
     return [
         Shard(names[run.start], "folder", *owner, None, len(names[run]), names[run], labels[run])
         for run in runs

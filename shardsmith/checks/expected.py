@@ -12,8 +12,8 @@ from xxhash import xxh3_64_intdigest
 
 from shardsmith.checks.scans.result import Digests
 from shardsmith.core.arrays import Ints, windows
+from shardsmith.core.index import Rejection, Source, Store
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Rejection, Source, Store
 from shardsmith.formats.tfrecord.example import IMAGE_KEY, LABEL_KEY, encode_example
 from shardsmith.transforms.base import Transform
 

@@ -12,7 +12,7 @@ from shardsmith.checks.dataset import (
     Shard,
     index_names,
     labels_name,
-    runs_of_pictures,
+    runs_of_images,
 )
 from shardsmith.checks.ledger import Ledger
 from shardsmith.core.progress import without_warnings
@@ -27,7 +27,7 @@ from shardsmith.formats.series import (
 )
 from shardsmith.formats.tfrecord import source as tfrecord
 from shardsmith.formats.webdataset import source as webdataset
-from shardsmith.images.sniff import is_picture_name
+from shardsmith.images.sniff import is_image_name
 from shardsmith.sidecars.manifest import PROVENANCE, ClassEntry
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.walk import Contents, contents, walk
@@ -55,7 +55,7 @@ def datasets_in(root: Path, found: Contents) -> tuple[list[Dataset], set[str]]:
     trees = [
         (prefix, (split, client))
         for prefix, inside, split, client in places
-        if split and any(_holds_pictures(root / prefix / name, 1) for name in inside.folders)
+        if split and any(_holds_images(root / prefix / name, 1) for name in inside.folders)
     ]
     if any(split == "train" for _, (split, _) in trees):
         has_clients = any(client is not None for _, (_, client) in trees)
@@ -73,8 +73,8 @@ def is_class_tree(root: Path, found: Contents, deeper: Sequence[Dataset]) -> boo
         return False
     if len(deeper) > 1 and all(len(each.classes) == 1 for each in deeper):
         return True  # as in Tiny ImageNet, whose classes each have a folder of images
-    with_pictures = sum(_holds_pictures(root / name, 0) for name in found.folders)
-    return with_pictures > 0 and with_pictures >= len(deeper)
+    with_images = sum(_holds_images(root / name, 0) for name in found.folders)
+    return with_images > 0 and with_images >= len(deeper)
 
 
 def class_tree(root: Path) -> Dataset:
@@ -86,7 +86,7 @@ def class_tree(root: Path) -> Dataset:
         listing, shards = source.store.listing, []
         for split, rows in source.splits.items():
             names, labels = listing.names[rows.start : rows.stop], source.labels_of(split)
-            shards += runs_of_pictures((split, None), names, labels.tolist())
+            shards += runs_of_images((split, None), names, labels.tolist())
         for each in source.rejected:
             ledger.error("files", each.item, each.reason)
         classes = [ClassEntry(label, c.source, c.name) for label, c in source.classes.items()]
@@ -115,7 +115,7 @@ def _places(
 def _shard(root: Path, name: str, split: str | None, client: int | None) -> Shard | None:
     base = name.rpartition("/")[2]
     owner = (split or split_of_file(base) or "train", client)
-    if is_picture_name(base):
+    if is_image_name(base):
         return None
     if pickle := _PICKLE.fullmatch(base):
         return Shard(name, "pickle", base.partition("_")[0], int(pickle[1]) if pickle[1] else None)
@@ -144,17 +144,17 @@ def _client_trees(root: Path, trees: list[tuple[str, Owner]]) -> Dataset:
     folders = sorted({name for prefix, _ in trees for name in contents(root / prefix).folders})
     label_of, shards, ledger = {name: n for n, name in enumerate(folders)}, [], Ledger()
     for prefix, owner in trees:
-        listing = walk(root, is_picture_name, [prefix + n for n in contents(root / prefix).folders])
+        listing = walk(root, is_image_name, [prefix + n for n in contents(root / prefix).folders])
         labels = [label_of[name[len(prefix) :].partition("/")[0]] for name in listing.names]
-        shards += runs_of_pictures(owner, listing.names, labels)
+        shards += runs_of_images(owner, listing.names, labels)
         for each in listing.rejected:
             ledger.error("files", each.item, each.reason)
     classes = [ClassEntry(label, name, name) for name, label in label_of.items()]
     return Dataset(root, "folder", shards, None, ledger.findings(), classes)
 
 
-def _holds_pictures(folder: Path, depth: int) -> bool:
+def _holds_images(folder: Path, depth: int) -> bool:
     found = contents(folder)
-    return any(map(is_picture_name, found.files)) or (
-        depth > 0 and any(_holds_pictures(folder / name, depth - 1) for name in found.folders)
+    return any(map(is_image_name, found.files)) or (
+        depth > 0 and any(_holds_images(folder / name, depth - 1) for name in found.folders)
     )

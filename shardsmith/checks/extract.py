@@ -1,4 +1,4 @@
-"""Choose evenly spaced pictures, and save them under names that hold nobody's text."""
+"""Choose evenly spaced images, and save them under names that hold nobody's text."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from shardsmith.checks.images import Album, Picture
+from shardsmith.checks.images import Album, Preview
 from shardsmith.core.errors import UsageError, inline
 from shardsmith.images.decode import encode_png
-from shardsmith.images.sniff import picture_type
+from shardsmith.images.sniff import image_type
 
 T = TypeVar("T")
 
@@ -26,9 +26,9 @@ class Sampled(Generic[T]):
 
 
 def sampled(
-    albums: Mapping[str, Album], count: int, keep: Callable[[Picture], T]
+    albums: Mapping[str, Album], count: int, keep: Callable[[Preview], T]
 ) -> list[Sampled[T]]:
-    """What ``keep`` makes of at most ``count`` pictures, spread over the splits end to end."""
+    """What ``keep`` makes of at most ``count`` images, spread over the splits end to end."""
     total, first = sum(map(len, albums.values())), 0
     places, found = np.arange(min(count, total)) * total // max(min(count, total), 1), []
     for split, album in albums.items():
@@ -36,17 +36,17 @@ def sampled(
         for start in range(0, len(own), _FETCHED_AT_ONCE):
             some = own[start : start + _FETCHED_AT_ONCE]
             pairs = zip(some, album.fetch(some), strict=True)
-            found += [Sampled(split, index, keep(picture)) for index, picture in pairs if picture]
+            found += [Sampled(split, index, keep(image)) for index, image in pairs if image]
         first += len(album)
     return found
 
 
-def save_pictures(datasets: Sequence[Sequence[Sampled[Picture]]], folder: Path) -> list[list[Path]]:
+def save_images(datasets: Sequence[Sequence[Sampled[Preview]]], folder: Path) -> list[list[Path]]:
     """The files of each dataset. If any name is taken, nothing is written."""
     prefixes = [f"dataset{n}_" * (len(datasets) > 1) for n in range(len(datasets))]
     files = [
-        {folder / name: data for each in pictures for name, data in _files(prefix, each)}
-        for prefix, pictures in zip(prefixes, datasets, strict=True)
+        {folder / name: data for each in images for name, data in _files(prefix, each)}
+        for prefix, images in zip(prefixes, datasets, strict=True)
     ]
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder}: is a file. Name a folder to extract to.")
@@ -59,14 +59,14 @@ def save_pictures(datasets: Sequence[Sequence[Sampled[Picture]]], folder: Path) 
     return [list(each) for each in files]
 
 
-def _files(prefix: str, each: Sampled[Picture]) -> Iterator[tuple[str, bytes]]:
+def _files(prefix: str, each: Sampled[Preview]) -> Iterator[tuple[str, bytes]]:
     """A stored file as it is; pixels as PNG."""
-    picture, split = each.value, "".join(filter(str.isalnum, each.split))
-    label = "" if picture.label is None else f"_label{picture.label}"
+    image, split = each.value, "".join(filter(str.isalnum, each.split))
+    label = "" if image.label is None else f"_label{image.label}"
     stem = f"{prefix}{split}_{each.index:06d}{label}"
-    if isinstance(picture.stored, bytes):
-        yield f"{stem}.{picture_type(picture.stored) or 'bin'}", picture.stored
+    if isinstance(image.stored, bytes):
+        yield f"{stem}.{image_type(image.stored) or 'bin'}", image.stored
     else:
-        yield f"{stem}.png", encode_png(picture.image)
-    if picture.mask is not None:
-        yield f"{stem}_mask.png", encode_png(picture.mask)
+        yield f"{stem}.png", encode_png(image.image)
+    if image.mask is not None:
+        yield f"{stem}_mask.png", encode_png(image.mask)

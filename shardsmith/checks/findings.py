@@ -26,7 +26,7 @@ CHECKS = {
     "identities": "no identity is on two clients",
     "leakage": "no source record is in two splits or clients",
     "duplicates": "no two splits hold identical content",
-    "decode": "every picture decodes, with the right shape and mask values",
+    "decode": "every image decodes, with the right shape and mask values",
     "source": "each record is the one that its provenance names, rightly labelled",
 }
 

@@ -1,4 +1,4 @@
-"""A few decoded pictures from any dataset, ours or not, by split, client and index."""
+"""A few decoded images from any dataset, ours or not, by split, client and index."""
 
 import functools
 import math
@@ -17,8 +17,8 @@ from shardsmith.checks.params import ReadingParams
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.impostors import read_head
+from shardsmith.core.index import Rejection, Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Rejection, Source
 from shardsmith.formats.recordio.source import open_recordio
 from shardsmith.formats.tfrecord import source as tfrecord
 from shardsmith.formats.tfrecord.codec import compression_of
@@ -27,15 +27,15 @@ from shardsmith.formats.tfrecord.runs import Keys, located_records
 from shardsmith.formats.webdataset import source as webdataset
 from shardsmith.images.cifar import restore
 from shardsmith.images.decode import decode
-from shardsmith.images.sniff import picture_type
+from shardsmith.images.sniff import image_type
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.walk import list_files
 from shardsmith.storage.windows import open_window
 
 
 @dataclass(frozen=True)
-class Picture:
-    """A picture file's bytes, or else pixels; and the label as written, or a mask (H x W)."""
+class Preview:
+    """An image file's bytes, or else pixels; and the label as written, or a mask (H x W)."""
 
     stored: bytes | Pixels
     label: int | None = None
@@ -43,7 +43,7 @@ class Picture:
 
     @functools.cached_property
     def image(self) -> Pixels:
-        """Height x width x 3. Raises `DataError` if the picture cannot be decoded."""
+        """Height x width x 3. Raises `DataError` if the image cannot be decoded."""
         if isinstance(self.stored, bytes):
             return np.asarray(decode(self.stored).image)
         return np.ascontiguousarray(np.broadcast_to(self.stored, (*self.stored.shape[:2], 3)))
@@ -57,17 +57,17 @@ class Album:
     """
 
     labels: Ints
-    fetch: Callable[[Sequence[int]], list[Picture | None]]
+    fetch: Callable[[Sequence[int]], list[Preview | None]]
     class_names: Mapping[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
 
 
-def fetch_pictures(
+def fetch_images(
     path: Path, indices: Sequence[int], split: str = "train", client: int | None = None
-) -> list[Picture]:
-    """Those of these records that exist and hold a picture."""
+) -> list[Preview]:
+    """Those of these records that exist and hold an image."""
     album = open_album(path, split, client)
     return [each for each in album.fetch([n for n in indices if 0 <= n < len(album)]) if each]
 
@@ -95,7 +95,7 @@ def album_of(
 def album_of_source(source: Source, split: str = "train") -> Album:
     rows = source.rows(split)
 
-    def fetch(indices: Sequence[int]) -> list[Picture | None]:
+    def fetch(indices: Sequence[int]) -> list[Preview | None]:
         chosen = rows[np.array(indices, np.int64)]
         with tempfile.TemporaryDirectory() as scratch:
             payloads = source.store.take(chosen).seekable(Path(scratch), Pool()).read()
@@ -106,39 +106,39 @@ def album_of_source(source: Source, split: str = "train") -> Album:
     return Album(labels, fetch, names)
 
 
-def _of_payload(source: Source, payload: Any, row: int) -> Picture | None:
+def _of_payload(source: Source, payload: Any, row: int) -> Preview | None:
     if isinstance(payload, Rejection):
         return None
     if source.kind == "pairs":
-        return Picture(payload.image)
-    stored = source.pixels.picture(payload) if source.pixels else payload
-    return Picture(stored, int(source.labels[row]))
+        return Preview(payload.image)
+    stored = source.pixels.image(payload) if source.pixels else payload
+    return Preview(stored, int(source.labels[row]))
 
 
 def _written(dataset: readers.Dataset[Any]) -> Album:
-    def one(index: int) -> Picture | None:
-        if isinstance(dataset, readers.EncodedPictures):
-            return Picture(dataset.encoded(index), int(dataset.labels[index]))
+    def one(index: int) -> Preview | None:
+        if isinstance(dataset, readers.EncodedImages):
+            return Preview(dataset.encoded(index), int(dataset.labels[index]))
         if not isinstance(dataset, readers.Arrays):
             return _of_example(dataset.encoded(index))
         image, label = dataset[index]
         if image.dtype != np.uint8:  # a worker pickle's, which are normalised
             planes = np.frombuffer(restore(image.transpose(2, 0, 1).tobytes()), np.uint8)
             image = planes.reshape(3, *image.shape[:2]).transpose(1, 2, 0)
-        return Picture(image, label)
+        return Preview(image, label)
 
     return Album(dataset.labels, lambda indices: list(map(one, indices)), dataset.class_names)
 
 
-def _of_example(data: bytes) -> Picture | None:
-    """A raw square image with its mask, or else the first feature that is a picture file."""
+def _of_example(data: bytes) -> Preview | None:
+    """A raw square image with its mask, or else the first feature that is an image file."""
     features = decode_example(data)
     held = {k: f.values[0] for k, f in features.items() if f.kind == "bytes_list" and f.values}
     side = math.isqrt(len(held.get("mask", b"")))
     if side and (len(held.get("image", b"")), len(held["mask"])) == (3 * side**2, side**2):
         image, mask = (np.frombuffer(held[key], np.uint8) for key in ("image", "mask"))
-        return Picture(image.reshape(side, side, 3), None, mask.reshape(side, side))
-    return next((Picture(value) for value in held.values() if picture_type(value)), None)
+        return Preview(image.reshape(side, side, 3), None, mask.reshape(side, side))
+    return next((Preview(value) for value in held.values() if image_type(value)), None)
 
 
 def _unlisted(root: Path, shards: Sequence[Shard], how: ReadingParams) -> list[Album]:
@@ -169,7 +169,7 @@ def _unlabelled(path: Path) -> Album:
         with open_window(path, compression_of(read_head(path))) as window:
             yield from (record.data for record in located_records(window) if not record.fault)
 
-    def fetch(indices: Sequence[int]) -> list[Picture | None]:
+    def fetch(indices: Sequence[int]) -> list[Preview | None]:
         wanted, numbered = set(indices), zip(range(max(indices) + 1), records(), strict=False)
         with located(path):
             held = {n: _of_example(data) for n, data in numbered if n in wanted}
@@ -179,8 +179,8 @@ def _unlabelled(path: Path) -> Album:
 
 
 def _joined(albums: Sequence[Album], names: Mapping[int, str]) -> Album:
-    def fetch(indices: Sequence[int]) -> list[Picture | None]:
-        held: dict[int, Picture | None] = {}
+    def fetch(indices: Sequence[int]) -> list[Preview | None]:
+        held: dict[int, Preview | None] = {}
         first = 0
         for album in albums:
             if own := [n for n in indices if first <= n < first + len(album)]:

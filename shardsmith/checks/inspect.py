@@ -13,18 +13,18 @@ import numpy as np
 from shardsmith.checks.counts import partition_names
 from shardsmith.checks.dataset import Dataset
 from shardsmith.checks.discover import find_datasets
-from shardsmith.checks.extract import sampled, save_pictures
-from shardsmith.checks.images import Album, Picture, album_of, album_of_source
+from shardsmith.checks.extract import sampled, save_images
+from shardsmith.checks.images import Album, Preview, album_of, album_of_source
 from shardsmith.checks.ledger import Ledger
 from shardsmith.checks.params import ReadingParams
 from shardsmith.checks.recount import Recount, counts_of, recount
 from shardsmith.checks.scans.result import Request, Scan
 from shardsmith.core.coerce import coerce
 from shardsmith.core.errors import DataError, UsageError
+from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.runtime import Runtime
-from shardsmith.core.source import Source
 from shardsmith.formats.detect import AnySourceParams, detect, open_any
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.pairs.source import open_pairs
@@ -61,7 +61,7 @@ class Description:
 
 @dataclass(frozen=True)
 class _Subject:
-    """The fields that are known without looking at a picture, and how to get at pictures."""
+    """The fields that are known without looking at an image, and how to get at images."""
 
     fields: dict[str, Any]
     album: Callable[[str], Album] | None
@@ -78,7 +78,7 @@ def inspect(
 ) -> list[Description]:
     """Describe each dataset at or below ``path``. ``options`` are the fields of `ReadingParams`.
 
-    ``extract`` is a count and a folder, to which so many pictures of each dataset are saved.
+    ``extract`` is a count and a folder, to which so many images of each dataset are saved.
     """
     how, top = ReadingParams.parse(options), coerce("path", path, Path)
     count, folder = (0, None) if extract is None else _checked(*extract, top)
@@ -92,12 +92,12 @@ def inspect(
         measured = sampled(albums, _MEASURED, _size)
         sizes = collections.Counter(each.value for each in measured if each.value)
         described.append({**subject.fields, "picture_sizes": dict(sizes.most_common())})
-        chosen.append(sampled(albums, count, lambda picture: picture))
+        chosen.append(sampled(albums, count, lambda image: image))
     saved: list[list[Path]] = [[] for _ in subjects]
     if folder is not None:
         if not any(chosen):
-            raise DataError(f"{top}: holds no pictures to extract.")
-        saved = save_pictures(chosen, folder)
+            raise DataError(f"{top}: holds no images to extract.")
+        saved = save_images(chosen, folder)
     return [Description(**d, extracted=s) for d, s in zip(described, saved, strict=True)]
 
 
@@ -110,9 +110,9 @@ def _checked(count: Any, folder: Any, top: Path) -> tuple[int, Path]:
     return number, path
 
 
-def _size(picture: Picture) -> str | None:
+def _size(image: Preview) -> str | None:
     with contextlib.suppress(DataError):
-        stored = picture.stored
+        stored = image.stored
         width, height = dimensions(stored) if isinstance(stored, bytes) else stored.shape[1::-1]
         return f"{width}x{height}"
     return None
@@ -125,7 +125,7 @@ def _albums(subject: _Subject) -> dict[str, Album]:
             try:
                 albums[split] = subject.album(split)
             except DataError as fault:
-                log.warning("no picture of %s can be shown. %s", split, fault)
+                log.warning("no image of %s can be shown. %s", split, fault)
     return albums
 
 

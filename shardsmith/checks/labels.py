@@ -76,9 +76,7 @@ def _check_training(found: Recount) -> None:
     if absent:
         report = found.ledger.warning if is_meant else found.ledger.error
         fix = (
-            "The partition uses none of their samples."
-            if is_meant
-            else "Add pictures, or drop them."
+            "The partition uses none of their samples." if is_meant else "Add images, or drop them."
         )
         message = f"has {counted(len(absent), 'class', 'classes')} absent from training"
         file = CLASSES if found.is_described else "."

@@ -12,8 +12,8 @@ from shardsmith.checks.recount import Recount
 from shardsmith.checks.scans.result import Digests, Scan
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import LISTED_AT_MOST
+from shardsmith.core.index import Origins
 from shardsmith.core.progress import counted
-from shardsmith.core.source import Origins
 from shardsmith.formats.series import SPLITS
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -10,7 +10,7 @@ from shardsmith.checks.dataset import (
     Shard,
     index_names,
     labels_name,
-    runs_of_pictures,
+    runs_of_images,
 )
 from shardsmith.core.errors import DataError
 from shardsmith.sidecars.manifest import MANIFEST, Manifest, read_manifest
@@ -30,7 +30,7 @@ def listed_dataset(folder: Path) -> Dataset:
         raise DataError("is damaged: a count or a label is no whole number from 0. Rebuild it.")
     if manifest.format not in (*FORMATS, "indices"):
         raise DataError(f"has the unknown format {manifest.format!r}. Upgrade shardsmith.")
-    shards = _pictures(manifest) if manifest.format == "folder" else _shards(manifest)
+    shards = _images(manifest) if manifest.format == "folder" else _shards(manifest)
     return Dataset(folder, manifest.format, list(shards), manifest)
 
 
@@ -43,7 +43,7 @@ def _shards(manifest: Manifest) -> Iterator[Shard]:
         yield Shard(file.path, manifest.format, *owner, companion, file.records)
 
 
-def _pictures(manifest: Manifest) -> Iterator[Shard]:
+def _images(manifest: Manifest) -> Iterator[Shard]:
     """The manifest lists a file, if only a marker, in every class folder."""
     paths = (file.path.split("/") for file in manifest.files)
     folders = sorted({parts[-2] for parts in paths if len(parts) > 2})
@@ -53,4 +53,4 @@ def _pictures(manifest: Manifest) -> Iterator[Shard]:
     ):
         names = [file.path for file in files]
         labels = [label_of.get(name.rpartition("/")[0].rpartition("/")[2], -1) for name in names]
-        yield from runs_of_pictures(owner, names, labels)
+        yield from runs_of_images(owner, names, labels)

@@ -13,7 +13,7 @@ class ReadingParams(Params):
     """How data that others wrote is read. A manifest says all this for its own dataset."""
 
     image_key: str | None = option(
-        None, "the TFRecord feature, or WebDataset extension, of the picture", metavar="KEY"
+        None, "the TFRecord feature, or WebDataset extension, of the image", metavar="KEY"
     )
     label_key: str | None = option(
         None, "the TFRecord feature, or WebDataset extension, of the label", metavar="KEY"
@@ -23,7 +23,7 @@ class ReadingParams(Params):
 
 @dataclass(frozen=True, kw_only=True)
 class ValidateParams(ReadingParams):
-    deep: bool = option(False, "decode every picture, and check shapes and mask values")
+    deep: bool = option(False, "decode every image, and check shapes and mask values")
     source: Path | None = option(
         None, "prove each record against this source, which it was built from", metavar="SOURCE"
     )

@@ -11,9 +11,9 @@ from shardsmith.checks.params import ValidateParams
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.hashing import file_digest
+from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import P
-from shardsmith.core.source import Source
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.pipelines import outputs, segmentation
 from shardsmith.pipelines.cifar import CifarParams

@@ -16,8 +16,8 @@ from shardsmith.checks.scanning import scan_all
 from shardsmith.checks.scans.result import Request, Scan
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
+from shardsmith.core.index import Origins
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Origins
 from shardsmith.policy.schemes.skew import skew_of_counts
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.manifest import (

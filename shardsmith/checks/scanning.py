@@ -66,7 +66,7 @@ def _scanner(kind: str) -> Scanner:
 
 
 def _weight(request: Request, shard: Shard) -> int:
-    """Of a run of pictures, judged by the first."""
+    """Of a run of images, judged by the first."""
     try:
         size = (request.root / shard.names[0]).stat().st_size
     except (OSError, ValueError):

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     parser.add_argument("path", metavar="PATH", help="a source, a dataset, or a folder above some")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     parser.add_argument(
-        "--extract", nargs=2, metavar=("N", "DIR"), help="save N evenly spaced pictures to DIR"
+        "--extract", nargs=2, metavar=("N", "DIR"), help="save N evenly spaced images to DIR"
     )
     add_flags(parser, "for data that others wrote", options_of(ReadingParams))
     add_flags(parser, "how to run", options_of(Runtime))
@@ -40,7 +40,7 @@ def run(command: str, arguments: argparse.Namespace) -> int:
 
 def _text(found: Description) -> str:
     sizes = [f"{size} ({count:,})" for size, count in found.picture_sizes.items()]
-    measured = counted(sum(found.picture_sizes.values()), "picture")
+    measured = counted(sum(found.picture_sizes.values()), "image")
     rows = {
         "format": found.format + (f", written by {found.pipeline}" if found.pipeline else ""),
         "layout": ", ".join(f"{key} {value}" for key, value in found.layout.items()),

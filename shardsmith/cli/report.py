@@ -15,7 +15,7 @@ from shardsmith.report.page import report
 @dataclass(frozen=True, kw_only=True)
 class _Page(Params):
     out: Path = option(Path("report.html"), "the page to write, outside the data", metavar="FILE")
-    no_thumbnails: bool = option(False, "leave out every picture, for data that may not be shown")
+    no_thumbnails: bool = option(False, "leave out every image, for data that may not be shown")
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:

@@ -111,7 +111,7 @@ def code_digest() -> str:
 
 
 def code_version() -> str:
-    """All the code that decides a byte of output: the library's own, and the picture codecs."""
+    """All the code that decides a byte of output: the library's own, and the image codecs."""
     import PIL
     import simplejpeg
 

@@ -10,5 +10,5 @@ def is_system_litter(name: str) -> bool:
 
 
 def is_litter(name: str) -> bool:
-    """Whether a file or folder of this name is never a class, a picture or a shard."""
+    """Whether a file or folder of this name is never a class, an image or a shard."""
     return name.startswith(".") or name.lower() in _NAMES

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.source import Source, Store
+from shardsmith.core.index import Source, Store
 from shardsmith.engine.job import Job
 from shardsmith.engine.summary import DatasetSummary, count_clients
 from shardsmith.engine.tasks import cut_tasks, foreseen_files, output_sizes, weights_of

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from shardsmith.core.arrays import Ints
+from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Params, option
 from shardsmith.core.sequences import Compressed
-from shardsmith.core.source import Source, Table
 from shardsmith.engine.plan import Plan
 from shardsmith.engine.sink import Sink
 from shardsmith.sidecars.manifest import ClassEntry, FileEntry
@@ -78,7 +78,7 @@ class Pipeline(Generic[P, C]):
     name: str
     params: type[P]
     open: Callable[[P, Pool], Source]
-    choose: Callable[[P, Table], C]
+    choose: Callable[[P, SampleIndex], C]
     jobs: Callable[[P, Source, C, Pool], Sequence[Job]]
     # The dataset folders below OUT, one for each job. "" is OUT itself.
     folders: Callable[[P], Sequence[str]] = lambda _: [""]

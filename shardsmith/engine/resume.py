@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from shardsmith.core.hashing import Hasher, code_version, digest
+from shardsmith.core.index import Fingerprint, Store
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Store
 from shardsmith.engine.job import Job
 from shardsmith.engine.receipts import Workspace
 from shardsmith.engine.site import Site

@@ -9,10 +9,10 @@ from typing import Any
 
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, ShardsmithError
+from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.runtime import BuildRuntime, parse_options
-from shardsmith.core.source import Source
 from shardsmith.engine.claim import claim
 from shardsmith.engine.disk import Flusher
 from shardsmith.engine.estimate import estimate, scratch_bytes

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from shardsmith.core.index import Fingerprint, Source
 from shardsmith.core.sequences import Compressed, NameSet
-from shardsmith.core.source import Fingerprint, Source
 from shardsmith.engine.disk import sync_tree
 from shardsmith.engine.job import Annex, Job
 from shardsmith.engine.plan import Plan

@@ -66,7 +66,7 @@ class Sink(ABC):
         return {}
 
     def encoded_sizes(self, lengths: Ints, labels: Ints) -> Ints | None:
-        """What `encode` will give as the sizes of pictures of these lengths, if that is known."""
+        """What `encode` will give as the sizes of images of these lengths, if that is known."""
         return None
 
     def cut_by_bytes(self, sizes: Ints) -> Ints:

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from shardsmith.core.arrays import Ints, windows
-from shardsmith.core.source import Store
+from shardsmith.core.index import Store
 from shardsmith.engine.job import Job
 from shardsmith.engine.shard import Shard
 from shardsmith.engine.sink import Sink

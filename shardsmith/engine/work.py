@@ -12,8 +12,8 @@ import xxhash
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import digest_after
+from shardsmith.core.index import Rejection, Store
 from shardsmith.core.parallel import tick
-from shardsmith.core.source import Rejection, Store
 from shardsmith.engine import tasks
 from shardsmith.engine.disk import start_writeback, write_pieces
 from shardsmith.engine.plan import Part

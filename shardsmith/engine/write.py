@@ -14,10 +14,10 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, bullets
+from shardsmith.core.index import Skipped, Source, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import counted
 from shardsmith.core.sequences import Compressed
-from shardsmith.core.source import Skipped, Source, Store
 from shardsmith.engine.disk import Flusher
 from shardsmith.engine.job import Job, Tally, Written
 from shardsmith.engine.plan import Plan

@@ -1,4 +1,4 @@
-"""A whole dataset that shardsmith wrote, as a source of labelled pictures."""
+"""A whole dataset that shardsmith wrote, as a source of labelled images."""
 
 import dataclasses
 from pathlib import Path
@@ -7,8 +7,8 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
+from shardsmith.core.index import ClassName, Source, consecutive
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import ClassName, Source, consecutive
 from shardsmith.formats.series import SPLITS
 from shardsmith.formats.written import OPENERS, inconsistent, open_shards
 from shardsmith.sidecars.manifest import CLASSES, ClassEntry, FileEntry, read_classes, read_manifest
@@ -19,9 +19,7 @@ def open_written(folder: Path, pool: Pool) -> Source:
     manifest, classes = read_manifest(folder), read_classes(folder)
     content = manifest.encoding.get("content", "classification")
     if manifest.format not in OPENERS or content != "classification":
-        raise DataError(
-            f"{folder}: holds no labelled pictures. Name the source that it was made of."
-        )
+        raise DataError(f"{folder}: holds no labelled images. Name the source that it was made of.")
     held = {split: [each for each in manifest.shards if each.split == split] for split in SPLITS}
     if not held["train"]:  # a probe set or a gallery
         held = {"train": manifest.shards}

@@ -8,9 +8,9 @@ from typing import Literal
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import read_head
+from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, option
-from shardsmith.core.source import Source
 from shardsmith.formats import mnist
 from shardsmith.formats.cifar.forms import has_batches
 from shardsmith.formats.cifar.locate import DownloadParams, fetched
@@ -25,7 +25,7 @@ from shardsmith.formats.table import open_listed
 from shardsmith.formats.tfrecord import source as tfrecord
 from shardsmith.formats.tfrecord.runs import Keys
 from shardsmith.formats.webdataset import source as webdataset
-from shardsmith.images.sniff import is_picture_name
+from shardsmith.images.sniff import is_image_name
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
 from shardsmith.storage.walk import (
     Contents,
@@ -40,7 +40,7 @@ SourceKind = Literal[
     "dataset", "recordio", "tfrecord", "webdataset", "cifar", "mnist", "csv", "folder"
 ]
 
-# An archive or its folder, but not a tree of pictures such as cifar-10-png.
+# An archive or its folder, but not a tree of images such as cifar-10-png.
 _CIFAR_NAME = re.compile(r"cifar-10.*(\.tar|\.gz|\.tgz|-batches-py|-bin|-python|-binary)", re.I)
 _KINDS = (
     "RecordIO, TFRecord or WebDataset shards, folders of classes, CIFAR batches, idx files, "
@@ -54,7 +54,7 @@ class AnySourceParams(DownloadParams):
 
     source: Path = option(REQUIRED, f"a CSV of paths and labels, {_KINDS}", recorded="local")
     image_key: str | None = option(
-        None, "the TFRecord feature, or WebDataset extension, of the picture", metavar="KEY"
+        None, "the TFRecord feature, or WebDataset extension, of the image", metavar="KEY"
     )
     label_key: str | None = option(
         None, "the TFRecord feature, or WebDataset extension, of the label", metavar="KEY"
@@ -96,7 +96,7 @@ def detect(path: Path) -> tuple[SourceKind, Path]:
     folder = descend(path, lambda folder, found: _kind_of_folder(folder, found) is not None)
     if folder is not None and (kind := _kind_of_folder(folder, contents(folder))):
         return kind, folder
-    if contents(path).folders or any(map(is_picture_name, contents(path).files)):
+    if contents(path).folders or any(map(is_image_name, contents(path).files)):
         return "folder", path
     raise nothing_found(path, _KINDS)
 

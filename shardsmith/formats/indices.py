@@ -1,4 +1,4 @@
-"""No pictures at all: the dataset is its partition files."""
+"""No images at all: the dataset is its partition files."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -12,9 +12,9 @@ import numpy as np
 from shardsmith.core.errors import DataError, inline, located
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.impostors import read_head
+from shardsmith.core.index import RawPixels, Source, consecutive
 from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import RawPixels, Source, consecutive
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import index_containers
 from shardsmith.storage.packed import PackedFiles
@@ -49,9 +49,7 @@ def open_mnist(folder: Path, pool: Pool) -> Source:
         counts[split] = len(own)
         shapes.add((shape[1], shape[2]))
     if len(shapes) > 1:
-        raise DataError(
-            f"{folder}: its splits have pictures of {inline(sorted(shapes))}. Keep one."
-        )
+        raise DataError(f"{folder}: its splits have images of {inline(sorted(shapes))}. Keep one.")
     return Source(
         path=folder,
         kind="pixels",

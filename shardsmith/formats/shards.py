@@ -11,8 +11,8 @@ import numpy as np
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.impostors import HEAD_BYTES, impostor
+from shardsmith.core.index import Kind, Skipped, Source, consecutive
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Kind, Skipped, Source, consecutive
 from shardsmith.formats.series import require_whole_series, shards_by_split
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import Container, Indexer, index_containers

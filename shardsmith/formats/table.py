@@ -12,11 +12,11 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.index import ClassName, Source, consecutive
 from shardsmith.core.progress import log
-from shardsmith.core.source import ClassName, Source, consecutive
 from shardsmith.core.text import Row, Table, folded, top_rows, whole_number
 from shardsmith.formats.series import SPLITS, split_of_folder
-from shardsmith.images.sniff import is_picture_name
+from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.containers import Container
 from shardsmith.storage.fingerprint import fingerprint_of_file
 from shardsmith.storage.loose import LooseFiles
@@ -100,7 +100,7 @@ def _table(path: Path) -> tuple[Table, int, int]:
             table = Table(path, row)
             named = (row.cells[titles.index(title)] for title in (paths[0], labels[0]))
             return table, table.place(next(named)), table.place(next(named))
-        if is_picture_name(row.cells[0]) and len(row.cells) == 2:  # no header that we know
+        if is_image_name(row.cells[0]) and len(row.cells) == 2:  # no header that we know
             return Table(path, Row(row.line - 1, ("path", "label"))), 0, 1
     raise DataError(
         f"{path}: needs the columns path and label, but begins with "
@@ -120,7 +120,7 @@ def _entries(table: Table, path_place: int, label_place: int) -> _Entries:
         split.append(0 if split_place is None else _split(table.path, line, cells[split_place]))
         text.append(texts.setdefault(cells[label_place], len(texts)))
     if not names:
-        raise DataError(f"{table.path}: has a header but no rows. Add one for each picture.")
+        raise DataError(f"{table.path}: has a header but no rows. Add one for each image.")
     return _Entries(names, np.asarray(lines), np.asarray(split), np.asarray(text), list(texts))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline, located
 from shardsmith.core.impostors import read_head
+from shardsmith.core.index import Kind, RawPixels, Skipped, Source, Store
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Kind, RawPixels, Skipped, Source, Store
 from shardsmith.formats.array import npy
 from shardsmith.formats.recordio.source import open_recordio
 from shardsmith.formats.tfrecord import source as tfrecord
@@ -60,24 +60,22 @@ def array_header(path: Path) -> npy.Header:
 
 
 def array_labels(images: Path, count: int) -> Ints:
-    """The labels that go with a file of ``count`` pictures."""
+    """The labels that go with a file of ``count`` images."""
     path = images.with_name(images.name.replace("_images.npy", "_labels.npy"))
     header = array_header(path)
     if (header.dtype, header.shape) != ("<i8", (count,)):
-        raise DataError(
-            f"{path}: has the shape {header.shape}, for {count:,} pictures. Rebuild it."
-        )
+        raise DataError(f"{path}: has the shape {header.shape}, for {count:,} images. Rebuild it.")
     return np.fromfile(path, "<i8", offset=header.offset)
 
 
 def pickle_layout(path: Path) -> tuple[int, Ints]:
-    """Where a worker pickle's pictures begin, and their labels."""
+    """Where a worker pickle's images begin, and their labels."""
     parsed = worker_pickle.parse_head(read_head(path))
     with located(path):
         if parsed is None:
             raise DataError("is not a worker pickle that shardsmith wrote. Rebuild it.")
         first = len(worker_pickle.head(*parsed))
-        end = first + parsed[0] * worker_pickle.PICTURE_BYTES
+        end = first + parsed[0] * worker_pickle.IMAGE_BYTES
         _require_size(path, end + len(worker_pickle.tail(np.zeros(parsed[0], np.int32), parsed[1])))
     offset = end + worker_pickle.labels_offset(*parsed)
     return first, np.fromfile(path, "<i4", parsed[0], offset=offset)
@@ -126,14 +124,14 @@ def _pickles(folder: Path, names: list[str], pool: Pool) -> Source:
     stores, labels = [], []
     for file in hash_containers(folder, names, pool):
         first, own = pickle_layout(file.path)
-        store = PackedFiles.regular(file, len(own), first, worker_pickle.PICTURE_BYTES)
+        store = PackedFiles.regular(file, len(own), first, worker_pickle.IMAGE_BYTES)
         stores.append(dataclasses.replace(store, extract=restore))
         labels.append(own)
     source = _source(folder, "pixels", PackedFiles.joined(stores), labels)
-    return dataclasses.replace(source, pixels=RawPixels(*worker_pickle.PICTURE_SHAPE))
+    return dataclasses.replace(source, pixels=RawPixels(*worker_pickle.IMAGE_SHAPE))
 
 
-def _pictures(folder: Path, names: list[str], pool: Pool) -> Source:
+def _images(folder: Path, names: list[str], pool: Pool) -> Source:
     if stray := [name for name in names if name.count("/") < 2]:
         raise inconsistent(folder / MANIFEST, f"lists {stray[0]}, which is not SPLIT/CLASS/FILE")
     rejected: list[Skipped] = []
@@ -153,7 +151,7 @@ OPENERS: dict[str, Opener] = {
     "recordio": _recordio,
     "array": _arrays,
     "pickle": _pickles,
-    "folder": _pictures,
+    "folder": _images,
     "tfrecord": lambda at, names, pool: tfrecord.read_shards(
         at, at, {"train": names}, pool, Keys()
     ),

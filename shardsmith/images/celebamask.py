@@ -1,4 +1,4 @@
-"""Merge CelebAMask-HQ's black-and-white pictures, one for each part of a face, into one mask."""
+"""Merge CelebAMask-HQ's black-and-white images, one for each part of a face, into one mask."""
 
 from collections.abc import Mapping
 
@@ -25,9 +25,9 @@ PART_ORDERS: dict[str, tuple[str, ...]] = {
 
 
 def merge_parts(
-    parts: Mapping[str, bytes], order: str, size: int, *, picture: Fitted | None = None
+    parts: Mapping[str, bytes], order: str, size: int, *, photo: Fitted | None = None
 ) -> Mask:
-    """One mask from the encoded picture of each part, turned as its ``picture`` was."""
+    """One mask from the encoded image of each part, turned as its ``photo`` was."""
     names = PART_ORDERS[order]
     if unknown := sorted(set(parts) - set(names)):
         raise DataError(
@@ -37,7 +37,7 @@ def merge_parts(
     if not parts:
         raise DataError("has no parts. Add its masks, or remove the picture.")
     painted = [
-        (label, name, _part(name, parts[name], size, picture))
+        (label, name, _part(name, parts[name], size, photo))
         for label, name in enumerate(names, start=1)
         if name in parts
     ]
@@ -54,12 +54,12 @@ def merge_parts(
     return Mask(values, first.source_size, any(part.is_jpeg for _, _, part in painted))
 
 
-def _part(name: str, data: bytes, size: int, picture: Fitted | None) -> Mask:
+def _part(name: str, data: bytes, size: int, photo: Fitted | None) -> Mask:
     """1 where the part is."""
     try:
         with opened(data) as image:
             load(image, data)
-            upright = turned(image, turn_along(picture, image.size))
+            upright = turned(image, turn_along(photo, image.size))
             grey = np.asarray(upright.resize((size, size), Image.Resampling.NEAREST).convert("L"))
             # Of 0 and 1, the part is 1. Of 0 and 255, it is what is brighter than JPEG's ringing.
             is_zero_and_one = grey.max() == 1 and np.asarray(image.convert("L")).max() == 1

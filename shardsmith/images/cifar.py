@@ -15,7 +15,7 @@ PADDING = 4
 _VALUES = 3 * SIDE * SIDE
 _MEAN, _STD = (np.repeat(np.array(each, np.float32), SIDE * SIDE) for each in (MEAN, STD))
 # So few that the three steps of normalising find them in the processor's cache.
-_PICTURES_AT_ONCE = 16
+_IMAGES_AT_ONCE = 16
 
 
 def draw_augmentation(rows: Ints, seed: int) -> tuple[Ints, Ints, NDArray[np.bool_]]:
@@ -28,53 +28,53 @@ def draw_augmentation(rows: Ints, seed: int) -> tuple[Ints, Ints, NDArray[np.boo
     return draw // 2 // offsets, draw // 2 % offsets, draw % 2 == 1
 
 
-def augment(pictures: Pixels, top: Ints, left: Ints, mirror: NDArray[np.bool_]) -> Pixels:
+def augment(images: Pixels, top: Ints, left: Ints, mirror: NDArray[np.bool_]) -> Pixels:
     """Pad with black, crop at these offsets, then mirror.
 
-    A crop is the picture's bytes, taken a little early or late and blackened where they have come
-    round an edge. That is one copy for each picture, where padding takes two for each row.
+    A crop is the image's bytes, taken a little early or late and blackened where they have come
+    round an edge. That is one copy for each image, where padding takes two for each row.
     """
     margin = np.zeros(PADDING * SIDE + PADDING, np.uint8)
-    octets = np.concatenate([margin, pictures.ravel(), margin])
-    starts = np.arange(len(pictures)) * _VALUES + top * SIDE + left
+    octets = np.concatenate([margin, images.ravel(), margin])
+    starts = np.arange(len(images)) * _VALUES + top * SIDE + left
     crops = items_at(octets.data, starts, f"V{_VALUES}").view(np.uint8).reshape(-1, _VALUES)
     crops &= _stencils()[top, left]
     crops[mirror] = _mirrored(crops[mirror])
-    return crops.reshape(pictures.shape)
+    return crops.reshape(images.shape)
 
 
 @functools.cache
 def _stencils() -> Pixels:
-    """By top and left: 255 for each value of a crop that is of the picture, and 0 for padding."""
+    """By top and left: 255 for each value of a crop that is of the image, and 0 for padding."""
     white = np.pad(np.full((SIDE, SIDE), 255, np.uint8), PADDING)
     crops = np.lib.stride_tricks.sliding_window_view(white, (SIDE, SIDE))
     return np.tile(crops.reshape(*crops.shape[:2], -1), 3)
 
 
-def _mirrored(pictures: Pixels) -> Pixels:
+def _mirrored(images: Pixels) -> Pixels:
     """Eight pixels at a time: storing a word in the other byte order reverses them."""
-    words = pictures.view("<u8").reshape(-1, SIDE // 8)
+    words = images.view("<u8").reshape(-1, SIDE // 8)
     result = np.empty(words.shape, ">u8")
     for column, opposite in zip(result.T, words.T[::-1], strict=True):
         column[:] = opposite
-    return result.view(np.uint8).reshape(pictures.shape)
+    return result.view(np.uint8).reshape(images.shape)
 
 
-def normalise(pictures: Pixels) -> NDArray[np.float32]:
+def normalise(images: Pixels) -> NDArray[np.float32]:
     """``(v / 255 - mean) / std``, each step in float32: MXNet's result, bit for bit."""
-    flat = pictures.reshape(len(pictures), _VALUES)
+    flat = images.reshape(len(images), _VALUES)
     result = np.empty(flat.shape, np.float32)
-    for start in range(0, len(flat), _PICTURES_AT_ONCE):
-        some = result[start : start + _PICTURES_AT_ONCE]
-        some[:] = flat[start : start + _PICTURES_AT_ONCE]
+    for start in range(0, len(flat), _IMAGES_AT_ONCE):
+        some = result[start : start + _IMAGES_AT_ONCE]
+        some[:] = flat[start : start + _IMAGES_AT_ONCE]
         some /= np.float32(255)
         some -= _MEAN
         some /= _STD
-    return result.reshape(pictures.shape)
+    return result.reshape(images.shape)
 
 
 def restore(normalised: bytes) -> bytes:
-    """The uint8 planes of one picture that `normalise` made. Rounding recovers them exactly."""
+    """The uint8 planes of one image that `normalise` made. Rounding recovers them exactly."""
     values = (np.frombuffer(normalised, "<f4") * _STD + _MEAN) * 255
     planes: Pixels = np.rint(np.nan_to_num(values).clip(0, 255)).astype(np.uint8)
     return planes.tobytes()

@@ -1,4 +1,4 @@
-"""Bytes to RGB pictures, and back.
+"""Bytes to RGB images, and back.
 
 Throughout this package the message of a `DataError` is a predicate, such as "is truncated. ...":
 the caller puts the name of the file or record before it.
@@ -28,17 +28,17 @@ _JPEG_QUALITY = 95
 
 @dataclass(frozen=True)
 class Decoded:
-    """A picture, its full width and height after any turn, and what its EXIF tag said."""
+    """An image, its full width and height after any turn, and what its EXIF tag said."""
 
     image: Image.Image
     source_size: tuple[int, int]
     has_orientation: bool
     turn: int = UPRIGHT  # the orientation that was applied
-    box: Box | None = None  # of a reduced picture, less the part of a pixel that pads it
+    box: Box | None = None  # of a reduced image, less the part of a pixel that pads it
 
 
 def decode(data: bytes, *, exif: Exif = "ignore", draft: int | None = None) -> Decoded:
-    """The picture in RGB. With ``draft``, a JPEG may come smaller, but no side under that."""
+    """The image in RGB. With ``draft``, a JPEG may come smaller, but no side under that."""
     decoded = decode_grey_or_rgb(data, exif=exif, draft=draft)
     if decoded.image.mode == "RGB":
         return decoded

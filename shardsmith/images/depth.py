@@ -1,4 +1,4 @@
-"""Bring pictures of any mode and bit depth down to 8 bits, never by clipping."""
+"""Bring images of any mode and bit depth down to 8 bits, never by clipping."""
 
 import numpy as np
 from PIL import Image
@@ -23,7 +23,7 @@ def as_grey_or_rgb(image: Image.Image) -> Image.Image:
 
 
 def narrowed(image: Image.Image, fix: str) -> Image.Image:
-    """A wide picture with the same values in 8 bits, or an error if they do not fit."""
+    """A wide image with the same values in 8 bits, or an error if they do not fit."""
     values = np.asarray(image)
     with np.errstate(invalid="ignore"):
         narrow = values.astype(np.uint8)

@@ -30,12 +30,12 @@ def decode_mask(
     palette: Palette | None,
     size: int,
     exif: Exif = "ignore",
-    picture: Fitted | None = None,
+    photo: Fitted | None = None,
 ) -> Mask:
     """A mask stretched to the square. Its values are checked at full size.
 
     With ``exif="apply"`` a mask follows its own orientation tag. Lacking one it is turned as its
-    ``picture`` was, unless its shape shows that it was drawn on the upright picture.
+    ``photo`` was, unless its shape shows that it was drawn on the upright image.
     """
     with opened(data) as image:
         mask = stored_values(image, data)
@@ -43,19 +43,19 @@ def decode_mask(
             check_colours(mask, palette)
         if exif == "apply":
             own = orientation_of(image)
-            mask = turned(mask, own if own != UPRIGHT else turn_along(picture, mask.size))
+            mask = turned(mask, own if own != UPRIGHT else turn_along(photo, mask.size))
         square = mask.resize((size, size), Image.Resampling.NEAREST)
         values = labels_of(square, palette) if mask.mode == "RGB" else np.asarray(square)
         return Mask(values, mask.size, image.format == "JPEG")
 
 
-def turn_along(picture: Fitted | None, mask_size: tuple[int, int]) -> int:
-    """The orientation that keeps a mask of this size on its picture."""
-    if picture is None:
+def turn_along(photo: Fitted | None, mask_size: tuple[int, int]) -> int:
+    """The orientation that keeps a mask of this size on its image."""
+    if photo is None:
         return UPRIGHT
-    as_it_is = _misfit(mask_size, picture.source_size)
-    if_turned = _misfit(turned_size(mask_size, picture.turn), picture.source_size)
-    return UPRIGHT if as_it_is < if_turned else picture.turn
+    as_it_is = _misfit(mask_size, photo.source_size)
+    if_turned = _misfit(turned_size(mask_size, photo.turn), photo.source_size)
+    return UPRIGHT if as_it_is < if_turned else photo.turn
 
 
 def _misfit(one: tuple[int, int], other: tuple[int, int]) -> float:

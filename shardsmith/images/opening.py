@@ -19,7 +19,7 @@ from shardsmith.images.damage import (
 )
 from shardsmith.images.guard import STRICT, WITHOUT_STDERR
 from shardsmith.images.png import inflate_ahead
-from shardsmith.images.sniff import picture_type
+from shardsmith.images.sniff import image_type
 
 # Calling a plugin directly keeps out every other type, and Pillow's own pixel limit.
 _PLUGINS = {
@@ -36,8 +36,8 @@ _SIGNS_OF_TRUNCATION = ("truncated", "not enough image data", "reached eof")
 
 @contextlib.contextmanager
 def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
-    """A picture with only its header read. Inside the block, any fault is a `DataError`."""
-    kind = picture_type(data)
+    """An image with only its header read. Inside the block, any fault is a `DataError`."""
+    kind = image_type(data)
     if kind is None:
         raise DataError(
             impostor(bytes(data[:HEAD_BYTES]))
@@ -58,7 +58,7 @@ def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
 
 
 def load(image: ImageFile.ImageFile, data: bytes) -> None:
-    """Decode the pixels of a picture that was `opened` from ``data``."""
+    """Decode the pixels of an image that was `opened` from ``data``."""
     if stored_size := getattr(image, "_tile_size", None):
         # Left to allocate for itself, the TIFF plugin would apply Pillow's pixel limit.
         image.im = Image.new(image.mode, stored_size).im

@@ -1,4 +1,4 @@
-"""EXIF orientation: reading it, and turning a picture upright."""
+"""EXIF orientation: reading it, and turning an image upright."""
 
 from typing import Literal
 
@@ -21,7 +21,7 @@ _TURNS = {
 
 
 def orientation_of(image: Image.Image) -> int:
-    """The orientation, 1 to 8, of a loaded picture. Pillow has turned a TIFF upright by then."""
+    """The orientation, 1 to 8, of a loaded image. Pillow has turned a TIFF upright by then."""
     if image.format == "TIFF":
         return UPRIGHT
     try:
@@ -40,7 +40,7 @@ def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
 
 
 def turned_box(corner: tuple[float, float], size: tuple[int, int], orientation: int) -> Box:
-    """Where the area from the origin to ``corner`` lies once a picture of ``size`` is turned."""
+    """Where the area from the origin to ``corner`` lies once an image of ``size`` is turned."""
     (x, y), (width, height) = corner, size
     left, right = (width - x, width) if orientation in (2, 3, 7, 8) else (0, x)
     top, bottom = (height - y, height) if orientation in (3, 4, 6, 7) else (0, y)

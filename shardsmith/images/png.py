@@ -10,7 +10,7 @@ from PIL import ImageFile
 
 _SIGNATURE_BYTES = 8
 _CHANNELS_OF_COLOUR_TYPE = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
-# A larger picture is not held twice.
+# A larger image is not held twice.
 _INFLATED_AT_MOST = 2**24
 
 
@@ -61,7 +61,7 @@ def inflate_ahead(image: ImageFile.ImageFile, data: bytes) -> bool:
 
 
 def _row_bytes(data: bytes, chunks: list[Chunk]) -> int | None:
-    """With its filter byte. None unless this is one still picture, in one run of chunks."""
+    """With its filter byte. None unless this is one still image, in one run of chunks."""
     kinds = [each.kind for each in chunks]
     runs = [kind for kind, _ in itertools.groupby(kinds)]
     is_plain = kinds[:1] == [b"IHDR"] and kinds.count(b"IHDR") == runs.count(b"IDAT") == 1

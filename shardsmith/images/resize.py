@@ -1,4 +1,4 @@
-"""Decode a picture and fit it to a square, by cropping or by stretching."""
+"""Decode an image and fit it to a square, by cropping or by stretching."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -45,7 +45,7 @@ def crop_square(
 def stretch_square(
     data: bytes, size: int, *, resize: Resize = "exact", exif: Exif = "ignore"
 ) -> Fitted:
-    """The whole picture, by Pillow's bicubic filter; pixel for pixel when exact."""
+    """The whole image, by Pillow's bicubic filter; pixel for pixel when exact."""
     if resize == "fast" and (reduced := reduced_square(data, size)):
         pixels, side = reduced
         return Fitted(pixels, (side, side), has_orientation=False)

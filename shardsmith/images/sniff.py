@@ -1,4 +1,4 @@
-"""Tell a picture's type from its first bytes, without importing a decoder."""
+"""Tell an image's type from its first bytes, without importing a decoder."""
 
 import re
 
@@ -16,13 +16,13 @@ _SIGNS = re.compile(
 )
 
 
-def picture_type(data: bytes | memoryview) -> str | None:
+def image_type(data: bytes | memoryview) -> str | None:
     """One of jpg, png, ppm, pgm, bmp, tif and webp; None for anything else. 18 bytes suffice."""
     found = _SIGNS.match(data)
     return found.lastgroup if found else None
 
 
-def is_picture_name(name: str) -> bool:
+def is_image_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in EXTENSIONS
 
 

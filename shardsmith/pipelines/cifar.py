@@ -10,10 +10,10 @@ import numpy as np
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, located
+from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, SHARE, at_least, between, option, options_of
-from shardsmith.core.source import Source, Table
 from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.engine.plan import Part, Plan
 from shardsmith.engine.run import build_from_options
@@ -45,8 +45,8 @@ class CifarParams(PartitionParams, DownloadParams, BuildParams):
     )
     clients: int = option(20, "the number of workers", between(1, MAX_CLIENTS), aliases=("nsplit",))
     val: float = option(0.05, "the share of the batches that the server validates on", SHARE)
-    batch_size: int = option(10, "the pictures in a batch that is dealt", at_least(1))
-    no_augment: bool = option(False, "neither crop nor mirror the training pictures")
+    batch_size: int = option(10, "the images in a batch that is dealt", at_least(1))
+    no_augment: bool = option(False, "neither crop nor mirror the training images")
     array_type: ArrayType = option("numpy", "the type of the pickled arrays")
     seed: int = option(0, "the seed of the shuffle, the augmentation and the partition", SEED)
     partition: SchemeName | None = option(  # type: ignore[assignment]
@@ -93,13 +93,13 @@ def _open(params: CifarParams, pool: Pool) -> Source:
     return with_columns(open_cifar(path, pool), params.metadata, [params.by])
 
 
-def _choose(params: CifarParams, table: Table) -> _Deal:
-    count = len(table.splits["train"])
+def _choose(params: CifarParams, index: SampleIndex) -> _Deal:
+    count = len(index.splits["train"])
     val, rest = shuffle_and_hold_out(count, params.batch_size, params.val, params.seed)
     if (scheme := params.scheme) is None:
-        with located(table.path):
+        with located(index.path):
             return _Deal(val, deal_batches(rest, params.batch_size, params.clients))
-    partition = partition_of(scheme, HoldoutParams(), table, np.sort(rest))
+    partition = partition_of(scheme, HoldoutParams(), index, np.sort(rest))
     if scheme.from_partition is None:
         unused = np.setdiff1d(partition.unused, val)
         used = {**partition.parameters, "val": params.val}

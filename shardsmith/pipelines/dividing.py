@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from shardsmith.core.errors import DataError, bullets, inline
+from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, option
 from shardsmith.core.progress import log
-from shardsmith.core.source import Source, Table
 from shardsmith.engine.job import BuildParams
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.pipelines.partitioning import partition_of
@@ -31,8 +31,8 @@ class ClassParams(SubsetParams):
     def selects(self) -> bool:
         return self.classes is not None or self.num_classes is not None
 
-    def subset(self, table: Table) -> Subset:
-        return subset_of(self, table, self.class_seed, self.source_label_base)
+    def subset(self, index: SampleIndex) -> Subset:
+        return subset_of(self, index, self.class_seed, self.source_label_base)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,13 +65,13 @@ def _warn_of_uncounted(path: Path, names: list[str]) -> None:
         )
 
 
-def divide(params: DivisionParams, table: Table) -> PartitionFile:
-    _require_lacking(table, val=params.val, test=params.test)
-    subset = params.subset(table)
+def divide(params: DivisionParams, index: SampleIndex) -> PartitionFile:
+    _require_lacking(index, val=params.val, test=params.test)
+    subset = params.subset(index)
     holdouts = params.part(HoldoutParams)
-    partition = partition_of(params.part(PartitionParams), holdouts, table, subset.rows)
+    partition = partition_of(params.part(PartitionParams), holdouts, index, subset.rows)
     if params.from_partition:
-        _require_lacking(table, val=len(partition.val), test=len(partition.test))
+        _require_lacking(index, val=len(partition.val), test=len(partition.test))
         is_stray = np.ones(partition.samples, bool)
         is_stray[partition.unused] = is_stray[subset.rows] = False
         if is_stray.any():
@@ -82,10 +82,10 @@ def divide(params: DivisionParams, table: Table) -> PartitionFile:
     return partition
 
 
-def _require_lacking(table: Table, **held_out: float) -> None:
+def _require_lacking(index: SampleIndex, **held_out: float) -> None:
     for split, amount in held_out.items():
-        if amount and table.splits.get(split):
+        if amount and index.splits.get(split):
             raise DataError(
-                f"{table.path}: has a {split} split of its own, which is kept as it is, so no "
+                f"{index.path}: has a {split} split of its own, which is kept as it is, so no "
                 f"other can be held out. Remove {split}, or name the training data alone."
             )

@@ -15,12 +15,12 @@ import numpy as np
 from shardsmith.core.arrays import Ints, boundaries, even_sizes, ranges
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError, located
+from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
 from shardsmith.core.progress import log
 from shardsmith.core.sequences import Computed
-from shardsmith.core.source import Source, Table
 from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.engine.plan import Part, Plan, client_folder
 from shardsmith.engine.run import build_from_options
@@ -62,10 +62,8 @@ class SelectionParams(Params):
     identities: int = option(
         6000, "how many identities to take; 4000 if federated", at_least(1), aliases=("num_ID",)
     )
-    min_images: int = option(
-        61, "the fewest pictures of an identity; 101 if federated", at_least(1)
-    )
-    max_images: int = option(79, "the most pictures of an identity; 109 if federated", at_least(1))
+    min_images: int = option(61, "the fewest images of an identity; 101 if federated", at_least(1))
+    max_images: int = option(79, "the most images of an identity; 109 if federated", at_least(1))
     pool: IdentityPool = option(
         "last", "the half of the shuffled identities to take from; first if federated"
     )
@@ -85,7 +83,7 @@ class FaceParams(SelectionParams, IndexParams):
     )
     no_relabel: bool = option(False, "keep the source's labels", aliases=("dis_relabel",))
     probe_images: int = option(
-        40, "federated: the pictures of each identity that go to the probe set", at_least(1)
+        40, "federated: the images of each identity that go to the probe set", at_least(1)
     )
 
     @classmethod
@@ -105,7 +103,7 @@ class FaceParams(SelectionParams, IndexParams):
         if self.preset == "federated" and self.min_images <= self.probe_images:
             raise UsageError(
                 f"min_images is {self.min_images}, but must exceed probe_images "
-                f"{self.probe_images}, so that every identity has a picture to train on."
+                f"{self.probe_images}, so that every identity has an image to train on."
             )
 
 
@@ -114,11 +112,11 @@ def face(source: StrPath, out: StrPath, **options: Any) -> Summary:
     return build_from_options(PIPELINE, source, out, options)
 
 
-def choose(params: SelectionParams, table: Table) -> list[int]:
+def choose(params: SelectionParams, index: SampleIndex) -> list[int]:
     """The source labels of the identities, in the order that clients get them."""
-    index, bounds = LabelIndex.of(table.labels), (params.min_images, params.max_images)
-    with located(table.path):
-        chosen = select_identities(index, params.identities, bounds, params.pool, params.seed)
+    by_label, bounds = LabelIndex.of(index.labels), (params.min_images, params.max_images)
+    with located(index.path):
+        chosen = select_identities(by_label, params.identities, bounds, params.pool, params.seed)
     return [int(label) for label in chosen]
 
 
@@ -164,7 +162,7 @@ class _People:
 
 def _jobs(params: FaceParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:
     identities = np.array(chosen)
-    rows, counts = LabelIndex.of(source.labels).pictures(identities)
+    rows, counts = LabelIndex.of(source.labels).images(identities)
     people = _People(identities, rows, boundaries(counts)[:-1], counts, not params.no_relabel)
     parts = Computed(params.clients, lambda n: Part(f"{client_folder(n)}/train", "train", n))
     if params.preset == "pretrain":

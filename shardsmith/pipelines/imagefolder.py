@@ -6,9 +6,9 @@ from typing import Any
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError
+from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, between, option
-from shardsmith.core.source import Source, Table
 from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline, Written
 from shardsmith.engine.plan import Part, Plan
 from shardsmith.engine.run import build_from_options
@@ -50,13 +50,13 @@ def _open(params: ImagefolderParams, _: Pool) -> Source:
     return open_folder(params.source, params.class_order, ("train", "val"))
 
 
-def _choose(params: ImagefolderParams, table: Table) -> Subset:
-    return subset_of(params, table, params.seed)
+def _choose(params: ImagefolderParams, index: SampleIndex) -> Subset:
+    return subset_of(params, index, params.seed)
 
 
 def _jobs(params: ImagefolderParams, source: Source, subset: Subset, _: Pool) -> list[Job]:
     if not len(subset.rows):
-        raise DataError(f"{source.path}: the chosen classes hold no pictures. Choose others.")
+        raise DataError(f"{source.path}: the chosen classes hold no images. Choose others.")
     labels = new_labels(source.labels, subset.classes)
     val = source.rows("val")[labels[source.rows("val")] >= 0]
     plan = Plan.of([Part("train", "train"), Part("val", "val")], [subset.rows, val], labels)

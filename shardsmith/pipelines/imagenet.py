@@ -10,10 +10,10 @@ import numpy as np
 from shardsmith.core.arrays import boundaries, even_sizes
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, located
+from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
 from shardsmith.core.progress import log
-from shardsmith.core.source import Source, Table
 from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.engine.plan import Part, Plan
 from shardsmith.engine.run import build_from_options
@@ -60,7 +60,7 @@ class ImagenetParams(SelectionParams, IndexParams):
     train_shards: int = option(128, "training files", _SHARDS, aliases=("train_num_shards",))
     val_shards: int = option(16, "validation files", _SHARDS, aliases=("valid_num_shards",))
     label_base: Literal[1, 0] = option(1, "the first label of the output")
-    keep_features: bool = option(False, "keep every feature, not just the picture and the label")
+    keep_features: bool = option(False, "keep every feature, not just the image and the label")
     shuffle: bool = option(False, "mix the records, rather than keep the source's order")
 
 
@@ -69,16 +69,16 @@ def imagenet(source: StrPath, out: StrPath, **options: Any) -> Summary:
     return build_from_options(PIPELINE, source, out, options)
 
 
-def choose(params: SelectionParams, table: Table) -> list[int]:
+def choose(params: SelectionParams, index: SampleIndex) -> list[int]:
     """Source labels, in the order of the new ones."""
-    classes = training_classes(table)
+    classes = training_classes(index)
     if params.classes is not None:
         words = listed_classes(params.classes)
-        with located(table.path):
+        with located(index.path):
             return match_classes(words, classes, params.source_label_base)
     if params.num_classes > len(classes):
         raise DataError(
-            f"{table.path}: has {len(classes):,} classes, but num_classes is "
+            f"{index.path}: has {len(classes):,} classes, but num_classes is "
             f"{params.num_classes:,}. Lower it."
         )
     return random.Random(params.seed).sample(list(classes), params.num_classes)

@@ -7,9 +7,9 @@ from typing import Literal
 from shardsmith.core.arrays import Ints
 from shardsmith.core.coerce import ByteCount
 from shardsmith.core.errors import UsageError
+from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Params, at_least, between, option
-from shardsmith.core.source import Source
 from shardsmith.engine.sink import Sink
 from shardsmith.formats.array.writer import ArraySink
 from shardsmith.formats.folder.writer import FolderSink, class_folders
@@ -31,13 +31,13 @@ _SHARDED = ("tfrecord", "webdataset")
 @dataclass(frozen=True, kw_only=True)
 class OutputParams(Params):
     format: Format | None = option(
-        None, "what to write; indices is no pictures (default: the source's own, or array)"
+        None, "what to write; indices is no images (default: the source's own, or array)"
     )
     layout: Literal["fedfr", "plain", "insightface"] = option(
         "fedfr", "recordio: the output's layout; DALI needs plain"
     )
     size: int | None = option(
-        None, "resize and crop to a square of this side (default: copy pictures)", between(1, 8192)
+        None, "resize and crop to a square of this side (default: copy images)", between(1, 8192)
     )
     resize: Resize = RESIZE
     exif: Exif = EXIF
@@ -70,7 +70,7 @@ class OutputParams(Params):
                 f"{name} does not apply to this {chosen} output. Remove it, or set format."
             )
         if self.exif == "apply" and not is_decoded:
-            raise UsageError("exif is apply, but pictures are copied untouched. Set size too.")
+            raise UsageError("exif is apply, but images are copied untouched. Set size too.")
 
 
 def format_of(params: OutputParams, source: Source) -> str:

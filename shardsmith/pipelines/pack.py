@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError
+from shardsmith.core.index import Rejection
 from shardsmith.core.runtime import parse_options
-from shardsmith.core.source import Rejection
 from shardsmith.engine.job import Annex, Job, Pipeline, Written
 from shardsmith.engine.run import Destination, build
 from shardsmith.engine.summary import Summary

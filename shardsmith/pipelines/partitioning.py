@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.impostors import read_head
+from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
 from shardsmith.core.sequences import Ragged
-from shardsmith.core.source import Table
 from shardsmith.policy.assignment import assign
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.schemes.counting import numbered, run_numbers
@@ -23,16 +23,16 @@ from shardsmith.tables.matrix import read_matrix
 
 
 def partition_of(
-    params: PartitionParams, holdouts: HoldoutParams, table: Table, eligible: Ints
+    params: PartitionParams, holdouts: HoldoutParams, index: SampleIndex, eligible: Ints
 ) -> PartitionFile:
     """Divide the ``eligible`` rows of the training split, or apply a published partition."""
-    labels = table.labels_of("train")
+    labels = index.labels_of("train")
     if params.from_partition:
         return _published(params.from_partition, params.clients, labels)
     matrix = read_matrix(params.matrix) if params.matrix else None
-    names = {label: each.name for label, each in table.classes.items() if each.name}
-    by, groups = (table.columns[name] if name else None for name in (params.by, holdouts.group_by))
-    with located(table.path):
+    names = {label: each.name for label, each in index.classes.items() if each.name}
+    by, groups = (index.columns[name] if name else None for name in (params.by, holdouts.group_by))
+    with located(index.path):
         assigned = assign(
             labels,
             eligible,

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from shardsmith.core.arrays import Ints
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
+from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, between, option
-from shardsmith.core.source import Source, Table
 from shardsmith.engine.job import Annex, Job, Pipeline, Written
 from shardsmith.engine.run import build_from_options
 from shardsmith.engine.summary import Summary
@@ -90,10 +90,10 @@ def _open(params: SegmentationParams, _: Pool) -> Source:
     return celebamask.with_official_splits(source) if params.official_split else source
 
 
-def _choose(params: SegmentationParams, table: Table) -> dict[str, Ints]:
-    order = shuffled(len(table), params.seed)
+def _choose(params: SegmentationParams, index: SampleIndex) -> dict[str, Ints]:
+    order = shuffled(len(index), params.seed)
     if params.official_split:
-        official = table.columns[celebamask.SPLIT_COLUMN]
+        official = index.columns[celebamask.SPLIT_COLUMN]
         return {split: order[[official[row] == split for row in order]] for split in SPLITS}
     return split_by_shares(order, params.val, params.test)
 

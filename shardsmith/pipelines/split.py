@@ -9,10 +9,10 @@ import numpy as np
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
+from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.sequences import Computed, Ragged
-from shardsmith.core.source import Source
 from shardsmith.engine.job import Annex, Job, Pipeline, Written
 from shardsmith.engine.plan import Part, Plan, client_folder
 from shardsmith.engine.run import build_from_options

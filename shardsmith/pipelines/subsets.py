@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError, located
+from shardsmith.core.index import SampleIndex
 from shardsmith.core.params import Params, at_least, option
-from shardsmith.core.source import Table
 from shardsmith.policy.classes.select import select_classes, training_classes, training_rows
 from shardsmith.tables.class_list import CLASSES, listed_classes
 
@@ -19,7 +19,7 @@ class SubsetParams(Params):
     classes: tuple[str, ...] | None = CLASSES
     per_class: int | None = option(
         None,
-        "how many training pictures to keep of each class, from its start (default: all)",
+        "how many training images to keep of each class, from its start (default: all)",
         at_least(1),
         aliases=("ipc",),
     )
@@ -39,10 +39,10 @@ class Subset:
 
 
 def subset_of(
-    params: SubsetParams, table: Table, seed: int, label_base: int | None = None
+    params: SubsetParams, index: SampleIndex, seed: int, label_base: int | None = None
 ) -> Subset:
     listed = None if params.classes is None else listed_classes(params.classes)
-    with located(table.path):
-        known = training_classes(table)
+    with located(index.path):
+        known = training_classes(index)
         classes = select_classes(known, listed, params.num_classes, params.phase, seed, label_base)
-        return Subset(classes, training_rows(table, classes, params.per_class))
+        return Subset(classes, training_rows(index, classes, params.per_class))

@@ -9,11 +9,11 @@ import numpy as np
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError, located
+from shardsmith.core.index import Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, between, option
 from shardsmith.core.sequences import Computed
-from shardsmith.core.source import Source
 from shardsmith.engine.job import Annex, Job, Pipeline
 from shardsmith.engine.plan import Plan
 from shardsmith.engine.run import build_from_options

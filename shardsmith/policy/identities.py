@@ -14,7 +14,7 @@ IdentityPool = Literal["first", "last", "all"]
 
 @dataclass(frozen=True)
 class LabelIndex:
-    """The runs of equal labels, since an identity's pictures nearly always lie together."""
+    """The runs of equal labels, since an identity's images nearly always lie together."""
 
     labels: Ints
     starts: Ints
@@ -26,12 +26,12 @@ class LabelIndex:
         return cls(labels[starts], starts, np.diff(starts, append=len(labels)))
 
     def identities(self) -> tuple[Ints, Ints]:
-        """Each label and its number of pictures, in order of first appearance."""
+        """Each label and its number of images, in order of first appearance."""
         labels, first, of_run = np.unique(self.labels, return_index=True, return_inverse=True)
         order = np.argsort(first)
         return labels[order], np.bincount(of_run, self.sizes).astype(np.int64)[order]
 
-    def pictures(self, identities: Ints) -> tuple[Ints, Ints]:
+    def images(self, identities: Ints) -> tuple[Ints, Ints]:
         """The ascending rows of each identity in turn, and how many each has."""
         by_label = np.argsort(identities)
         nearest = by_label.take(np.searchsorted(identities[by_label], self.labels), mode="clip")
@@ -45,7 +45,7 @@ class LabelIndex:
 def select_identities(
     index: LabelIndex, count: int, bounds: tuple[int, int], pool: IdentityPool, seed: int
 ) -> Ints:
-    """The labels of ``count`` identities whose numbers of pictures are within ``bounds``."""
+    """The labels of ``count`` identities whose numbers of images are within ``bounds``."""
     labels, sizes = index.identities()
     order = shuffled(len(labels), seed)
     half = len(order) // 2

@@ -3,10 +3,10 @@
 from shardsmith.readers.datasets import (
     Arrays,
     Dataset,
-    EncodedPictures,
+    EncodedImages,
     Examples,
     Masked,
-    MaskedPictures,
+    MaskedImages,
     Sample,
 )
 from shardsmith.readers.opening import open_dataset
@@ -14,10 +14,10 @@ from shardsmith.readers.opening import open_dataset
 __all__ = [
     "Arrays",
     "Dataset",
-    "EncodedPictures",
+    "EncodedImages",
     "Examples",
     "Masked",
-    "MaskedPictures",
+    "MaskedImages",
     "Sample",
     "open_dataset",
 ]

@@ -61,7 +61,7 @@ class Dataset(Sequence[S]):
         return self.selection.image_shape
 
     def encoded(self, index: int) -> bytes:
-        """The picture's file as it is stored or, where records are features, the Example."""
+        """The image's file as it is stored or, where records are features, the Example."""
         return self.records.read(self._row(index))
 
     def __len__(self) -> int:
@@ -92,11 +92,11 @@ class Dataset(Sequence[S]):
     def _sample(self, row: int) -> S: ...
 
 
-class EncodedPictures(Dataset[Sample]):
-    """RecordIO, TFRecord, WebDataset and folders: each picture is decoded when it is asked for."""
+class EncodedImages(Dataset[Sample]):
+    """RecordIO, TFRecord, WebDataset and folders: each image is decoded when it is asked for."""
 
-    def picture(self, index: int) -> Image.Image:
-        """The picture as an RGB Pillow image."""
+    def image(self, index: int) -> Image.Image:
+        """The image as an RGB Pillow image."""
         data = self.encoded(index)
         try:
             return decode(data).image
@@ -104,12 +104,12 @@ class EncodedPictures(Dataset[Sample]):
             raise DataError(f"{self.records.place(self._row(index))}: {error}") from None
 
     def _sample(self, row: int) -> Sample:
-        return Sample(np.array(self.picture(row)), self.labels.item(row))
+        return Sample(np.array(self.image(row)), self.labels.item(row))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Arrays(Dataset[Sample]):
-    """The ``array`` format and worker pickles, which store each picture as three planes."""
+    """The ``array`` format and worker pickles, which store each image as three planes."""
 
     records: Ranges
     dtype: str
@@ -125,7 +125,7 @@ class Arrays(Dataset[Sample]):
 
     @functools.cached_property
     def planes(self) -> NDArray[Any] | None:
-        """N x 3 x H x W, mapped copy-on-write; None if the pictures lie in several files."""
+        """N x 3 x H x W, mapped copy-on-write; None if the images lie in several files."""
         store = self.records.store
         if len(store.files) > 1 or not len(self):
             return None
@@ -134,7 +134,7 @@ class Arrays(Dataset[Sample]):
         return np.asarray(np.memmap(file.path, self.dtype, "c", store.offset.item(0), shape))
 
     def encoded(self, index: int) -> bytes:
-        raise UsageError(f"The {self.format} format holds pixels, not encoded pictures.")
+        raise UsageError(f"The {self.format} format holds pixels, not encoded images.")
 
     def _sample(self, row: int) -> Sample:
         if self.planes is None:
@@ -144,7 +144,7 @@ class Arrays(Dataset[Sample]):
         return Sample(planes.copy().transpose(1, 2, 0), self.labels.item(row))
 
 
-class MaskedPictures(Dataset[Masked]):
+class MaskedImages(Dataset[Masked]):
     """What `segmentation` wrote. ``nclass`` counts the classes of the masks."""
 
     def _sample(self, row: int) -> Masked:

@@ -20,9 +20,9 @@ __all__ = ["ShardDataset"]
 
 
 class ShardDataset(mx.gluon.data.Dataset):
-    """Pairs of a picture and its label or mask. See `open_dataset` for the arguments.
+    """Pairs of an image and its label or mask. See `open_dataset` for the arguments.
 
-    As in Gluon's own datasets a picture is an NDArray of H x W x 3, ready for ``transform_first``.
+    As in Gluon's own datasets an image is an NDArray of H x W x 3, ready for ``transform_first``.
     The records of `pack_tfrecords` are dicts.
     """
 

@@ -9,11 +9,11 @@ import numpy as np
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError
+from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
-from shardsmith.core.source import Source
 from shardsmith.formats.folder.source import open_folder
-from shardsmith.formats.worker_pickle.codec import PICTURE_SHAPE
+from shardsmith.formats.worker_pickle.codec import IMAGE_SHAPE
 from shardsmith.formats.written import (
     OPENERS,
     Opener,
@@ -22,7 +22,7 @@ from shardsmith.formats.written import (
     open_shards,
     pickle_layout,
 )
-from shardsmith.readers.datasets import Arrays, Dataset, EncodedPictures, Examples, MaskedPictures
+from shardsmith.readers.datasets import Arrays, Dataset, EncodedImages, Examples, MaskedImages
 from shardsmith.readers.records import Framed, Ranges, Records, WholeFiles
 from shardsmith.readers.selection import Selection, select
 from shardsmith.storage.containers import Container
@@ -56,7 +56,7 @@ def open_dataset(path: StrPath, split: str = "train", client: int | None = None)
         assert isinstance(source.store, PackedFiles)
         records = Ranges(source.store)
     folders = {n: each.source for n, each in source.classes.items() if isinstance(each.source, str)}
-    return EncodedPictures(records=records, **_labelled(selection, source.labels, folders))
+    return EncodedImages(records=records, **_labelled(selection, source.labels, folders))
 
 
 def checked_files(selection: Selection) -> list[Container]:
@@ -90,7 +90,7 @@ def _arrays(selection: Selection) -> Arrays:
     for file in checked_files(selection):
         if is_pickle:
             first, own = pickle_layout(file.path)
-            sides: tuple[int, ...] = PICTURE_SHAPE
+            sides: tuple[int, ...] = IMAGE_SHAPE
         else:
             header = array_header(file.path)
             first, sides = header.offset, header.shape[1:]
@@ -117,7 +117,7 @@ def _unlabelled(selection: Selection) -> Dataset[Any]:
         described["nclass"] = json.loads(meta.read_bytes())["num_classes"]
     except (KeyError, OSError, TypeError, ValueError):
         raise DataError(f"{meta}: is missing or damaged. Rebuild the dataset.") from None
-    return MaskedPictures(records=records, **described)
+    return MaskedImages(records=records, **described)
 
 
 def _labelled(selection: Selection, labels: Ints, folders: dict[int, str]) -> dict[str, Any]:

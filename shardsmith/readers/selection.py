@@ -91,7 +91,7 @@ def _listed(folder: Path, split: str, client: int | None) -> Selection:
     manifest = read_manifest(folder)
     if manifest.format == "indices" or not manifest.shards:
         raise DataError(
-            f"{folder}: holds indices, but no pictures. Give those of its partition.json to your "
+            f"{folder}: holds indices, but no images. Give those of its partition.json to your "
             "own dataset, or run `shardsmith split` with from_partition and another format."
         )
     shards = _chosen(folder, manifest.shards, split, client)

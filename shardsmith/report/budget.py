@@ -10,7 +10,7 @@ class Budget:
     cells: int
     findings: int
     rows: int
-    picture_bytes: int
+    image_bytes: int
 
     @classmethod
     def shared_by(cls, datasets: int, with_findings: int) -> "Budget":
@@ -19,5 +19,5 @@ class Budget:
             cells=min(10_000, 60_000 // share),
             findings=min(200, 600 // min(max(with_findings, 1), DETAILED_AT_MOST)),
             rows=min(200, 600 // share),
-            picture_bytes=1_600_000 // share,
+            image_bytes=1_600_000 // share,
         )

@@ -10,22 +10,22 @@ import numpy as np
 
 from shardsmith.checks.dataset import Dataset, Owner
 from shardsmith.checks.findings import DatasetResult
-from shardsmith.checks.images import Album, Picture, album_of
+from shardsmith.checks.images import Album, Preview, album_of
 from shardsmith.checks.params import ReadingParams
 from shardsmith.core.errors import ShardsmithError
 from shardsmith.report.holdings import ClassNames
-from shardsmith.report.thumbnails import MASK_COLOURS, overlay_uri, picture_uri
+from shardsmith.report.thumbnails import MASK_COLOURS, image_uri, overlay_uri
 from shardsmith.report.words import CLASS, CLIENT, SPLIT, Noun, clipped
 
 T = TypeVar("T")
 
 _STRIPS, _EACH, _SIDE, _MASKED_SIDE = 10, 6, 128, 192
-_FOREIGN_SHARDS = 4  # to find a few pictures, a whole ImageNet need not be indexed
+_FOREIGN_SHARDS = 4  # to find a few images, a whole ImageNet need not be indexed
 
 
 @dataclass(frozen=True)
 class Thumbnail:
-    picture: str
+    image: str
     overlay: str
     caption: str
     description: str
@@ -55,8 +55,8 @@ def gallery_of(
     """As many strips as fit in ``room`` bytes. What cannot be read is left to the findings."""
     noun, strips, colours = SPLIT, [], dict[int, str]()
     for strip in _strips(dataset, result, names, how):
-        shown = [_thumbnail(each, strip, names, colours) for each in _pictures(strip)]
-        room -= sum(len(each.picture) + len(each.overlay) for each in shown)
+        shown = [_thumbnail(each, strip, names, colours) for each in _images(strip)]
+        room -= sum(len(each.image) + len(each.overlay) for each in shown)
         if room < 0:
             break
         if shown:
@@ -100,31 +100,31 @@ def _spread(items: Sequence[T], at_most: int) -> list[T]:
     return [items[(2 * place + 1) * len(items) // (2 * count)] for place in range(count)]
 
 
-def _pictures(strip: _Strip) -> list[Picture]:
+def _images(strip: _Strip) -> list[Preview]:
     """Those that decode."""
     found = []
     with contextlib.suppress(ShardsmithError, OSError):
-        for picture in strip.album.fetch(_spread(strip.rows, _EACH)) if strip.rows else []:
+        for image in strip.album.fetch(_spread(strip.rows, _EACH)) if strip.rows else []:
             with contextlib.suppress(ShardsmithError):
-                found += [picture] if picture and picture.image.size else []
+                found += [image] if image and image.image.size else []
     return found
 
 
 def _thumbnail(
-    picture: Picture, strip: _Strip, names: ClassNames, colours: dict[int, str]
+    image: Preview, strip: _Strip, names: ClassNames, colours: dict[int, str]
 ) -> Thumbnail:
     """Gives ``colours`` the mask's new values."""
     place = strip.noun.named(strip.name)
-    if picture.mask is not None:
-        values = [value for value in np.unique(picture.mask).tolist() if value]
+    if image.mask is not None:
+        values = [value for value in np.unique(image.mask).tolist() if value]
         for value in values:
             colours.setdefault(value, MASK_COLOURS[len(colours) % len(MASK_COLOURS)])
         parts = ", ".join(CLASS.named(names.name(None, value)) for value in values)
-        overlay = overlay_uri(picture.mask, colours, _MASKED_SIDE)
+        overlay = overlay_uri(image.mask, colours, _MASKED_SIDE)
         described = clipped(f"{place}, mask: {parts or 'only background'}", 240)
-        return Thumbnail(picture_uri(picture.image, _MASKED_SIDE), overlay, "", described)
-    uri = picture_uri(picture.image, _SIDE)
-    if strip.client is None or picture.label is None:
+        return Thumbnail(image_uri(image.image, _MASKED_SIDE), overlay, "", described)
+    uri = image_uri(image.image, _SIDE)
+    if strip.client is None or image.label is None:
         return Thumbnail(uri, "", "", place)
-    name = names.name(strip.client, picture.label)
+    name = names.name(strip.client, image.label)
     return Thumbnail(uri, "", clipped(name, 40), f"{names.noun.named(name)}, on {place}")

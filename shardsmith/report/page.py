@@ -51,7 +51,7 @@ def write_report(
 
     Datasets are named relative to ``base``, by default the folder that holds them all.
     ``commands`` maps a dataset's folder, or one above it, to a command that rebuilds it.
-    ``reading`` says where the pictures are in data that others wrote.
+    ``reading`` says where the images are in data that others wrote.
     """
     results = validation.datasets
     if not results:

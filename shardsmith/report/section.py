@@ -58,7 +58,7 @@ def section_of(
     reading: ReadingParams | None,
     command: str | None,
 ) -> Section:
-    """With no ``budget`` it has no detail, and with no ``reading`` no pictures."""
+    """With no ``budget`` it has no detail, and with no ``reading`` no images."""
     manifest, entries = _described(result)
     needs_files = (budget and reading) or (result.format == "folder" and not manifest)
     dataset = _dataset(result) if needs_files and result.format != "indices" else None
@@ -73,7 +73,7 @@ def section_of(
     row = CLIENT if result.client_sizes else SPLIT
     gallery, heat = None, None
     if dataset and reading:
-        gallery = gallery_of(dataset, result, names, reading, budget.picture_bytes)
+        gallery = gallery_of(dataset, result, names, reading, budget.image_bytes)
     if holdings and len(holdings.rows) > 1:  # one row is better as a bar chart
         heat = heat_map(holdings, row, column, budget.cells)
     detail = Detail(

@@ -1,4 +1,4 @@
-"""Small pictures and mask overlays, as data URIs."""
+"""Small images and mask overlays, as data URIs."""
 
 import base64
 import io
@@ -18,8 +18,8 @@ MASK_COLOURS = (
 _FILL_OPACITY = 140
 
 
-def picture_uri(pixels: Pixels, side: int) -> str:
-    """A new JPEG, so that none of the stored picture's metadata reaches the page."""
+def image_uri(pixels: Pixels, side: int) -> str:
+    """A new JPEG, so that none of the stored image's metadata reaches the page."""
     image = Image.fromarray(np.ascontiguousarray(pixels)).convert("RGB")
     small = image.resize(_fitted(image, side), Image.Resampling.LANCZOS)
     return _uri(small, "jpeg", quality=82, optimize=True)

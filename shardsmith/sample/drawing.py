@@ -69,7 +69,7 @@ def polygon(colour: Colour, *points: int) -> Shape:
 
 @dataclass(frozen=True)
 class Place:
-    """The square of a picture, in pixels, that the grid is laid on."""
+    """The square of an image, in pixels, that the grid is laid on."""
 
     left: int
     top: int
@@ -91,6 +91,6 @@ def draw(
 
 
 def lit(image: Image.Image, percent: int) -> Image.Image:
-    """The picture under a dimmer or a brighter light."""
+    """The image under a dimmer or a brighter light."""
     levels = np.minimum(np.arange(256) * percent // 100, 255)
     return image.point(levels.tolist() * 3)

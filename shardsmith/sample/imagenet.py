@@ -9,7 +9,7 @@ from shardsmith.sample.drawing import Dice
 from shardsmith.sample.scenes import scene
 from shardsmith.sample.things import THINGS
 
-# The split, its pictures of each class, and its shards.
+# The split, its images of each class, and its shards.
 _SPLITS = (("train", 24, 4), ("validation", 6, 2))
 
 

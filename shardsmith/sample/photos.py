@@ -1,4 +1,4 @@
-"""Folders of classes, and a table of where and in what light each picture was taken."""
+"""Folders of classes, and a table of where and in what light each image was taken."""
 
 import itertools
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Cartoon faces: traits that belong to an identity, and a pose that belongs to one picture."""
+"""Cartoon faces: traits that belong to an identity, and a pose that belongs to one image."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ _LIPS = (150, 40, 50)
 
 @dataclass(frozen=True)
 class Identity:
-    """What all the pictures of one face share."""
+    """What all the images of one face share."""
 
     skin: Colour
     hair: Colour
@@ -51,7 +51,7 @@ def identities(dice: Dice) -> list[Identity]:
 
 
 def portrait(who: Identity, dice: Dice) -> Pixels:
-    """One picture, with its own backdrop, clothes, light, glance and expression."""
+    """One image, with its own backdrop, clothes, light, glance and expression."""
     image = landscape(dice, (SIZE, SIZE), any_site(dice))
     side = dice.roll(104, 120)
     left, top = ((SIZE - side) // 2 + dice.roll(-4, 4) for _ in range(2))

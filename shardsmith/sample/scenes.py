@@ -22,7 +22,7 @@ def any_site(dice: Dice) -> str:
 
 
 def landscape(dice: Dice, size: tuple[int, int], site: str) -> Image.Image:
-    """An oversampled backdrop for a picture of this size."""
+    """An oversampled backdrop for an image of this size."""
     width, height = (side * OVERSAMPLING for side in size)
     sky, ground = SITES[site]
     image = Image.new("RGB", (width, height), dice.near(sky, 18))
@@ -33,7 +33,7 @@ def landscape(dice: Dice, size: tuple[int, int], site: str) -> Image.Image:
 
 
 def put(image: Image.Image, thing: Thing, dice: Dice, percent: tuple[int, int]) -> Place:
-    """Draw a thing anywhere, its size a percentage of the picture's within these bounds."""
+    """Draw a thing anywhere, its size a percentage of the image's within these bounds."""
     side = min(image.size) * dice.roll(*percent) // 100
     left, top = (dice.roll(0, room - side) for room in image.size)
     place = Place(left, top, side, mirrored=bool(dice.roll(0, 1)))
@@ -53,7 +53,7 @@ def scene(
     site: str | None = None,
     light: int | None = None,
 ) -> Pixels:
-    """One picture of a class. The site and the light, in percent, are drawn unless given."""
+    """One image of a class. The site and the light, in percent, are drawn unless given."""
     image = landscape(dice, size, site or any_site(dice))
     put(image, thing, dice, (68, 96))
     return finished(image, light or dice.roll(80, 110))

@@ -1,4 +1,4 @@
-"""Pictures of a few things each, and grey masks that say which pixel shows which."""
+"""Images of a few things each, and grey masks that say which pixel shows which."""
 
 from pathlib import Path
 

@@ -12,9 +12,9 @@ from types import UnionType
 from typing import Any, TypeVar, cast, get_origin, get_type_hints
 
 from shardsmith.core.errors import DataError, located
+from shardsmith.core.index import Fingerprint, Skipped
 from shardsmith.core.json_lines import lift_lists
 from shardsmith.core.sequences import Compressed
-from shardsmith.core.source import Fingerprint, Skipped
 
 T = TypeVar("T")
 

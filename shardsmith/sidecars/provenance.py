@@ -10,7 +10,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
-from shardsmith.core.source import Origins
+from shardsmith.core.index import Origins
 
 RECORD = np.dtype([("file", "<u4"), ("position", "<u8")])
 

@@ -8,7 +8,7 @@ from typing import SupportsInt
 import xxhash
 
 from shardsmith.core.hashing import file_digest
-from shardsmith.core.source import Fingerprint
+from shardsmith.core.index import Fingerprint
 
 
 def fingerprint(files: Iterable[tuple[str, SupportsInt, bytes]]) -> Fingerprint:

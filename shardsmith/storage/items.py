@@ -11,8 +11,8 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
+from shardsmith.core.index import Fingerprint, Origins, Source, Stamp
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Origins, Source, Stamp
 from shardsmith.storage.fingerprint import fingerprint
 
 T = TypeVar("T")

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from shardsmith.core.arrays import Ints, distinct, windows
+from shardsmith.core.index import Fingerprint, Origins, Rejection, Stamp
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Origins, Rejection, Stamp
 from shardsmith.storage.digests import (
     load_digests,
     look_up,

@@ -11,8 +11,8 @@ import numpy as np
 from shardsmith.core.arrays import Ints, boundaries, views_of
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import code_digest, file_digest
+from shardsmith.core.index import Fingerprint, Origins, Stamp
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Origins, Stamp
 from shardsmith.storage.containers import Container, digest_of
 from shardsmith.storage.fingerprint import fingerprint
 from shardsmith.storage.ranges import Loaded, read_ranges

@@ -19,7 +19,7 @@ from shardsmith.core.parallel import tick
 Compression = Literal["none", "gzip", "zlib"]
 
 _BUFFER_BYTES = 2**16
-_PLAIN_BUFFER_BYTES = 2**18  # several pictures a call, yet within the processor's cache
+_PLAIN_BUFFER_BYTES = 2**18  # several images a call, yet within the processor's cache
 _TICK_BYTES = 32 * 2**20
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 

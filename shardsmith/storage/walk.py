@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import read_head
+from shardsmith.core.index import Skipped
 from shardsmith.core.litter import is_litter
-from shardsmith.core.source import Skipped
 from shardsmith.storage.stamps import is_settled, stamp_of
 
 BROKEN_LINK = "is a broken link. Mend or remove it."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shardsmith.core.arrays import distinct
 from shardsmith.core.errors import UsageError, did_you_mean, inline
-from shardsmith.core.source import Source
+from shardsmith.core.index import Source
 from shardsmith.core.text import folded
 from shardsmith.tables.metadata import read_column
 

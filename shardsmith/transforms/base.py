@@ -7,7 +7,7 @@ from typing import Any
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
-from shardsmith.core.source import Rejection
+from shardsmith.core.index import Rejection
 
 # Remarks on a record, such as "has an EXIF orientation", which the build counts: (row, remark).
 Remark = Callable[[int, str], None]

@@ -1,4 +1,4 @@
-"""Raw CIFAR pictures to the float32 that workers train on."""
+"""Raw CIFAR images to the float32 that workers train on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,10 +23,10 @@ class AugmentAndNormalise(Transform):
 
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Any:
         shape = (len(rows), 3, cifar.SIDE, cifar.SIDE)
-        pictures = np.frombuffer(b"".join(payloads), np.uint8).reshape(shape)
+        images = np.frombuffer(b"".join(payloads), np.uint8).reshape(shape)
         is_plain = np.unpackbits(np.frombuffer(self.augmented, np.uint8))[rows] == 0
         if not is_plain.all():
             top, left, mirror = cifar.draw_augmentation(rows, self.seed)
             top[is_plain], left[is_plain], mirror[is_plain] = cifar.PADDING, cifar.PADDING, False
-            pictures = cifar.augment(pictures, top, left, mirror)
-        return cifar.normalise(pictures)
+            images = cifar.augment(images, top, left, mirror)
+        return cifar.normalise(images)

@@ -1,4 +1,4 @@
-"""The one size that a source's pictures have, if they have one."""
+"""The one size that a source's images have, if they have one."""
 
 import contextlib
 import functools
@@ -10,8 +10,8 @@ import numpy as np
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import code_digest, digest
+from shardsmith.core.index import Source, Store
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Source, Store
 from shardsmith.images.decode import dimensions
 from shardsmith.images.orientation import Exif
 from shardsmith.storage import cache
@@ -21,7 +21,7 @@ _TASK_RECORDS = 2048
 
 
 def common_size(source: Source, rows: Ints, pool: Pool, exif: Exif = "ignore") -> tuple[int, int]:
-    """Width and height, from every picture's header. Undecodable ones are left to the build."""
+    """Width and height, from every image's header. Undecodable ones are left to the build."""
     rows = np.sort(rows)
     content = f"{source.store.fingerprint(rows, pool).xxh3_128} {digest(rows.tobytes())}"
     entry = cache.cached(
@@ -41,7 +41,7 @@ def _measure(source: Source, rows: Ints, pool: Pool, exif: Exif) -> tuple[int, i
         pool = pool if store is source.store else Pool()  # a cluster cannot see this folder
         tasks = (store.take(rows[start:stop]) for start, stop in spans)
         measure = functools.partial(_sizes, exif)
-        results = pool.map(measure, tasks, [b - a for a, b in spans], "measuring", " pictures")
+        results = pool.map(measure, tasks, [b - a for a, b in spans], "measuring", " images")
         with contextlib.closing(results):
             for (start, _), found in zip(spans, results, strict=True):
                 for size, place in found.items():
@@ -51,7 +51,7 @@ def _measure(source: Source, rows: Ints, pool: Pool, exif: Exif) -> tuple[int, i
     if len(first_rows) != 1:
         sizes = [f"{store.name(row)} is {w} x {h}" for (w, h), row in first_rows.items()]
         raise DataError(
-            f"{source.path}: an array needs pictures of one size, but "
+            f"{source.path}: an array needs images of one size, but "
             f"{' and '.join(sizes[:2]) or 'none can be decoded'}. Set size, or another format."
         )
     return next(iter(first_rows))

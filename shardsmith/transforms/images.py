@@ -1,4 +1,4 @@
-"""Pictures to what a sink takes: the same bytes, pixels, or a new encoding."""
+"""Images to what a sink takes: the same bytes, pixels, or a new encoding."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,26 +9,26 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.errors import DataError
+from shardsmith.core.index import RawPixels, Rejection
 from shardsmith.core.params import option
 from shardsmith.core.progress import counted, log
-from shardsmith.core.source import RawPixels, Rejection
 from shardsmith.engine.job import Tally
 from shardsmith.images.decode import decode, encode_jpeg, encode_png
 from shardsmith.images.orientation import Exif
 from shardsmith.images.resize import Resize, crop_square
-from shardsmith.images.sniff import ends_whole, picture_type
+from shardsmith.images.sniff import ends_whole, image_type
 from shardsmith.transforms.base import RecordTransform, Remark
 
 # The parameters of every pipeline that decodes.
 RESIZE = option("exact", "exact decodes every pixel; fast may decode a JPEG at a reduced scale")
-EXIF = option("ignore", "whether to turn decoded pictures by their EXIF orientation")
+EXIF = option("ignore", "whether to turn decoded images by their EXIF orientation")
 
 IGNORED_ORIENTATION = "ignored orientation"
 
 
 @dataclass(frozen=True)
 class CheckedCopy(RecordTransform):
-    """Leaves an encoded picture as it is. Only one that may be cut short is decoded, to see."""
+    """Leaves an encoded image as it is. Only one that may be cut short is decoded, to see."""
 
     @property
     def is_slow(self) -> bool:
@@ -49,7 +49,7 @@ class CheckedCopy(RecordTransform):
 
 @dataclass(frozen=True, kw_only=True)
 class ToPixels(RecordTransform):
-    """Height x width x channels. Pictures are fitted to a square only if ``fits`` is set."""
+    """Height x width x channels. Images are fitted to a square only if ``fits`` is set."""
 
     width: int
     height: int
@@ -68,8 +68,8 @@ class ToPixels(RecordTransform):
 
     def convert(self, payload: bytes, remark: Callable[[str], None]) -> Pixels:
         if self.raw and not self.fits:
-            return self.raw.picture(payload)
-        encoded = _png(self.raw.picture(payload)) if self.raw else payload
+            return self.raw.image(payload)
+        encoded = _png(self.raw.image(payload)) if self.raw else payload
         if self.fits:
             fitted = crop_square(encoded, self.width, resize=self.resize, exif=self.exif)
             pixels, has_orientation = fitted.pixels, fitted.has_orientation
@@ -97,7 +97,7 @@ class Reencode(RecordTransform):
         return self.pixels.output_bytes // (1 if self.pixels.raw else 4)
 
     def convert(self, payload: bytes, remark: Callable[[str], None]) -> bytes:
-        is_jpeg = self.pixels.raw is None and picture_type(payload) == "jpg"
+        is_jpeg = self.pixels.raw is None and image_type(payload) == "jpg"
         return (encode_jpeg if is_jpeg else _png)(self.pixels.convert(payload, remark))
 
 
@@ -106,7 +106,7 @@ def warn_of_orientation(source: Path, remarks: Mapping[str, Tally]) -> None:
         log.warning(
             "%s: the EXIF orientation of %s, such as %s, is ignored, as torchvision ignores it. "
             "Set exif to apply to turn them.",
-            *(source, counted(tally.count, "picture"), tally.first),
+            *(source, counted(tally.count, "image"), tally.first),
         )
 
 

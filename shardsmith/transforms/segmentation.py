@@ -41,29 +41,29 @@ class PairToFeatures(RecordTransform):
         return {"image": plane * 3, "mask": plane, "portrait_mask": plane}
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> dict[str, memoryview]:
-        picture = stretch_square(payload.image, self.size, resize=self.resize, exif=self.exif)
-        mask = self._mask(payload.masks, picture)
-        _require_same_shape(picture.source_size, mask.source_size)
+        image = stretch_square(payload.image, self.size, resize=self.resize, exif=self.exif)
+        mask = self._mask(payload.masks, image)
+        _require_same_shape(image.source_size, mask.source_size)
         flat = mask.values.ravel()
         values = distinct(flat).tolist()
         facts = {
-            IGNORED_ORIENTATION: picture.has_orientation and self.exif == "ignore",
+            IGNORED_ORIENTATION: image.has_orientation and self.exif == "ignore",
             "all background": values == [0],
             "jpeg mask": mask.is_jpeg,
             **{f"{_VALUE}{value}": True for value in values},
         }
         for text in filter(facts.get, facts):
             remark(text)
-        return {"image": picture.pixels.data, "mask": flat.data, "portrait_mask": (flat > 0).data}
+        return {"image": image.pixels.data, "mask": flat.data, "portrait_mask": (flat > 0).data}
 
-    def _mask(self, files: dict[str, bytes], picture: Fitted) -> Mask:
+    def _mask(self, files: dict[str, bytes], image: Fitted) -> Mask:
         if self.part_order:
             parts = {PurePosixPath(n).stem.partition("_")[2]: data for n, data in files.items()}
-            return merge_parts(parts, self.part_order, self.size, picture=picture)
+            return merge_parts(parts, self.part_order, self.size, photo=image)
         ((name, data),) = files.items()
         try:
             return decode_mask(
-                data, palette=self.palette, size=self.size, exif=self.exif, picture=picture
+                data, palette=self.palette, size=self.size, exif=self.exif, photo=image
             )
         except DataError as error:
             raise DataError(f"has a mask, {name}, that {error}") from None
@@ -82,10 +82,10 @@ def warn_of_masks(source: Path, remarks: Mapping[str, Tally]) -> None:
             log.warning("%s: %s %s, such as that of %s.", source, masks, what, tally.first)
 
 
-def _require_same_shape(picture: tuple[int, int], mask: tuple[int, int]) -> None:
-    low, high = sorted((picture[0] * mask[1], picture[1] * mask[0]))
+def _require_same_shape(image: tuple[int, int], mask: tuple[int, int]) -> None:
+    low, high = sorted((image[0] * mask[1], image[1] * mask[0]))
     if high > low * _ASPECT_TOLERANCE:
         raise DataError(
-            f"is {picture[0]} x {picture[1]}, but its mask is {mask[0]} x {mask[1]}, "
+            f"is {image[0]} x {image[1]}, but its mask is {mask[0]} x {mask[1]}, "
             "another shape by over 2%. Replace the wrong one."
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.source import ClassName, Table, consecutive
+from shardsmith.core.index import ClassName, SampleIndex, consecutive
 from shardsmith.formats.array import npy
 
 
@@ -37,7 +37,7 @@ def read_json(path: Path) -> Any:
     return json.loads(read_file(path))
 
 
-def table_files(table: Table) -> dict[str, bytes]:
+def table_files(table: SampleIndex) -> dict[str, bytes]:
     """A label index, as the content of its files by name."""
     facts = {
         "splits": {split: len(rows) for split, rows in table.splits.items()},
@@ -48,15 +48,15 @@ def table_files(table: Table) -> dict[str, bytes]:
     return {"labels.npy": labels, "table.json": json.dumps(facts).encode() + b"\n"}
 
 
-def write_table(folder: Path, table: Table) -> None:
+def write_table(folder: Path, table: SampleIndex) -> None:
     for name, content in table_files(table).items():
         write_file(folder / name, content)
 
 
-def read_table(folder: Path, source: Path) -> Table:
+def read_table(folder: Path, source: Path) -> SampleIndex:
     """``source`` is only for messages."""
     facts = read_json(folder / "table.json")
-    return Table(
+    return SampleIndex(
         path=source,
         labels=np.load(folder / "labels.npy"),
         splits=consecutive(facts["splits"]),

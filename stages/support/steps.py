@@ -13,11 +13,11 @@ import numpy as np
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import digest
+from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import P, Params
 from shardsmith.core.progress import without_warnings
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.core.source import Source, Table
 from shardsmith.engine.run import Destination, build, prepare
 from stages.support import artifacts, layout
 from stages.support.variant import Variant
@@ -50,7 +50,7 @@ def save_index(variant: Variant, stage: str, params: type[Params]) -> None:
         artifacts.write_table(variant.work / "index", _open(variant, pool))
 
 
-def load_index(variant: Variant) -> Table:
+def load_index(variant: Variant) -> SampleIndex:
     return artifacts.read_table(variant.work / "index", variant.params.source)
 
 

@@ -61,7 +61,7 @@ def test_identical_files_in_two_splits_are_named(tmp_path):
 def test_recordio_contents_do_not_depend_on_blocks_or_parts(tmp_path, monkeypatch, block):
     monkeypatch.setattr("shardsmith.formats.recordio.walk._BLOCK_BYTES", block)
     monkeypatch.setattr("shardsmith.checks.scans.recordio_heads._STRETCH_BYTES", 2 * block)
-    payloads = [plain_recordio.picture(n) + bytes([n]) * (7 * n) for n in range(60)]
+    payloads = [plain_recordio.image(n) + bytes([n]) * (7 * n) for n in range(60)]
     plain_recordio.write_rec(
         tmp_path / "val", [(n, [0] * (1 + n), payloads[n]) for n in range(3, 60)]
     )
@@ -90,7 +90,7 @@ def test_a_rec_without_its_index_is_walked(tmp_path):
 
 @pytest.mark.parametrize("label", [0.5, -1, float("nan")])
 def test_a_label_that_is_no_class_is_an_error(tmp_path, label):
-    plain_recordio.write_rec(tmp_path, plain_recordio.pictures([0, label, 1]))
+    plain_recordio.write_rec(tmp_path, plain_recordio.images([0, label, 1]))
     assert [(e.check, e.position) for e in checked(tmp_path).errors] == [("labels", "record 2")]
 
 

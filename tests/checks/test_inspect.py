@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardsmith.checks.images import fetch_pictures
+from shardsmith.checks.images import fetch_images
 from shardsmith.checks.inspect import inspect
 from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
@@ -76,23 +76,23 @@ def test_damage_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["recordio", "tfrecord", "webdataset", "array", "folder"])
-def test_pictures_by_client_and_index(tmp_path, kind):
+def test_images_by_client_and_index(tmp_path, kind):
     split(trees.tree(tmp_path / "in"), out := tmp_path / "out", format=kind, clients=2, workers=1)
     greys = json.loads((out / "partition.json").read_text())["clients"][1]
     for _ in range(2):
-        pictures = fetch_pictures(out, [7, 0, 99], client=1)
-        assert [(p.image.shape, p.image.max(), p.label) for p in pictures] == [
+        images = fetch_images(out, [7, 0, 99], client=1)
+        assert [(p.image.shape, p.image.max(), p.label) for p in images] == [
             ((8, 8, 3), greys[n], greys[n] // 8) for n in (7, 0)
         ]
         (out / "manifest.json").unlink(missing_ok=True)
 
 
-def test_masks_come_with_their_pictures(tmp_path):
+def test_masks_come_with_their_images(tmp_path):
     images, masks = trees.pairs(tmp_path / "in")
     assert inspect(tmp_path / "in")[0].format == "pairs"
     segmentation(images, out := tmp_path / "out", masks=masks, size=4, workers=1)
-    (picture,) = fetch_pictures(out, [3])
-    assert picture.mask.tolist() == [[picture.image.max() + 1] * 4] * 4
+    (image,) = fetch_images(out, [3])
+    assert image.mask.tolist() == [[image.image.max() + 1] * 4] * 4
     (found,) = inspect(out, extract=(1, tmp_path / "saved"))
     assert [path.name for path in found.extracted] == ["train_000000.png", "train_000000_mask.png"]
 
@@ -100,5 +100,5 @@ def test_masks_come_with_their_pictures(tmp_path):
 def test_worker_pickles_give_back_their_pixels(tmp_path):
     source = write_cifar(tmp_path / "in")
     cifar(source[0], tmp_path / "out", clients=2, workers=1)
-    (picture,) = fetch_pictures(tmp_path / "out", [4], "test")
-    assert np.array_equal(picture.image, source[3][4].transpose(1, 2, 0))
+    (image,) = fetch_images(tmp_path / "out", [4], "test")
+    assert np.array_equal(image.image, source[3][4].transpose(1, 2, 0))

@@ -15,8 +15,8 @@ from shardsmith.pipelines.pack import pack_tfrecords
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from tests.support import trees
+from tests.support.image_bytes import saved
 from tests.support.partitions import plain_skew
-from tests.support.picture_bytes import saved
 from tests.support.validation import (
     CASES,
     Records,
@@ -74,7 +74,7 @@ def test_a_dataset_made_of_a_dataset_and_one_with_skips_pass(workshop, tmp_path)
     source = workshop.built(CASES["pickle"].command) / "dataset_split_2"
     split(source, tmp_path / "again", clients=2, format="tfrecord", workers=1)
     assert checked(tmp_path / "again", deep=True, source=source).errors == []
-    trees.put(trees.tree(tmp_path / "tree") / "ant" / "00x.png", b"no picture")
+    trees.put(trees.tree(tmp_path / "tree") / "ant" / "00x.png", b"no image")
     split(
         tmp_path / "tree",
         tmp_path / "out",
@@ -198,7 +198,7 @@ def test_deep_checks_the_shapes_and_values_of_masks(workshop, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["face", "webdataset"])
-def test_only_deep_decodes_pictures(workshop, tmp_path, kind):
+def test_only_deep_decodes_images(workshop, tmp_path, kind):
     folder = workshop.copy(kind, tmp_path)
     records = Records(folder / CASES[kind].shard, kind)
     records.items[1] = (records.items[1][0], records.items[1][1][:700])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from shardsmith.sample.generate import write_sample
-from tests.support.known_pictures import split_every_way
+from tests.support.known_images import split_every_way
 
 FRAMEWORK_MODULES = {
     "dali": ["nvidia", "nvidia.dali"],

@@ -55,9 +55,9 @@ def assert_independent(argv, out, budgets, shares_files):
 
 
 def spoiled(folder, copy, bad):
-    pictures = sorted(shutil.copytree(folder, copy).rglob("*.jpg"))
+    images = sorted(shutil.copytree(folder, copy).rglob("*.jpg"))
     for place in bad:
-        pictures[place].write_bytes(pictures[place].read_bytes()[:700])
+        images[place].write_bytes(images[place].read_bytes()[:700])
     return str(copy)
 
 

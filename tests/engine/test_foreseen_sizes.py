@@ -24,8 +24,8 @@ LENGTHS = st.one_of(*(st.integers(edge - 70, edge + 2) for edge in (128, 512, 16
 )
 def test_foreseen_sizes_are_those_that_are_encoded(sink, records):
     lengths, labels = np.array(records).T
-    pictures = [b"\xff\xd8\xff".ljust(length) for length in lengths]
-    pieces, sizes = sink.encode(Batch(pictures, labels, np.arange(len(records)), 0))
+    images = [b"\xff\xd8\xff".ljust(length) for length in lengths]
+    pieces, sizes = sink.encode(Batch(images, labels, np.arange(len(records)), 0))
     assert sink.encoded_sizes(lengths, labels).tolist() == sizes.tolist()
     assert sizes.sum() == len(b"".join(pieces))
 

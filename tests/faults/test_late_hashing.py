@@ -19,7 +19,7 @@ from tests.support.launcher import Strike, run, wait_until
 from tests.support.small_builds import (
     SMALL_BUDGETS,
     command,
-    picture,
+    image,
     tree,
     write_faces,
     write_sources,
@@ -46,7 +46,7 @@ def cache(tmp_path, monkeypatch):
 def sources(tmp_path, cache):
     """With a .rec that is large enough to be mapped."""
     root = write_sources(tmp_path / "sources")
-    write_faces(root / "faces", [n // 6 for n in range(72)], lambda n: picture(n) + bytes(40_000))
+    write_faces(root / "faces", [n // 6 for n in range(72)], lambda n: image(n) + bytes(40_000))
     settle(root)
     return root
 

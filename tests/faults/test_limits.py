@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.files import put
 from tests.support.launcher import run
-from tests.support.small_builds import picture, write_photos
+from tests.support.small_builds import image, write_photos
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 
@@ -31,8 +31,8 @@ def tfrecord_head(length):
     return struct.pack("<QI", length, ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
 
 
-def test_a_picture(tmp_path):
-    small = picture(0, "PNG")
+def test_an_image(tmp_path):
+    small = image(0, "PNG")
     header = b"IHDR" + struct.pack(">II", 15_812, 15_812) + small[24:29]
     write_photos(tmp_path / "photos", per_class=1)
     huge = small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
@@ -41,7 +41,7 @@ def test_a_picture(tmp_path):
     assert "huge.png: is 15,812 x 15,812 pixels, over the limit of 250 megapixels" in message
 
 
-def test_a_picture_file(tmp_path):
+def test_an_image_file(tmp_path):
     os.truncate(write_photos(tmp_path / "photos", per_class=1) / "class0/000.jpg", OVER)
     assert "512 MiB" in refusal(tmp_path, "split photos out")
 
@@ -63,7 +63,7 @@ def test_a_tfrecord_after_decompression(tmp_path):
 
 def test_a_recordio_record_in_parts(tmp_path):
     """One part cannot exceed the limit, since its length has 29 bits."""
-    part, payload = 2**28 + 2**20, struct.pack("<IfQQ", 0, 0, 1, 0) + picture(0)
+    part, payload = 2**28 + 2**20, struct.pack("<IfQQ", 0, 0, 1, 0) + image(0)
     put(
         rec := tmp_path / "faces/train.rec",
         struct.pack("<II", 0xCED7230A, 1 << 29 | part) + payload,

@@ -12,7 +12,7 @@ from shardsmith.core import sequences
 from shardsmith.engine import seal, tasks
 from shardsmith.sidecars import manifest
 from tests.support.plain_cifar import write_cifar
-from tests.support.small_builds import picture, write_faces
+from tests.support.small_builds import image, write_faces
 
 RECORDS = 2000
 # A million clients may have 225 bytes each, once the modules are loaded.
@@ -35,7 +35,7 @@ def test_many_take_little_more_than_few(line, tmp_path, monkeypatch):
         monkeypatch.setattr(tasks, name, value)
     monkeypatch.setattr(seal, "sync_tree", lambda *_: None)  # which would wait for other tests
     monkeypatch.setattr(sys, "intern", str)  # pathlib has that table rebuilt now and then
-    payload = picture(0, "PNG", side=1)
+    payload = image(0, "PNG", side=1)
     write_faces(tmp_path / "faces", range(RECORDS), lambda _: payload)
 
     def peak(count):

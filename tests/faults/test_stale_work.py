@@ -13,7 +13,7 @@ import pytest
 import shardsmith
 from tests.support.launcher import Strike, run
 from tests.support.plain_tfrecord import labelled, read_examples, write_shard
-from tests.support.small_builds import SMALL_BUDGETS, command, picture, tree
+from tests.support.small_builds import SMALL_BUDGETS, command, image, tree
 
 BEFORE_THE_MANIFEST = Strike("parent open .*provenance")
 
@@ -86,7 +86,7 @@ def test_scratch_abandoned_a_week_ago_is_deleted(sources, tmp_path):
     for name in ("old", "recent"):
         stop_late(command("split", tmp_path / name), sources)
     (tmp_path / ".foreign.shardsmith").mkdir()
-    (tmp_path / ".foreign.shardsmith/notes.jpg").write_bytes(picture(0))
+    (tmp_path / ".foreign.shardsmith/notes.jpg").write_bytes(image(0))
     long_ago = time.time() - 8 * 24 * 3600
     for name in (".old.shardsmith", ".foreign.shardsmith"):
         os.utime(tmp_path / name, (long_ago, long_ago))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.launcher import Strike, run, started, wait_until
-from tests.support.small_builds import command, picture, tree, write_faces
+from tests.support.small_builds import command, image, tree, write_faces
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_files_put_in_the_target_during_a_build_are_kept(sources, with_old, tmp_
 
 
 def test_ten_thousand_clients_with_256_open_files(tmp_path):
-    payload = picture(0, "PNG", side=1)
+    payload = image(0, "PNG", side=1)
     write_faces(tmp_path / "faces", range(10_000), lambda _: payload)
     line = "face faces out --identities 10000 --clients 10000 --min-images 1 --pool all"
     result = run(line.split(), cwd=tmp_path, limits={resource.RLIMIT_NOFILE: 256})

@@ -25,7 +25,7 @@ def test_litter_in_a_shard_is_no_sample(tmp_path):
     ("members", "words"),
     [
         ([("b.png", b"x")], "has no member .cls"),
-        ([("b.cls", b"1")], "needs one picture"),
+        ([("b.cls", b"1")], "needs one image"),
         ([("b.png", b"x"), ("b.cls", b"cat")], "has b'cat' in .cls"),
         ([("b.png", b"x"), ("b.cls", b"1")] * 2, "has two members of one name"),
     ],
@@ -58,7 +58,7 @@ def test_damaged_idx_files_are_named(tmp_path, change, words):
         opened(tmp_path)
 
 
-def test_pictures_beside_a_csv_are_not_one_class_in_silence(tmp_path, caplog):
+def test_images_beside_a_csv_are_not_one_class_in_silence(tmp_path, caplog):
     put(tmp_path / "images/a.png", flat(0))
     put(tmp_path / "labels.csv", "path,label\nimages/a.png,4")
     opened(tmp_path)

@@ -9,7 +9,7 @@ from tests.support.files import put
 def opened(tmp_path):
     def opened(text, encoding="utf-8"):
         for name in ("d/a.jpg", "d/é.jpg", "d/c.jpg"):
-            put(tmp_path / name, "picture")
+            put(tmp_path / name, "image")
         return open_listed(put(tmp_path / "list.csv", text.encode(encoding)))
 
     return opened

@@ -73,7 +73,7 @@ RECORDS = rec.insightface([3, 3, 1, 1, 2])
 FRAMED = [rec.framed(rec.image_data(label, key, payload)) for key, label, payload in RECORDS]
 REC = b"".join(FRAMED)
 IDX = b"".join(b"%d\t%d\n" % (r[0], len(b"".join(FRAMED[:n]))) for n, r in enumerate(RECORDS))
-EXAMPLES = [tf.example(tf.labelled(f"picture {n}", n, text="a")) for n in range(3)]
+EXAMPLES = [tf.example(tf.labelled(f"image {n}", n, text="a")) for n in range(3)]
 SHARD = b"".join(map(tf.framed, EXAMPLES))
 TAR = tar_of({"a.jpg": b"one", "a.cls": b"1", "é.png": b"two", "é.cls": b"20"})
 BATCHES = [batch_bytes(np.ones((1, 3072), "u1"), [3], 10, form) for form in ("binary", "python")]
@@ -126,7 +126,7 @@ def recordio_index(data, folder):
 def tfrecord_shard(data, folder):
     source = opened(open_tfrecords, saved(folder / "train-0-of-1", data), Keys())
     for label, payload in labelled_payloads(source, folder / "unpacked"):
-        assert payload == b"\xff\xd8\xffpicture %d" % label
+        assert payload == b"\xff\xd8\xffimage %d" % label
 
 
 @target(*EXAMPLES, tf.example({"a": [1, -1], "b": [0.5]}, packed=False))
@@ -186,8 +186,8 @@ def cifar_binary(data, _):
 
 @target(BATCHES[1])
 def cifar_python(data, _):
-    pictures, labels = cifar.python_batch(safe_pickle.loads(data), 10)
-    assert pictures.shape == (len(labels), 3072)
+    images, labels = cifar.python_batch(safe_pickle.loads(data), 10)
+    assert images.shape == (len(labels), 3072)
     assert set(labels.tolist()) <= set(range(10))
 
 

@@ -4,7 +4,7 @@ import pytest
 from shardsmith.core.errors import DataError
 from shardsmith.images.celebamask import PART_ORDERS, merge_parts
 from shardsmith.images.resize import stretch_square
-from tests.support.picture_bytes import noise, saved
+from tests.support.image_bytes import noise, saved
 
 
 def part(*columns, white=255, channels=3):
@@ -41,9 +41,9 @@ def test_a_part_does_not_depend_on_the_size():
     assert merge_parts({"hat": saved(pixels)}, "bisenet", 1).values.tolist() == [[0]]
 
 
-def test_parts_turn_with_their_picture():
-    picture = stretch_square(saved(noise(4, 4), orientation=3), 4, exif="apply")
-    assert merge_parts(PARTS, "bisenet", 4, picture=picture).values[0].tolist() == [0, 17, 17, 1]
+def test_parts_turn_with_their_image():
+    image = stretch_square(saved(noise(4, 4), orientation=3), 4, exif="apply")
+    assert merge_parts(PARTS, "bisenet", 4, photo=image).values[0].tolist() == [0, 17, 17, 1]
 
 
 @pytest.mark.parametrize(

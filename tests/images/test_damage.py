@@ -11,7 +11,7 @@ from shardsmith.images.decode import decode, dimensions
 from shardsmith.images.guard import STRICT
 from shardsmith.images.masks import decode_mask
 from shardsmith.images.resize import crop_square
-from tests.support.picture_bytes import by_pillow, noise, raw_png, saved
+from tests.support.image_bytes import by_pillow, noise, raw_png, saved
 
 PIXELS = noise(48, 40)
 FILES = {
@@ -33,7 +33,7 @@ FILES = {
     ],
     ids=["empty", "lfs", "html", "gif", "eps"],
 )
-def test_what_is_no_picture_is_named(data, message):
+def test_what_is_no_image_is_named(data, message):
     with pytest.raises(DataError, match=f"^{message}"):
         decode(data)
 
@@ -83,7 +83,7 @@ def test_a_flipped_bit_in_a_pngs_pixels_is_found():
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_any_damage_gives_a_picture_or_a_data_error_in_silence(name, capfd):
+def test_any_damage_gives_an_image_or_a_data_error_in_silence(name, capfd):
     random, refused = np.random.RandomState(0), 0
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

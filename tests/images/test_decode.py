@@ -4,7 +4,7 @@ from PIL import Image
 
 from shardsmith.core.errors import DataError
 from shardsmith.images.decode import decode, dimensions, encode_jpeg, encode_png
-from tests.support.picture_bytes import UPRIGHT_VIEWS, by_pillow, noise, psnr, saved
+from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, psnr, saved
 
 MODES = {
     "JPEG": "RGB L CMYK",

@@ -8,7 +8,7 @@ from shardsmith.core.errors import DataError
 from shardsmith.images.masks import decode_mask
 from shardsmith.images.palette import Palette
 from shardsmith.images.resize import stretch_square
-from tests.support.picture_bytes import UPRIGHT_VIEWS, by_pillow, noise, raw_png, saved
+from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, raw_png, saved
 
 COLOURS = np.array([(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255)], np.uint8)
 PALETTE = Palette(dict(enumerate("abcd")), {tuple(c): i for i, c in enumerate(COLOURS.tolist())})
@@ -61,8 +61,8 @@ def test_every_form_gives_the_stored_labels(form):
 def test_resizing_is_pillows_nearest(width, height, size):
     labels = noise(width, height, 1, top=3)
     expected = Image.fromarray(labels).resize((size, size), Image.Resampling.NEAREST)
-    for picture in (labels, indexed(labels), labels.astype(np.uint16), COLOURS[labels]):
-        assert np.array_equal(values(saved(picture), size, PALETTE), expected)
+    for image in (labels, indexed(labels), labels.astype(np.uint16), COLOURS[labels]):
+        assert np.array_equal(values(saved(image), size, PALETTE), expected)
 
 
 @pytest.mark.parametrize("kept", [[0, 255, 0, 255], [0, 1, 2, 255], [0, 0, 0, 0]])
@@ -111,15 +111,15 @@ def test_faults_are_judged_at_full_size(message):
 
 
 @pytest.mark.parametrize("orientation", UPRIGHT_VIEWS)
-def test_a_mask_stays_on_its_picture(orientation):
+def test_a_mask_stays_on_its_image(orientation):
     stored, view = LABELS.repeat(2, axis=1), UPRIGHT_VIEWS[orientation]
     photo = saved(COLOURS[stored], orientation=orientation)
     tagged = saved(stored, orientation=orientation)
-    turned = {"exif": "apply", "picture": stretch_square(photo, 8, exif="apply")}
+    turned = {"exif": "apply", "image": stretch_square(photo, 8, exif="apply")}
     assert np.array_equal(values(saved(stored), **turned), view(LABELS))
     assert np.array_equal(values(tagged, **turned), view(LABELS))
-    assert np.array_equal(values(tagged, picture=stretch_square(photo, 8)), LABELS)
-    if orientation >= 5:  # its shape shows that this one was drawn on the upright picture
+    assert np.array_equal(values(tagged, photo=stretch_square(photo, 8)), LABELS)
+    if orientation >= 5:  # its shape shows that this one was drawn on the upright image
         assert np.array_equal(values(saved(view(stored)), **turned), view(LABELS))
 
 

@@ -1,4 +1,4 @@
-"""The quick way for a reduced JPEG gives Pillow's pixels, or leaves the picture to Pillow."""
+"""The quick way for a reduced JPEG gives Pillow's pixels, or leaves the image to Pillow."""
 
 import io
 import random
@@ -12,7 +12,7 @@ from PIL import Image
 from shardsmith.core.errors import DataError
 from shardsmith.images import resize
 from shardsmith.images.reduced import reduced_square
-from tests.support.picture_bytes import UPRIGHT_VIEWS, noise, saved
+from tests.support.image_bytes import UPRIGHT_VIEWS, noise, saved
 
 
 def drafted(data, size):

@@ -6,7 +6,7 @@ from PIL import Image
 
 from shardsmith.core.errors import DataError
 from shardsmith.images.resize import crop_square, stretch_square
-from tests.support.picture_bytes import UPRIGHT_VIEWS, by_pillow, noise, psnr, saved
+from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, psnr, saved
 
 SIDES = st.integers(1, 90)
 

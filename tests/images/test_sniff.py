@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from shardsmith.images.sniff import ends_whole, picture_type
-from tests.support.picture_bytes import noise, saved
+from shardsmith.images.sniff import ends_whole, image_type
+from tests.support.image_bytes import noise, saved
 
 
 @pytest.mark.parametrize(
@@ -22,12 +22,12 @@ from tests.support.picture_bytes import noise, saved
     ],
 )
 def test_eighteen_bytes_tell_the_type(kind, channels, expected):
-    assert picture_type(saved(noise(8, 8, channels), kind)[:18]) == expected
+    assert image_type(saved(noise(8, 8, channels), kind)[:18]) == expected
 
 
 @pytest.mark.parametrize("data", [b"", b"BMW and other makes of car", b"RIFF\0\0\0\0WAVE", b"P6x"])
-def test_lookalikes_are_no_pictures(data):
-    assert picture_type(data) is None
+def test_lookalikes_are_no_images(data):
+    assert image_type(data) is None
 
 
 def test_sniffing_does_not_import_pillow():
@@ -37,7 +37,7 @@ def test_sniffing_does_not_import_pillow():
 
 @pytest.mark.parametrize("held", [bytes, memoryview])
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-def test_only_an_untouched_picture_ends_whole(kind, held):
+def test_only_an_untouched_image_ends_whole(kind, held):
     data = saved(noise(8, 8, 3), kind)
     assert ends_whole(held(data))
     assert not any(ends_whole(held(each)) for each in (data[:-1], data[1:], data + b"\0", b""))

@@ -19,8 +19,8 @@ MEAN = np.float32([0.4914, 0.4822, 0.4465]).reshape(3, 1, 1)
 STD = np.float32([0.2023, 0.1994, 0.2010]).reshape(3, 1, 1)
 
 
-def normalised(pictures):
-    return (pictures.astype(np.float32) / np.float32(255) - MEAN) / STD
+def normalised(images):
+    return (images.astype(np.float32) / np.float32(255) - MEAN) / STD
 
 
 def split(source, out, clients=3, **options):
@@ -30,13 +30,13 @@ def split(source, out, clients=3, **options):
 
 def assert_holds(path, made, rows):
     x, y = read_pickle(path)
-    assert x.tobytes() == normalised(made.pictures[rows]).tobytes()
+    assert x.tobytes() == normalised(made.images[rows]).tobytes()
     assert y.tolist() == [made.labels[row] for row in rows]
 
 
 def assert_test_set(folder, made):
     x, y = read_pickle(folder / "val/test_data.pkl")
-    assert (x.tobytes(), y.tolist()) == (normalised(made.test_pictures).tobytes(), made.test_labels)
+    assert (x.tobytes(), y.tolist()) == (normalised(made.test_images).tobytes(), made.test_labels)
 
 
 @pytest.mark.parametrize("archive", [None, "cifar.tar.gz"])
@@ -57,11 +57,11 @@ def test_every_form_is_dealt_in_turn(classes, form, archive, tmp_path):
 
 
 @pytest.mark.parametrize(("clients", "workers"), [(1, 1), (3, 4)])
-def test_augmentation_depends_on_the_picture_and_the_seed_alone(clients, workers, tmp_path):
+def test_augmentation_depends_on_the_image_and_the_seed_alone(clients, workers, tmp_path):
     made, expected = write_cifar(tmp_path / "source", form="python", dumps=pickle.dumps), []
     draws = draw_augmentation(np.arange(100), 2)
-    for picture, top, left, mirror in zip(made.pictures, *draws, strict=True):
-        crop = np.pad(picture, [(0, 0), (4, 4), (4, 4)])[:, top : top + 32, left : left + 32]
+    for image, top, left, mirror in zip(made.images, *draws, strict=True):
+        crop = np.pad(image, [(0, 0), (4, 4), (4, 4)])[:, top : top + 32, left : left + 32]
         expected.append(normalised(crop[..., ::-1] if mirror else crop).tobytes())
     out = split(made.folder, tmp_path / "out", clients, seed=2, workers=workers)
     paths = [out / "val/val_data.pkl", *(out / "train").iterdir()]
@@ -120,7 +120,7 @@ def test_the_usual_places_and_the_old_spellings(place, tmp_path, monkeypatch):
         ("python", pickle.dumps({"data": 1})[:-3], "cut short"),
         ("python", pickle.dumps({"data": 1}), "needs the keys data and labels"),
         ("binary", b"\1" * 3000, "no multiple of a record's 3,073"),
-        ("binary", b"\x0b" * 3073, "picture 0 the label 11"),
+        ("binary", b"\x0b" * 3073, "image 0 the label 11"),
         *(("binary", content, kind) for kind, content in IMPOSTORS.items()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -11,7 +11,7 @@ from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.face import FaceParams, face
 from tests.support.files import files_below, json_of
-from tests.support.plain_recordio import insightface, picture, pictures, read_rec, write_rec
+from tests.support.plain_recordio import image, images, insightface, read_rec, write_rec
 
 LABELS = [10 + n for n in range(12) for _ in range(3 + n % 3)]
 random.Random(0).shuffle(LABELS)
@@ -31,12 +31,12 @@ def selection(count, pool, seed=100, most=5):
 
 
 def held(people, span=slice(None)):
-    owned = ([picture(k) for k, p in enumerate(LABELS, 1) if p == person] for person in people)
+    owned = ([image(k) for k, p in enumerate(LABELS, 1) if p == person] for person in people)
     return [(label, payload) for label, own in enumerate(owned) for payload in own[span]]
 
 
 def contents(path):
-    """The labelled pictures, and record 0."""
+    """The labelled images, and record 0."""
     records = read_rec(path)
     assert list(records) == [*range(1, len(records)), 0]
     zero = records.pop(0)
@@ -66,7 +66,7 @@ def test_the_bytes_that_fedfr_wrote(name, flags, real_data, tmp_path):
 
 @settings(max_examples=10)
 @given(seed=st.integers(0, 99), pool=st.sampled_from(["first", "last", "all"]), data=st.data())
-def test_every_chosen_picture_lands_exactly_once(faces, tmp_path, seed, pool, data):
+def test_every_chosen_image_lands_exactly_once(faces, tmp_path, seed, pool, data):
     people = selection(12, pool, seed, most=4)
     count, clients = len(people), data.draw(st.integers(1, len(people)))
     options = {**SMALL, "identities": count, "clients": clients, "max_images": 4}
@@ -106,7 +106,7 @@ def test_the_presets_have_the_published_defaults():
     ("changes", "error", "message"),
     [
         ({"identities": 7}, DataError, "faces: only 6 identities .*3 to 5 images.* is 7"),
-        ({"layout": "plain"}, DataError, "train.rec, record 0: holds no picture|record 49: holds"),
+        ({"layout": "plain"}, DataError, "train.rec, record 0: holds no image|record 49: holds"),
         ({"clients": 6}, UsageError, "clients is 6, but identities is only 5"),
         ({"min_images": 6}, UsageError, "above max_images"),
         ({"preset": "federated", "probe_images": 3}, UsageError, "must exceed probe_images"),
@@ -118,8 +118,8 @@ def test_refusals_write_nothing(changes, error, message, faces, tmp_path):
     assert not files_below(tmp_path / "out")
 
 
-def test_skipping_a_record_without_a_picture(tmp_path):
-    source = write_rec(tmp_path / "faces", [*pictures(LABELS), (99, 10, b"")])
+def test_skipping_a_record_without_an_image(tmp_path):
+    source = write_rec(tmp_path / "faces", [*images(LABELS), (99, 10, b"")])
     face(source, tmp_path, **SMALL, on_error="skip")
     skipped = json_of(tmp_path / "split_pretrain_5/manifest.json")["skipped"]
     assert skipped == [{"item": "train.rec, record 99", "reason": "holds no picture."}]

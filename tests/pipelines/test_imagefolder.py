@@ -8,9 +8,9 @@ from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.imagefolder import imagefolder
 from shardsmith.policy.classes.named import NAMED_SUBSETS
 from tests.support.files import files_below, json_of, put
-from tests.support.picture_bytes import psnr
+from tests.support.image_bytes import psnr
 from tests.support.trees import LABELS, flat, tree, tree_with_val
-from tests.support.written import greys, pictures
+from tests.support.written import greys, images
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def run(tmp_path):
 
 @pytest.fixture(scope="module")
 def imagenet(tmp_path_factory):
-    """1,000 class folders, of which only those of the named subsets hold a picture."""
+    """1,000 class folders, of which only those of the named subsets hold an image."""
     root = tmp_path_factory.mktemp("imagenet")
     named = sorted({name for names in NAMED_SUBSETS.values() for name in names})
     for name in named:
@@ -50,8 +50,7 @@ def test_photographs_equal_pillows_resize_and_crop(run, real_data):
     source, classes = real_data / "photos", ["182", "100", "134"]
     paths = sorted(path for name in classes for path in (source / name).iterdir())
     exact, fast = (
-        pictures(run(source, how, classes=classes, size=64, resize=how))
-        for how in ("exact", "fast")
+        images(run(source, how, classes=classes, size=64, resize=how)) for how in ("exact", "fast")
     )
     for path, (pixels, label), (near, _) in zip(paths, exact, fast, strict=True):
         assert np.array_equal(pixels, cropped(path, 64))

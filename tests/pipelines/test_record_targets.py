@@ -8,7 +8,7 @@ from shardsmith.pipelines.face import face
 from shardsmith.pipelines.imagenet import imagenet
 from tests.support.files import files_below
 from tests.support.plain_cifar import write_cifar
-from tests.support.plain_recordio import pictures, write_rec
+from tests.support.plain_recordio import images, write_rec
 from tests.support.plain_tfrecord import labelled, write_shard
 
 BUILDS = {
@@ -22,7 +22,7 @@ BUILDS = {
 def case(request, tmp_path):
     """A source at an awkward path, a function that builds from it, and its dataset's folder."""
     source = tmp_path / "é 漢 [*] $x 'q' ~"
-    write_rec(source, pictures([1, 2]))
+    write_rec(source, images([1, 2]))
     if request.param == "cifar":
         write_cifar(source, count=5)
     write_shard(source / "train-0-of-1", [labelled("a", 1)])

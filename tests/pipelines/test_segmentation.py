@@ -8,7 +8,7 @@ from PIL import Image
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.segmentation import segmentation
 from tests.support.files import files_below, json_of, put
-from tests.support.picture_bytes import saved
+from tests.support.image_bytes import saved
 from tests.support.plain_tfrecord import read_examples
 from tests.support.trees import flat, pairs
 from tests.support.written import segments, skipped

@@ -14,10 +14,10 @@ from shardsmith.pipelines.face import face
 from shardsmith.pipelines.split import split
 from tests.support import trees
 from tests.support.files import files_below, json_of, put, tar_of
-from tests.support.picture_bytes import noise, saved
+from tests.support.image_bytes import noise, saved
 from tests.support.plain_recordio import read_rec
 from tests.support.trees import LABELS, flat, name_of, tree, tree_with_val
-from tests.support.written import FORMATS, all_greys, greys, payloads, pictures, skipped
+from tests.support.written import FORMATS, all_greys, greys, images, payloads, skipped
 
 EVERY = list(LABELS.items())
 MAKERS = ["tree", "listed", "tars", "idx_files", "cifar_100", "recordio", "tfrecords"]
@@ -71,7 +71,7 @@ def test_the_format_is_the_sources_own_and_the_order_is_kept(run, source, output
 
 
 @pytest.mark.parametrize("output", FORMATS)
-def test_partition_json_says_where_each_picture_is(run, output):
+def test_partition_json_says_where_each_image_is(run, output):
     out = run(format=output, clients=2, val=0.125, test=0.25, client_test=0.3)
     partition = json_of(out / "partition.json")
     assert clients_of(out) == partition["clients"]
@@ -96,7 +96,7 @@ def test_file_names_and_indices(run):
         assert set(files) == beside | {f"client_0000/{name}" for name in names}
 
 
-def test_pictures_are_copied_untouched_or_resized_on_request(run, tmp_path):
+def test_images_are_copied_untouched_or_resized_on_request(run, tmp_path):
     files = [saved(noise(12, 8), kind) for kind in ("JPEG", "BMP", "WEBP")]
     for n, content in enumerate(files):
         put(tmp_path / f"in/c{n}/x.png", content)
@@ -106,15 +106,15 @@ def test_pictures_are_copied_untouched_or_resized_on_request(run, tmp_path):
     small = run(tmp_path / "in", size=4, format="recordio")
     expected = Image.fromarray(noise(12, 8)).resize((6, 4), Image.BILINEAR).crop((1, 0, 5, 4))
     assert [data[:2] for data, _ in payloads(small)] == [b"\xff\xd8", b"\x89P", b"\x89P"]
-    assert np.array_equal(pictures(small)[1][0], expected)
-    assert pictures(run("idx_files", size=4))[5][0].tolist() == [[[5] * 3] * 4] * 4
+    assert np.array_equal(images(small)[1][0], expected)
+    assert images(run("idx_files", size=4))[5][0].tolist() == [[[5] * 3] * 4] * 4
 
 
-def test_turned_pictures_of_one_size_fit_an_array(run, tmp_path):
+def test_turned_images_of_one_size_fit_an_array(run, tmp_path):
     for name in "ab":
         put(tmp_path / f"in/{name}/x.png", saved(noise(6, 4), orientation=6))
     out = run(tmp_path / "in", format="array", exif="apply")
-    assert np.array_equal(pictures(out)[0][0], np.rot90(noise(6, 4), -1))
+    assert np.array_equal(images(out)[0][0], np.rot90(noise(6, 4), -1))
 
 
 @pytest.mark.parametrize(
@@ -253,7 +253,7 @@ def test_a_published_partition_applies_to_another_form_of_the_data(run):
 
 
 @pytest.mark.parametrize("output", FORMATS)
-def test_skipped_pictures_leave_no_gap_and_move_no_other(run, tmp_path, output):
+def test_skipped_images_leave_no_gap_and_move_no_other(run, tmp_path, output):
     planned = json_of(run(out="plan", format="indices", clients=2) / "partition.json")["clients"]
     source, bad = tree(tmp_path / "in"), [0, 3, 4, 23]
     for grey in bad:

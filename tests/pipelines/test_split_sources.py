@@ -48,11 +48,9 @@ def arrays_of(out, name):
 
 
 def assert_holds_cifar(out, made):
-    assert arrays_of(out, "train") == sorted(
-        zip(map(bytes, made.pictures), made.labels, strict=True)
-    )
+    assert arrays_of(out, "train") == sorted(zip(map(bytes, made.images), made.labels, strict=True))
     assert arrays_of(out, "test") == sorted(
-        zip(map(bytes, made.test_pictures), made.test_labels, strict=True)
+        zip(map(bytes, made.test_images), made.test_labels, strict=True)
     )
 
 

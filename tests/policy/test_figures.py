@@ -6,7 +6,7 @@ from shardsmith.policy.schemes.table import SCHEMES
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_manual_shows_a_current_picture_of_every_scheme(tmp_path):
+def test_the_manual_shows_a_current_image_of_every_scheme(tmp_path):
     runpy.run_path(str(DOCS / "figures" / "draw_partitions.py"))["main"](tmp_path)
     drawn = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert {f"partition-{scheme}.svg" for scheme in SCHEMES} <= set(drawn)

@@ -106,7 +106,7 @@ def test_inner_dirichlet_mixes_have_the_variance_of_theory_while_stocks_last(alp
     assert (table / 200).var() == pytest.approx(dirichlet_variance(alpha, 5), rel=0.08)
 
 
-def test_inner_dirichlet_is_as_skewed_as_sampling_picture_by_picture():
+def test_inner_dirichlet_is_as_skewed_as_sampling_image_by_image():
     labels, rng = sorted_labels(10, 500), np.random.RandomState(0)
     mixes, stock = rng.dirichlet([0.3] * 10, 100), np.full(10, 500)
     reference = [[] for _ in mixes]

@@ -13,7 +13,7 @@ from shardsmith.pipelines.pack import pack_tfrecords
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
-from tests.support.known_pictures import CLASS_NAMES, FORMATS, QUIETLY, as_bytes, split_every_way
+from tests.support.known_images import CLASS_NAMES, FORMATS, QUIETLY, as_bytes, split_every_way
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def made(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", FORMATS)
-def test_a_client_has_its_pictures_with_global_labels(made, kind):
+def test_a_client_has_its_images_with_global_labels(made, kind):
     for client, expected in enumerate(made.clients):
         dataset = open_dataset(made.root / kind, client=client)
         assert as_bytes(dataset) == as_bytes(expected)
@@ -91,7 +91,7 @@ def test_arrays_are_mapped_and_a_pickle_holds_no_pixels(made, tmp_path):
         ("array", ("train", "1"), "client is '1'"),
         ("array", ("val", 0), "val split belongs to no client"),
         ("array/client_0001", ("train", 2), "is one client's folder"),
-        ("indices", (), "holds indices, but no pictures"),
+        ("indices", (), "holds indices, but no images"),
         ("", (), "holds the datasets array, folder, indices"),
         ("tree/train", (), "has no manifest.json"),
         ("nowhere", (), "nowhere"),
@@ -132,8 +132,8 @@ def test_worker_pickles_of_both_types_equal_what_pickle_loads(tmp_path):
     for kind in ("numpy", "mxnet"):
         cifar(source, tmp_path / kind, clients=2, val=0, array_type=kind, **QUIETLY)
     worker = tmp_path / "numpy/dataset_split_2/train/train_data_001.pkl"
-    pictures, labels = pickle.loads(pickle.loads(worker.read_bytes()))
-    expected = as_bytes(zip(pictures.transpose(0, 2, 3, 1), labels, strict=True))
+    images, labels = pickle.loads(pickle.loads(worker.read_bytes()))
+    expected = as_bytes(zip(images.transpose(0, 2, 3, 1), labels, strict=True))
     assert as_bytes(open_dataset(worker)) == expected
     for kind in ("numpy", "mxnet"):
         assert as_bytes(open_dataset(tmp_path / kind, client=1)) == expected

@@ -155,7 +155,7 @@ def test_worker_pickles_hold_all_of_cifar(stored, tmp_path, name):
         (np.rint((image * std + mean) * 255).astype(np.uint8).tobytes(), label)
         for image, label in read
     }
-    images = np.concatenate([cifar.pictures, cifar.test_pictures]).transpose(0, 2, 3, 1)
+    images = np.concatenate([cifar.images, cifar.test_images]).transpose(0, 2, 3, 1)
     given = [(image.tobytes(), label) for image, label in zip(images, labels, strict=True)]
     unchanged = given if CASES[name].parameters.get("no_augment") else given[len(cifar.labels) :]
     assert found >= set(unchanged)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from shardsmith.core.source import Fingerprint
+from shardsmith.core.index import Fingerprint
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.table import pipeline_named

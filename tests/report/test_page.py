@@ -50,7 +50,7 @@ def words(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
-def pictures(page, kind):
+def images(page, kind):
     found = re.findall(rf'src="data:image/{kind};base64,([^"]+)"', page)
     return [Image.open(io.BytesIO(base64.b64decode(each))) for each in found]
 
@@ -85,13 +85,13 @@ def test_the_bytes_do_not_depend_on_the_place(built, page_of, tmp_path, monkeypa
 def test_thumbnails_show_the_class_that_they_name(built, page_of):
     page = page_of(built / "tars")
     names = re.findall(r'alt="(ant|bee|cat)', page)
-    reds = [round(each.getpixel((0, 0))[0] / 60) for each in pictures(page, "jpeg")]
+    reds = [round(each.getpixel((0, 0))[0] / 60) for each in images(page, "jpeg")]
     assert set(names) == {"ant", "bee", "cat"}
     assert [("ant", "bee", "cat")[red] for red in reds] == names
 
 
 def test_thumbnails_keep_to_their_budget(built, page_of, monkeypatch):
-    monkeypatch.setattr(Budget, "shared_by", lambda *_: Budget(900, 9, 9, picture_bytes=4000))
+    monkeypatch.setattr(Budget, "shared_by", lambda *_: Budget(900, 9, 9, image_bytes=4000))
     found = re.findall(r'src="(data:image[^"]+)"', page_of(built / "tars"))
     assert 0 < sum(map(len, found)) <= 4000
 
@@ -99,13 +99,13 @@ def test_thumbnails_keep_to_their_budget(built, page_of, monkeypatch):
 def test_masks_are_overlaid_in_the_colours_of_the_legend(built, page_of):
     page = page_of(built / "pairs")
     legend = {n: ImageColor.getrgb(c) for c, n in re.findall(r'nd:(#\w+)"></i>class (\d)', page)}
-    overlay = pictures(page, "png")[0].resize((4, 4), Image.Resampling.NEAREST)
+    overlay = images(page, "png")[0].resize((4, 4), Image.Resampling.NEAREST)
     assert overlay.getpixel((0, 3))[:3] == legend["1"] != legend["2"]
     assert overlay.getpixel((3, 0))[:3] == legend["2"]
     assert overlay.getpixel((3, 3))[3] == 0
 
 
-def test_no_thumbnails_leaves_out_every_picture(built, tmp_path, capsys):
+def test_no_thumbnails_leaves_out_every_image(built, tmp_path, capsys):
     out = tmp_path / "new" / "page.html"
     assert main(["report", str(built), "--out", str(out), "--no-thumbnails", "--workers=1"]) == 0
     assert "passed" in capsys.readouterr().out
@@ -115,7 +115,7 @@ def test_no_thumbnails_leaves_out_every_picture(built, tmp_path, capsys):
 def test_data_that_others_wrote(built, page_of):
     page = page_of(built.parent / "photos")
     assert "no manifest" in words(page)
-    assert pictures(page, "jpeg")
+    assert images(page, "jpeg")
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "classes.json", "client_0000/train-000000.tar"])

@@ -20,7 +20,7 @@ def sample(tmp_path_factory):
 
 
 def recognised(train, train_labels, test, test_labels):
-    """The share of test pictures whose nearest training picture, by colours, has their label."""
+    """The share of test images whose nearest training image, by colours, has their label."""
 
     def histogram(image):
         bins = np.asarray(image.resize((32, 32))) // 64 @ [16, 4, 1]

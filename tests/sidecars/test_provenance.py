@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.source import Origins
+from shardsmith.core.index import Origins
 from shardsmith.sidecars.provenance import parse_provenance, provenance_bytes
 
 PLACES = [("a\nb", 5), ("é\udcff", 2**40), ("é\udcff", 0), ("c", 1)]

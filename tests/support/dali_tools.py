@@ -16,7 +16,7 @@ def tfrecord2idx(shard, index):
 
 
 def read_tfrecords(shards, indexes, **options):
-    """One epoch of ImageNet records, as (encoded picture, RGB pixels, label)."""
+    """One epoch of ImageNet records, as (encoded image, RGB pixels, label)."""
 
     def reader():
         features = {

@@ -7,7 +7,7 @@ from collections import namedtuple
 
 import numpy as np
 
-Cifar = namedtuple("Cifar", "folder pictures labels test_pictures test_labels")
+Cifar = namedtuple("Cifar", "folder images labels test_images test_labels")
 
 FOLDERS = {
     (10, "binary"): "cifar-10-batches-bin",
@@ -42,8 +42,8 @@ def _opcodes(value):
     )
 
 
-def batch_bytes(pictures, labels, classes, form, dumps=python2_pickle):
-    rows, coarse = pictures.reshape(len(labels), 3072), [label // 5 for label in labels]
+def batch_bytes(images, labels, classes, form, dumps=python2_pickle):
+    rows, coarse = images.reshape(len(labels), 3072), [label // 5 for label in labels]
     if form == "binary":
         columns = [labels] if classes == 10 else [coarse, labels]
         return np.column_stack([*columns, rows]).astype(np.uint8).tobytes()
@@ -54,9 +54,9 @@ def batch_bytes(pictures, labels, classes, form, dumps=python2_pickle):
 
 
 def write_cifar(root, classes=10, form="binary", count=100, dumps=python2_pickle):
-    """``count`` training pictures and 10 for testing. No pixel is black, so padding shows."""
+    """``count`` training images and 10 for testing. No pixel is black, so padding shows."""
     draw = np.random.RandomState(classes)
-    pictures = draw.randint(1, 256, (count + 10, 3, 32, 32)).astype(np.uint8)
+    images = draw.randint(1, 256, (count + 10, 3, 32, 32)).astype(np.uint8)
     labels = draw.randint(0, classes, count + 10).tolist()
     spans = {"train": slice(count), "test": slice(count, None)}
     if classes == 10:
@@ -66,7 +66,7 @@ def write_cifar(root, classes=10, form="binary", count=100, dumps=python2_pickle
     folder = root / FOLDERS[classes, form]
     folder.mkdir(parents=True)
     for name, span in spans.items():
-        content = batch_bytes(pictures[span], labels[span], classes, form, dumps)
+        content = batch_bytes(images[span], labels[span], classes, form, dumps)
         (folder / (name + ".bin" * (form == "binary"))).write_bytes(content)
     names = [f"kind{label}" for label in range(classes)]
     if form == "binary":
@@ -77,7 +77,7 @@ def write_cifar(root, classes=10, form="binary", count=100, dumps=python2_pickle
             ("batches.meta", "label_names") if classes == 10 else ("meta", "fine_label_names")
         )
         (folder / meta).write_bytes(dumps({key: names}))
-    return Cifar(folder, pictures[:count], labels[:count], pictures[count:], labels[count:])
+    return Cifar(folder, images[:count], labels[:count], images[count:], labels[count:])
 
 
 def write_archive(folder, path):

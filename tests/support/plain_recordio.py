@@ -29,7 +29,7 @@ def image_data(label, record_id, payload=b""):
     return struct.pack("<IfQQ", 0, label, record_id, 0) + payload
 
 
-def picture(key):
+def image(key):
     """Begins like a PNG, says whose it is, and now and then holds an aligned magic word."""
     return PNG + MAGIC * (key % 5 == 0) + b"picture %d" % key
 
@@ -46,16 +46,16 @@ def write_rec(folder, records, ids=None):
     return folder
 
 
-def pictures(labels, first=1):
-    return [(key, label, picture(key)) for key, label in enumerate(labels, start=first)]
+def images(labels, first=1):
+    return [(key, label, image(key)) for key, label in enumerate(labels, start=first)]
 
 
 def insightface(labels, first=1):
-    """The pictures, a record for each run of one label, then record 0."""
+    """The images, a record for each run of one label, then record 0."""
     end = first + len(labels)
     cuts = [first + n for n in range(len(labels)) if n == 0 or labels[n] != labels[n - 1]] + [end]
     runs = [(end + n, cuts[n : n + 2], b"") for n in range(len(cuts) - 1)]
-    return [*pictures(labels, first), *runs, (0, [end, end + len(runs)], b"")]
+    return [*images(labels, first), *runs, (0, [end, end + len(runs)], b"")]
 
 
 def record_at(content, offset):

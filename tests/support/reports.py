@@ -15,7 +15,7 @@ MARKUP = ["<img src=x onerror=alert(1)>", "<script>alert(2)<", "'\"><b id=bold>&
 
 
 def write_photos(folder, classes=("ant", "bee", "cat"), each=8):
-    """A folder of classes, in which every picture is one flat colour of its own."""
+    """A folder of classes, in which every image is one flat colour of its own."""
     for label, name in enumerate(classes):
         (folder / name).mkdir(parents=True)
         for n in range(each):

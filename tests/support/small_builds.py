@@ -33,14 +33,14 @@ def command(name, out, *more):
     return [pipeline, source, str(out), *flags, *map(str, more)]
 
 
-def picture(seed, kind="JPEG", side=24, mode="RGB"):
+def image(seed, kind="JPEG", side=24, mode="RGB"):
     pixels = np.random.RandomState(seed).randint(0, 256, (side, side, 3), np.uint8)
     image = Image.fromarray(pixels if mode == "RGB" else pixels[..., 0] % 3)
     image.save(file := io.BytesIO(), kind)
     return file.getvalue()
 
 
-def write_faces(folder, labels, payload_of=picture):
+def write_faces(folder, labels, payload_of=image):
     records = [
         recordio.frame(recordio.pack_header(label, key) + payload_of(key))
         for key, label in enumerate(labels, 1)
@@ -52,7 +52,7 @@ def write_faces(folder, labels, payload_of=picture):
 
 def write_photos(folder, per_class=12):
     for n in range(4 * per_class):
-        put(folder / f"class{n % 4}" / f"{n:03d}.jpg", picture(n))
+        put(folder / f"class{n % 4}" / f"{n:03d}.jpg", image(n))
     return folder
 
 
@@ -65,11 +65,11 @@ def write_sources(root):
         put(root / "cifar" / f"{name}.bin", records.tobytes())
     for name in ("train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"):
         seeds = range(sum(name.encode()) * 24, (sum(name.encode()) + 1) * 24)
-        examples = [{"image/encoded": picture(n), "image/class/label": n % 4 + 1} for n in seeds]
+        examples = [{"image/encoded": image(n), "image/class/label": n % 4 + 1} for n in seeds]
         put(root / "imagenet" / name, b"".join(tfrecord.frame(encode_example(e)) for e in examples))
     for n in range(24):
-        put(root / "pairs/images" / f"{n}.jpg", picture(n))
-        put(root / "pairs/masks" / f"{n}.png", picture(n, "PNG", mode="L"))
+        put(root / "pairs/images" / f"{n}.jpg", image(n))
+        put(root / "pairs/masks" / f"{n}.png", image(n, "PNG", mode="L"))
     return root
 
 

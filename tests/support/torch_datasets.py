@@ -1,4 +1,4 @@
-"""Small datasets whose pictures say which sample they are. Spawned workers import them."""
+"""Small datasets whose images say which sample they are. Spawned workers import them."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Small sources of every kind. Each picture is one flat grey, whose value says which it is."""
+"""Small sources of every kind. Each image is one flat grey, whose value says which it is."""
 
 import gzip
 import struct
@@ -6,7 +6,7 @@ import struct
 import numpy as np
 
 from tests.support.files import put, tar_of
-from tests.support.picture_bytes import saved
+from tests.support.image_bytes import saved
 from tests.support.plain_recordio import write_rec
 from tests.support.plain_tfrecord import write_shard
 
@@ -30,7 +30,7 @@ def tree(root):
 
 
 def tree_with_val(root):
-    """The validation picture of label k has the grey 100 + k."""
+    """The validation image of label k has the grey 100 + k."""
     tree(root / "train")
     for label, name in enumerate(CLASSES):
         put(root / "val" / name / "v.png", flat(100 + label))
@@ -69,7 +69,7 @@ def idx_files(root):
 
 
 def cifar_100(root):
-    """The last four pictures are the test set."""
+    """The last four images are the test set."""
     records = [bytes([0, label]) + bytes([grey]) * 3072 for grey, label in LABELS.items()]
     put(root / "cifar-100-binary/train.bin", b"".join(records[:20]))
     put(root / "cifar-100-binary/test.bin", b"".join(records[20:]))

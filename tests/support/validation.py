@@ -148,8 +148,8 @@ class Records:
 
     def _write_rec(self):
         scratch = self.path.parent / "scratch"
-        pictures = [(key, *item) for key, item in enumerate(self.items, start=1)]
-        plain_recordio.write_rec(scratch, pictures + self._books)
+        images = [(key, *item) for key, item in enumerate(self.items, start=1)]
+        plain_recordio.write_rec(scratch, images + self._books)
         (scratch / "train.idx").replace(self.path.with_suffix(".idx"))
         content = (scratch / "train.rec").read_bytes()
         shutil.rmtree(scratch)
@@ -194,17 +194,17 @@ class Records:
         return self.path.read_bytes()
 
     def _read_pickle(self, content):
-        pictures, labels = pickle.loads(pickle.loads(content))
-        self._before = [(int(n), p.tobytes()) for n, p in zip(labels, pictures, strict=True)]
+        images, labels = pickle.loads(pickle.loads(content))
+        self._before = [(int(n), p.tobytes()) for n, p in zip(labels, images, strict=True)]
         return list(self._before)
 
     def _write_pickle(self):
         content = self.path.read_bytes()
-        pictures, labels = (
+        images, labels = (
             [b"".join(part(item) for item in items) for items in (self._before, self.items)]
             for part in (lambda item: item[1], lambda item: struct.pack("<i", item[0]))
         )
-        before, _, after = content.replace(*pictures).rpartition(labels[0])
+        before, _, after = content.replace(*images).rpartition(labels[0])
         return before + labels[1] + after
 
 

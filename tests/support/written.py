@@ -5,7 +5,7 @@ import tarfile
 import numpy as np
 
 from tests.support.files import json_of
-from tests.support.picture_bytes import by_pillow
+from tests.support.image_bytes import by_pillow
 from tests.support.plain_recordio import read_rec
 from tests.support.plain_tfrecord import read_examples
 
@@ -17,7 +17,7 @@ def skipped(out):
 
 
 def payloads(folder, split="train"):
-    """The encoded picture and label of each record of one split."""
+    """The encoded image and label of each record of one split."""
     found = []
     for path in folder.glob(f"{split}.rec"):
         found += [(r.payload, int(r.labels[0])) for r in read_rec(path).values() if r.payload]
@@ -32,7 +32,7 @@ def payloads(folder, split="train"):
     return found
 
 
-def pictures(folder, split="train"):
+def images(folder, split="train"):
     """The height x width x 3 pixels and label of each record of one split."""
     if (path := folder / f"{split}_images.npy").exists():
         labels = np.load(folder / f"{split}_labels.npy").tolist()
@@ -41,7 +41,7 @@ def pictures(folder, split="train"):
 
 
 def greys(folder, split="train"):
-    return [(int(pixels[0, 0, 0]), label) for pixels, label in pictures(folder, split)]
+    return [(int(pixels[0, 0, 0]), label) for pixels, label in images(folder, split)]
 
 
 def all_greys(out):

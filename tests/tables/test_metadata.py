@@ -36,7 +36,7 @@ def test_a_few_samples_are_found_among_many_rows(tmp_path):
     assert read(tmp_path, f"site,path\n{rows}", ["1.jpg"]) == ["s1"]
 
 
-def test_a_validation_picture_never_takes_the_row_of_its_namesake(tmp_path):
+def test_a_validation_image_never_takes_the_row_of_its_namesake(tmp_path):
     with pytest.raises(DataError, match=r"(?s)lacks 1 of the 2.*val/cat/1\.jpg"):
         read(tmp_path, "path,site\ncat/1.jpg,a", ["train/cat/1.jpg", "val/cat/1.jpg"])
 

@@ -1,4 +1,4 @@
-"""Arrays and worker pickles: a head, then pictures of one size."""
+"""Arrays and worker pickles: a head, then images of one size."""
 
 import math
 
@@ -26,10 +26,10 @@ def scan_array(request: Request, shard: Shard, found: Scan) -> None:
         head = stream.reader.read(header.offset)
         if request.is_ours and head != npy.header(header.dtype, header.shape):
             found.ledger.error("framing", shard.name, "has a damaged header. Rebuild it.")
-        _read_pictures(request, shard, stream, header.shape[0], size, found)
+        _read_images(request, shard, stream, header.shape[0], size, found)
     with found.ledger.catching("counts", labels, request.root / labels):
         if (shape := array_header(request.root / labels).shape) != (found.count,):
-            counts = f"has the shape {shape}, but {shard.name} holds {found.count:,} pictures"
+            counts = f"has the shape {shape}, but {shard.name} holds {found.count:,} images"
             raise DataError(f"{counts}. Restore both, or rebuild the dataset.")
         found.labels = array_labels(path, found.count)
     found.is_whole = found.labels is not None
@@ -43,11 +43,11 @@ def scan_pickle(request: Request, shard: Shard, found: Scan) -> None:
     tail = worker_pickle.tail(found.labels, parsed[1])
     with open_stream(path) as stream:
         stream.reader.read(first)
-        _read_pictures(request, shard, stream, parsed[0], worker_pickle.PICTURE_BYTES, found, tail)
+        _read_images(request, shard, stream, parsed[0], worker_pickle.IMAGE_BYTES, found, tail)
     found.is_whole = True
 
 
-def _read_pictures(
+def _read_images(
     request: Request,
     shard: Shard,
     stream: Stream,
@@ -69,7 +69,7 @@ def _read_pictures(
             rows, text = first + np.flatnonzero(~is_finite), "holds NaN or infinity. Rebuild it."
             found.ledger.errors("decode", shard.name, rows, lambda n: (f"record {n}", text))  # noqa: B023
     if stream.reader.read(len(tail) + 1) != tail:
-        message = "is damaged after its pictures, and would not load. Rebuild it."
+        message = "is damaged after its images, and would not load. Rebuild it."
         found.ledger.error("framing", shard.name, message)
     found.count = count
     found.contents = np.concatenate(contents) if request.wants_contents else None

@@ -1,4 +1,4 @@
-"""A run of pictures that are files of their own."""
+"""A run of images that are files of their own."""
 
 import os
 import stat
@@ -18,18 +18,18 @@ def scan(request: Request, shard: Shard, found: Scan) -> None:
     contents, prefix = np.zeros(found.count, np.uint64), f"{request.root}/"
     for row, name in enumerate(shard.members):
         try:
-            picture = _read(prefix + name)
+            image = _read(prefix + name)
         except OSError as fault:
             found.is_whole = False
             if not (request.is_ours and isinstance(fault, FileNotFoundError)):  # else "is missing"
                 found.ledger.error("files", name, f"cannot be read ({fault.strerror}). Mend it.")
             continue
-        found.files[name] = len(picture), digest(picture) if request.is_ours else ""
+        found.files[name] = len(image), digest(image) if request.is_ours else ""
         if request.wants_contents:
-            contents[row] = xxh3_64_intdigest(picture)
-        # A picture has no framing but its own: one that may be cut short is decoded, to see.
-        is_whole = ends_whole(picture)
-        if (request.deep or not is_whole) and (reason := decoding_fault(picture, request.size)):
+            contents[row] = xxh3_64_intdigest(image)
+        # An image has no framing but its own: one that may be cut short is decoded, to see.
+        is_whole = ends_whole(image)
+        if (request.deep or not is_whole) and (reason := decoding_fault(image, request.size)):
             found.ledger.error("decode" if is_whole else "framing", name, reason)
     found.contents = contents if request.wants_contents else None
 

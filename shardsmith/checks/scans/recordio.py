@@ -31,16 +31,16 @@ def scan(request: Request, shard: Shard, found: Scan) -> None:
     records = Records(keys, heads["offset"], heads["size"], flag, heads["label"], heads["payload"])
     zero = record_zero(path, records)
     layout = request.layout or layout_of(records, zero)
-    is_picture = ~bookkeeping(path, records, zero, layout)
-    check_books(request, shard, layout, records, zero, is_picture, heads["second"], ledger)
-    _check_records(request, shard.name, records, is_picture, heads, ledger)
-    found.is_whole, found.count = True, int(np.count_nonzero(is_picture))
-    found.keys, found.encoding = keys[is_picture], {"layout": layout}
-    found.labels = np.nan_to_num(records.label[is_picture]).clip(0, 2**30).astype(np.int32)
+    is_image = ~bookkeeping(path, records, zero, layout)
+    check_books(request, shard, layout, records, zero, is_image, heads["second"], ledger)
+    _check_records(request, shard.name, records, is_image, heads, ledger)
+    found.is_whole, found.count = True, int(np.count_nonzero(is_image))
+    found.keys, found.encoding = keys[is_image], {"layout": layout}
+    found.labels = np.nan_to_num(records.label[is_image]).clip(0, 2**30).astype(np.int32)
     if request.wants_contents:
-        found.contents = heads["content"][is_picture]
+        found.contents = heads["content"][is_image]
     if request.deep:
-        found.extents = records.offset[is_picture], records.size[is_picture]
+        found.extents = records.offset[is_image], records.size[is_image]
 
 
 def _check_framing(request: Request, name: str, size: int, heads: Columns, ledger: Ledger) -> None:
@@ -57,7 +57,7 @@ def _check_framing(request: Request, name: str, size: int, heads: Columns, ledge
     def describe(row: int) -> tuple[str, str]:
         place = f"record at offset {offsets[row]}"
         if framed[row] == room[row]:
-            return place, "has no picture header, or more labels than bytes. Is it a picture set?"
+            return place, "has no image header, or more labels than bytes. Is it an image set?"
         end = "the file ends" if row == len(room) - 1 else "the next record begins"
         sizes = f"takes {int(framed[row]):,} bytes, but {end} after {room[row]:,}"
         return place, f"{sizes}: it is cut short or damaged. {_AGAIN}"
@@ -66,11 +66,11 @@ def _check_framing(request: Request, name: str, size: int, heads: Columns, ledge
     ledger.errors("framing", name, np.flatnonzero(is_broken), describe)
     for row in np.flatnonzero(is_in_parts).tolist():  # about one in 17 GB
         with ledger.catching("framing", name, request.root / name):
-            picture = read_record(request.root / name, int(offsets[row]), int(room[row]))
-            heads["label"][row], heads["payload"][row] = picture.labels[0], bool(picture.payload)
-            heads["id"][row], heads["has_stray"][row] = picture.id, False
+            image = read_record(request.root / name, int(offsets[row]), int(room[row]))
+            heads["label"][row], heads["payload"][row] = image.labels[0], bool(image.payload)
+            heads["id"][row], heads["has_stray"][row] = image.id, False
             if request.wants_contents:
-                heads["content"][row] = xxh3_64_intdigest(picture.payload)
+                heads["content"][row] = xxh3_64_intdigest(image.payload)
 
 
 def _indexed_keys(
@@ -136,16 +136,16 @@ def _are_distinct(ids: Ints) -> bool:
 
 
 def _check_records(
-    request: Request, name: str, records: Records, is_picture: Marks, heads: Columns, ledger: Ledger
+    request: Request, name: str, records: Records, is_image: Marks, heads: Columns, ledger: Ledger
 ) -> None:
     label = records.label
     is_class = (label >= 0) & (label <= 2**30) & (label == np.floor(np.nan_to_num(label)))
     faults = [
-        ("labels", is_picture & ~is_class, "has the label {:g}, which is no whole number from 0."),
-        ("framing", is_picture & ~records.has_payload, "holds no picture."),
+        ("labels", is_image & ~is_class, "has the label {:g}, which is no whole number from 0."),
+        ("framing", is_image & ~records.has_payload, "holds no picture."),
     ]
     if request.is_ours:
-        is_odd = heads["has_stray"] | (is_picture & (records.flag > 0))
+        is_odd = heads["has_stray"] | (is_image & (records.flag > 0))
         faults.append(("framing", is_odd, f"has a damaged header. {_AGAIN}"))
     for check, is_wrong, text in faults:
         ledger.errors(

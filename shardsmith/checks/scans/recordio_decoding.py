@@ -1,4 +1,4 @@
-"""Decode RecordIO pictures in a pass of their own, so that the workers can share one large .rec."""
+"""Decode RecordIO images in a pass of their own, so that the workers can share one large .rec."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ from shardsmith.storage.packed import PackedFiles
 def decode_all(
     request: Request, held: Sequence[tuple[Shard, Scan]], task_bytes: int, pool: Pool
 ) -> None:
-    """Each scan has its ``extents``, and gains a finding for each picture that does not decode."""
+    """Each scan has its ``extents``, and gains a finding for each image that does not decode."""
     stores = []
     for shard, scan in held:
         assert scan.extents
@@ -31,7 +31,7 @@ def decode_all(
     spans = list(windows(store.sizes, task_bytes))
     tasks, weights = (store.take(np.arange(*span)) for span in spans), [b - a for a, b in spans]
     results = pool.map(
-        functools.partial(_decode, request.size), tasks, weights, "decoding", " pictures"
+        functools.partial(_decode, request.size), tasks, weights, "decoding", " images"
     )
     with contextlib.closing(results):
         for name, key, reason in (fault for faults in results for fault in faults):
@@ -41,6 +41,6 @@ def decode_all(
 def _decode(size: int | None, store: PackedFiles) -> list[tuple[str, int, str]]:
     return [
         (store.files[store.file[row]].name, int(store.position[row]), reason)
-        for row, picture in enumerate(store.read())
-        if (reason := decoding_fault(picture, size))
+        for row, image in enumerate(store.read())
+        if (reason := decoding_fault(image, size))
     ]

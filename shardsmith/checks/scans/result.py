@@ -19,7 +19,7 @@ Digests = NDArray[np.uint64]
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """The same for every shard of a dataset. ``size`` is the side that its pictures must have."""
+    """The same for every shard of a dataset. ``size`` is the side that its images must have."""
 
     root: Path
     is_ours: bool = False
@@ -45,7 +45,7 @@ class Scan:
     is_whole: bool = False
     count: int = 0
     labels: Ints | None = None
-    # XXH3-64 of each picture, and of all that a record stores if that is more.
+    # XXH3-64 of each image, and of all that a record stores if that is more.
     contents: Digests | None = None
     proofs: Digests | None = None
     # RecordIO: the keys and, for decoding later, the offsets and sizes.
@@ -73,11 +73,11 @@ def digests_of(view: memoryview, starts: Ints, ends: Ints) -> Digests:
     return np.fromiter(map(xxh3_64_intdigest, views_of(view, starts, ends)), np.uint64)
 
 
-def decoding_fault(picture: bytes, size: int | None) -> str | None:
+def decoding_fault(image: bytes, size: int | None) -> str | None:
     from shardsmith.images.decode import decode_grey_or_rgb  # a plain run needs no Pillow
 
     try:
-        width, height = decode_grey_or_rgb(picture, exif="ignore", draft=None).source_size
+        width, height = decode_grey_or_rgb(image, exif="ignore", draft=None).source_size
     except DataError as fault:
         return str(fault)
     if size is not None and (width, height) != (size, size):

@@ -15,7 +15,7 @@ from shardsmith.core.impostors import read_head
 from shardsmith.formats.tfrecord.codec import compression_of
 from shardsmith.formats.tfrecord.example import IMAGE_KEY, Feature, decode_example
 from shardsmith.formats.tfrecord.runs import Keys, Located, Run, runs_of
-from shardsmith.images.sniff import picture_type
+from shardsmith.images.sniff import image_type
 from shardsmith.storage.windows import open_window
 
 PLANES = ("image", "mask", "portrait_mask")
@@ -50,13 +50,13 @@ def content_of(data: bytes, keys: Keys) -> str:
         return "bytes"
     if all(key in features for key in PLANES):
         return "segmentation"
-    picture = next((features[key].values for key in keys.image if key in features), [])
-    is_picture = len(picture) == 1 and isinstance(picture[0], bytes) and picture_type(picture[0])
-    if not (is_picture or IMAGE_KEY in features):
+    image = next((features[key].values for key in keys.image if key in features), [])
+    is_image = len(image) == 1 and isinstance(image[0], bytes) and image_type(image[0])
+    if not (is_image or IMAGE_KEY in features):
         return "features"
     label = next((features[key] for key in keys.label if key in features), None)
     is_labelled = label and label.kind == "int64_list" and len(label.values) == 1
-    return "classification" if is_labelled else "pictures"
+    return "classification" if is_labelled else "images"
 
 
 class _Reader:
@@ -96,7 +96,7 @@ class _Reader:
     def _parse(self, record: Located) -> None:
         self.content = self.content or content_of(record.data, self.keys)
         request, content, fault = self._request, record.data, None
-        if self.content in ("classification", "pictures"):
+        if self.content in ("classification", "images"):
             features = decode_example(record.data, self._wanted)
             content = _only(record, features, self.keys.image, "bytes_list")
             if self.content == "classification":

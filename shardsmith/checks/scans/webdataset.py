@@ -1,7 +1,7 @@
-"""A WebDataset shard: every tar header, and a picture and a label in every sample.
+"""A WebDataset shard: every tar header, and an image and a label in every sample.
 
 The headers are read here, because `tarfile` takes a damaged one for the end of the archive, and
-spends longer on each than reading its picture takes.
+spends longer on each than reading its image takes.
 """
 
 import itertools
@@ -20,7 +20,7 @@ from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.impostors import read_head
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats.webdataset.tar import BLOCK_BYTES
-from shardsmith.images.sniff import is_picture_name
+from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.streams import open_stream
 
 _ADLER_MODULUS = 65521
@@ -39,14 +39,14 @@ def scan(request: Request, shard: Shard, found: Scan) -> None:
                 fields = {field: data for _, field, data in sample}
                 is_labelled |= number == 0 and label_key in fields
                 try:
-                    picture = _picture(fields, request.image_key)
+                    image = _image(fields, request.image_key)
                     labels.append(_label(fields, label_key) if is_labelled else 0)
                 except DataError as fault:
                     found.is_whole = False
                     found.ledger.error("framing", shard.name, str(fault), f"sample {key}")
                     continue
-                contents.append(xxh3_64_intdigest(picture) if request.wants_contents else 0)
-                if request.deep and (reason := decoding_fault(picture, request.size)):
+                contents.append(xxh3_64_intdigest(image) if request.wants_contents else 0)
+                if request.deep and (reason := decoding_fault(image, request.size)):
                     found.ledger.error("decode", shard.name, reason, f"sample {key}")
         except DataError as fault:
             found.is_whole = False
@@ -56,11 +56,11 @@ def scan(request: Request, shard: Shard, found: Scan) -> None:
     found.contents = np.array(contents) if request.wants_contents else None
 
 
-def _picture(fields: dict[str, bytes], key: str | None) -> bytes:
+def _image(fields: dict[str, bytes], key: str | None) -> bytes:
     for field, data in fields.items():
-        if field == key if key else is_picture_name(f".{field}"):
+        if field == key if key else is_image_name(f".{field}"):
             return data
-    raise DataError(f"has no picture, only {inline(list(fields))}. Is image_key needed?")
+    raise DataError(f"has no image, only {inline(list(fields))}. Is image_key needed?")
 
 
 def _label(fields: dict[str, bytes], key: str) -> int:

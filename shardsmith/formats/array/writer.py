@@ -34,8 +34,8 @@ class ArraySink(Sink):
 
     def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
         planes = np.empty((len(batch.rows), 3, self.height, self.width), np.uint8)
-        for target, picture in zip(planes, batch.values, strict=True):
-            target[:] = picture.transpose(2, 0, 1)
+        for target, image in zip(planes, batch.values, strict=True):
+            target[:] = image.transpose(2, 0, 1)
         return [planes.data.cast("B")], np.full(len(planes), self.record_bytes)
 
     def finish(self, shard: Shard, output: Output) -> list[FileEntry]:

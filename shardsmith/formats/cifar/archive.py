@@ -32,7 +32,7 @@ def scan_archive(path: Path) -> Entry:
 
 
 def unpack_archive(path: Path, target: Path) -> None:
-    """Write the pictures of every batch, in the archive's order."""
+    """Write the images of every batch, in the archive's order."""
     with _opened(path) as stream, target.open("wb") as file:
         for name, content in _known_files(stream):
             if name in _FORM_OF_BATCH:

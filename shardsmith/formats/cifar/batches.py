@@ -1,4 +1,4 @@
-"""CIFAR's batches, binary or pickled. A picture is three planes of 32 x 32 bytes."""
+"""CIFAR's batches, binary or pickled. An image is three planes of 32 x 32 bytes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +8,13 @@ import numpy as np
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.errors import DataError, inline
 
-PICTURE_BYTES = 3072
+IMAGE_BYTES = 3072
 
 
 def binary_batch(content: bytes | memoryview, classes: int) -> tuple[Pixels, Ints]:
-    """Pictures, N x 3072, and their labels. CIFAR-100 has a coarse label first, which is passed."""
+    """Images, N x 3072, and their labels. CIFAR-100 has a coarse label first, which is passed."""
     label_bytes = 1 if classes == 10 else 2
-    width = label_bytes + PICTURE_BYTES
+    width = label_bytes + IMAGE_BYTES
     if len(content) % width:
         raise DataError(
             f"has {len(content):,} bytes, which is no multiple of a record's {width:,}. "
@@ -33,17 +33,15 @@ def python_batch(batch: Any, classes: int) -> tuple[Pixels, Ints]:
         raise DataError(
             f"is no CIFAR batch: it needs the keys data and {label_key}, but has {found}."
         )
-    pictures, labels = fields["data"], fields[label_key]
+    images, labels = fields["data"], fields[label_key]
     if isinstance(labels, list):
         labels = [each if _is_number(each) else None for each in labels]
     labels = np.array(labels if isinstance(labels, list | np.ndarray) else None)
-    is_sound = isinstance(pictures, np.ndarray) and pictures.dtype == np.uint8
+    is_sound = isinstance(images, np.ndarray) and images.dtype == np.uint8
     is_sound = is_sound and labels.ndim == 1 and labels.dtype.kind in "iu"
-    if not is_sound or pictures.shape != (len(labels), PICTURE_BYTES):
-        raise DataError(
-            "is no CIFAR batch: it needs 3,072 bytes and a whole label for each picture."
-        )
-    return pictures, _checked(labels, classes)
+    if not is_sound or images.shape != (len(labels), IMAGE_BYTES):
+        raise DataError("is no CIFAR batch: it needs 3,072 bytes and a whole label for each image.")
+    return images, _checked(labels, classes)
 
 
 def text_keys(batch: Any) -> dict[str, Any]:
@@ -61,7 +59,7 @@ def as_text(value: Any) -> str:
 def _checked(labels: Ints, classes: int) -> Ints:
     if len(wrong := np.flatnonzero((labels < 0) | (labels >= classes))):
         raise DataError(
-            f"gives picture {wrong[0]} the label {labels[wrong[0]]}, but CIFAR-{classes} has "
+            f"gives image {wrong[0]} the label {labels[wrong[0]]}, but CIFAR-{classes} has "
             f"labels from 0 to {classes - 1}. It is damaged: copy it again."
         )
     return labels.astype(np.int32)

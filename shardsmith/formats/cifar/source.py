@@ -13,10 +13,10 @@ from shardsmith.core.blocks import Blocks
 from shardsmith.core.errors import located
 from shardsmith.core.hashing import digest
 from shardsmith.core.impostors import read_head
+from shardsmith.core.index import ClassName, RawPixels, Source, consecutive
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import ClassName, RawPixels, Source, consecutive
 from shardsmith.formats.cifar.archive import scan_archive, unpack_archive
-from shardsmith.formats.cifar.batches import PICTURE_BYTES
+from shardsmith.formats.cifar.batches import IMAGE_BYTES
 from shardsmith.formats.cifar.forms import Form, find_cifar, form_of, require_within_limit
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import Container, hash_containers, index_containers
@@ -28,7 +28,7 @@ _PIXELS = RawPixels(3, 32, 32)
 
 @dataclasses.dataclass(frozen=True)
 class _Batch:
-    """``offsets`` are those of its pictures in ``files[file]``, once that is unpacked."""
+    """``offsets`` are those of its images in ``files[file]``, once that is unpacked."""
 
     file: int
     offsets: Ints
@@ -42,7 +42,7 @@ def open_cifar(path: Path, pool: Pool) -> Source:
     file = np.repeat([batch.file for batch in batches], counts)
     position = np.arange(len(file)) - np.searchsorted(file, file)
     offsets = np.concatenate([batch.offsets for batch in batches])
-    store = PackedFiles(files, file, offsets, np.full(len(file), PICTURE_BYTES), position)
+    store = PackedFiles(files, file, offsets, np.full(len(file), IMAGE_BYTES), position)
     return Source(
         path=path,
         kind="pixels",
@@ -60,11 +60,11 @@ def _open_folder(folder: Path, pool: Pool) -> tuple[tuple[Container, ...], list[
     indexed = index_containers(
         folder, form.batches, functools.partial(_scan, form), repr(form), pool
     )
-    # A pickle cannot be read in part, so its pictures are laid out in scratch.
+    # A pickle cannot be read in part, so its images are laid out in scratch.
     unpack = None if form.is_binary else functools.partial(_unpack, form)
     label_bytes = (1 if form.classes == 10 else 2) if form.is_binary else 0
     batches = [
-        _Batch(n, label_bytes + (label_bytes + PICTURE_BYTES) * np.arange(len(labels)), labels)
+        _Batch(n, label_bytes + (label_bytes + IMAGE_BYTES) * np.arange(len(labels)), labels)
         for n, labels in enumerate(entry.arrays["label"] for _, entry in indexed)
     ]
     meta = hash_containers(folder, [form.meta] * (form.meta in present), pool)
@@ -103,8 +103,8 @@ def _open_archive(path: Path, pool: Pool) -> tuple[tuple[Container, ...], list[_
     form = form_of(path, entry.arrays)
     offsets, start = {}, 0
     for name, labels in entry.arrays.items():  # in the archive's order, as they are unpacked
-        offsets[name] = start + PICTURE_BYTES * np.arange(len(labels))
-        start += PICTURE_BYTES * len(labels)
+        offsets[name] = start + IMAGE_BYTES * np.arange(len(labels))
+        start += IMAGE_BYTES * len(labels)
     batches = [_Batch(0, offsets[name], entry.arrays[name]) for name in form.batches]
     names = entry.facts["names"].get(form.meta, [])
     return (dataclasses.replace(file, unpack=unpack_archive),), batches, names

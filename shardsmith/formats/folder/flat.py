@@ -1,4 +1,4 @@
-"""Labels for a split whose pictures lie in one folder, as Tiny ImageNet and Kaggle ship it."""
+"""Labels for a split whose images lie in one folder, as Tiny ImageNet and Kaggle ship it."""
 
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -6,9 +6,9 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.source import Skipped
+from shardsmith.core.index import Skipped
 from shardsmith.core.text import read_table, read_words
-from shardsmith.images.sniff import is_picture_name
+from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.walk import Listing
 
 _TINY_IMAGENET = "val_annotations.txt"
@@ -18,20 +18,20 @@ _FOLDERS_UP = 3
 
 
 def find_labels(root: Path, folder: str) -> Path:
-    """The file that labels the pictures of ``root / folder``."""
+    """The file that labels the images of ``root / folder``."""
     near = [root / folder, root]
     above = root.resolve().parents[:_FOLDERS_UP]
     places = [*(at / _TINY_IMAGENET for at in near), *(at / _KAGGLE for at in (*near, *above))]
     if path := next(filter(Path.is_file, places), None):
         return path
     raise DataError(
-        f"{root / folder}: holds pictures but no class folders, and no {_TINY_IMAGENET} or "
-        f"{_KAGGLE} gives their labels. Add one of those, or sort the pictures into class folders."
+        f"{root / folder}: holds images but no class folders, and no {_TINY_IMAGENET} or "
+        f"{_KAGGLE} gives their labels. Add one of those, or sort the images into class folders."
     )
 
 
 def labelled_by(path: Path, listing: Listing) -> tuple[Listing, list[str]]:
-    """The pictures in the order that class folders would give, and the class of each."""
+    """The images in the order that class folders would give, and the class of each."""
     stems = [PurePosixPath(name).stem for name in listing.names]
     classes = list(map(_classes_by_stem(path, set(stems)).get, stems))
     unlabelled = [
@@ -47,7 +47,7 @@ def labelled_by(path: Path, listing: Listing) -> tuple[Listing, list[str]]:
 def _classes_by_stem(path: Path, stems: set[str]) -> dict[str, str]:
     class_of: dict[str, str] = {}
     for line, name, found in _lines(path):
-        stem = PurePosixPath(name).stem if is_picture_name(name) else name
+        stem = PurePosixPath(name).stem if is_image_name(name) else name
         if stem in stems and class_of.setdefault(stem, found) != found:
             raise DataError(
                 f"{path}, line {line}: gives {name} the class {found}, but an earlier line gives "
@@ -57,7 +57,7 @@ def _classes_by_stem(path: Path, stems: set[str]) -> dict[str, str]:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str, str]]:
-    """The number, picture and class of each line that has them."""
+    """The number, image and class of each line that has them."""
     if path.name == _TINY_IMAGENET:
         yield from ((line, cells[0], cells[1]) for line, cells in read_words(path) if cells[1:])
         return

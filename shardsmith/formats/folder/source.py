@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.index import ClassName, Skipped, Source, consecutive
 from shardsmith.core.params import option
 from shardsmith.core.progress import log
-from shardsmith.core.source import ClassName, Skipped, Source, consecutive
 from shardsmith.formats.folder.flat import find_labels, labelled_by
 from shardsmith.formats.series import SPLITS, split_folders
-from shardsmith.images.sniff import is_picture_name
+from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.fingerprint import fingerprint_of_file
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.walk import (
@@ -35,7 +35,7 @@ CLASS_ORDER = option("text", "how class folders that are numbers are sorted")
 
 @dataclass(frozen=True)
 class _Split:
-    """A split's pictures, the class of each, and the file that says so if no folder does."""
+    """A split's images, the class of each, and the file that says so if no folder does."""
 
     listing: Listing
     classes: list[str]
@@ -79,11 +79,11 @@ def find_root(path: Path) -> Path:
     require_folder(path, "a folder of classes")
     root = descend(path, _holds_classes)
     if root is None:
-        if any(map(is_picture_name, contents(path).files)):
+        if any(map(is_image_name, contents(path).files)):
             raise DataError(
-                f"{path}: holds pictures, but no folder for each class. Name the folder above it."
+                f"{path}: holds images, but no folder for each class. Name the folder above it."
             )
-        raise nothing_found(path, "folders of pictures")
+        raise nothing_found(path, "folders of images")
     return root
 
 
@@ -104,11 +104,11 @@ def ordered_classes(root: Path, names: list[str], order: ClassOrder) -> list[str
 
 
 def _holds_classes(folder: Path, found: Contents) -> bool:
-    """A lone folder is a class if pictures lie right in it, and otherwise a wrapper."""
+    """A lone folder is a class if images lie right in it, and otherwise a wrapper."""
     if len(found.folders) != 1 or "train" in split_folders(folder, found):
         return bool(found.folders)
     inner = contents(folder / found.folders[0])
-    return len(inner.folders) < 2 and any(map(is_picture_name, inner.files))
+    return len(inner.folders) < 2 and any(map(is_image_name, inner.files))
 
 
 def _split_folders(root: Path) -> dict[str, str]:
@@ -119,7 +119,7 @@ def _split_folders(root: Path) -> dict[str, str]:
         return {"train": ""}
     if len(folders) == 1 and len(found.folders) > 2:
         train = contents(root / folders["train"])
-        if not train.folders and any(map(is_picture_name, train.files)):
+        if not train.folders and any(map(is_image_name, train.files)):
             log.warning("%s: has no class folders, so it is a class.", root / folders["train"])
             return {"train": ""}
     return folders
@@ -128,24 +128,24 @@ def _split_folders(root: Path) -> dict[str, str]:
 def _read_split(root: Path, split: str, folder: str, classes: list[str]) -> _Split | None:
     """None for a test split without labels."""
     found, prefix = contents(root / folder), f"{folder}/" if folder else ""
-    loose = [name for name in found.files if is_picture_name(name)]
+    loose = [name for name in found.files if is_image_name(name)]
     is_flat = found.folders == ["images"] and "images" not in classes
     if split != "train" and (is_flat or (loose and not found.folders)):
         if split == "test":
             log.warning("%s: has no class folders, so it is not read.", root / folder)
             return None
         path = find_labels(root, folder)
-        return _Split(*labelled_by(path, walk(root, is_picture_name, [folder])), path)
-    listing = walk(root, is_picture_name, [prefix + name for name in found.folders])
+        return _Split(*labelled_by(path, walk(root, is_image_name, [folder])), path)
+    listing = walk(root, is_image_name, [prefix + name for name in found.folders])
     if split == "train" and not listing.names and not listing.rejected:
-        raise nothing_found(root / folder, "folders of pictures")
+        raise nothing_found(root / folder, "folders of images")
     if not found.folders and found.files:  # such as an archive that nobody unpacked
-        log.warning("%s", nothing_found(root / folder, "folders of pictures"))
+        log.warning("%s", nothing_found(root / folder, "folders of images"))
     if loose:
         log.warning(
             "%s: %s lie in no class folder, and are not read.", root / folder, inline(loose, 3)
         )
-    shared = {name: name for name in found.folders}  # a string for each class, not each picture
+    shared = {name: name for name in found.folders}  # a string for each class, not each image
     start = len(prefix)
     return _Split(listing, [shared[name[start : name.index("/", start)]] for name in listing.names])
 
@@ -166,6 +166,4 @@ def _compare_classes(folder: Path, classes: list[str], present: set[str]) -> Non
             "Rename or remove them, or add their folders to it."
         )
     if absent := [name for name in classes if name not in present]:
-        log.warning(
-            "%s: has no pictures of %s. The labels stay the same.", folder, inline(absent, 8)
-        )
+        log.warning("%s: has no images of %s. The labels stay the same.", folder, inline(absent, 8))

@@ -11,7 +11,7 @@ from shardsmith.core.arrays import Ints
 from shardsmith.engine.plan import Plan
 from shardsmith.engine.shard import Output, Piece, Shard
 from shardsmith.engine.sink import Batch, Sink
-from shardsmith.images.sniff import picture_type
+from shardsmith.images.sniff import image_type
 from shardsmith.sidecars.manifest import FileEntry
 
 _NAME_LETTERS = 48
@@ -19,7 +19,7 @@ _NAME_LETTERS = 48
 
 @dataclass(frozen=True, kw_only=True)
 class FolderSink(Sink):
-    """Takes encoded pictures of a known type. ``classes`` are the folder names, by label."""
+    """Takes encoded images of a known type. ``classes`` are the folder names, by label."""
 
     format: ClassVar[str] = "folder"
     is_loose: ClassVar[bool] = True
@@ -33,17 +33,17 @@ class FolderSink(Sink):
         return True
 
     def encode(self, batch: Batch) -> tuple[Sequence[Piece], Ints]:
-        return batch.values, np.array([len(picture) for picture in batch.values])
+        return batch.values, np.array([len(image) for image in batch.values])
 
     def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
         assert shard.labels is not None
         files = []
         for first, bounds, records in shard.batches():
             for n in range(len(bounds) - 1):
-                picture = bytes(records[bounds[n] : bounds[n + 1]])
+                image = bytes(records[bounds[n] : bounds[n + 1]])
                 folder = f"{shard.part.stem}/{self.classes[shard.labels[first + n]]}"
-                name = f"{folder}/{shard.rows[first + n]:08d}.{picture_type(picture)}"
-                files.append(output.write(name, [picture], self.format, shard.part, 1))
+                name = f"{folder}/{shard.rows[first + n]:08d}.{image_type(image)}"
+                files.append(output.write(name, [image], self.format, shard.part, 1))
         return files
 
     def markers(self, plan: Plan) -> Iterator[str]:

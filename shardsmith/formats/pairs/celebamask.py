@@ -1,4 +1,4 @@
-"""CelebAMask-HQ's layout: a picture for each part of a face, and a table of CelebA's splits."""
+"""CelebAMask-HQ's layout: an image for each part of a face, and a table of CelebA's splits."""
 
 import bisect
 import dataclasses
@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.source import Source
+from shardsmith.core.index import Source
 from shardsmith.core.text import Row, folded, read_words, whole_number
 from shardsmith.formats.series import SPLITS
 from shardsmith.storage.walk import descend

@@ -8,11 +8,11 @@ import numpy as np
 
 from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, UsageError, inline
+from shardsmith.core.index import Skipped, Source
 from shardsmith.core.progress import counted, log
-from shardsmith.core.source import Skipped, Source
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.pairs.store import PairFiles
-from shardsmith.images.sniff import is_picture_name
+from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.walk import Listing, nothing_found, require_folder, walk
 
@@ -24,7 +24,7 @@ def open_pairs(path: Path, masks: Path | None) -> Source:
     """Rows are sorted by the image's relative path. ``masks`` is None for CelebAMask-HQ's root."""
     require_folder(path, "a folder of images")
     image_folder, mask_folder = folders_of(path, masks)
-    images, found = _pictures(image_folder, mask_folder), _pictures(mask_folder, image_folder)
+    images, found = _images(image_folder, mask_folder), _images(mask_folder, image_folder)
     match = celebamask.match_parts if celebamask.holds_parts(mask_folder) else _match_by_name
     matches = _refusing_twins(images.names, match(images.names, found.names))
     paired = {row: each for row, each in enumerate(matches) if isinstance(each, list)}
@@ -72,17 +72,17 @@ def folders_of(path: Path, masks: Path | None) -> tuple[Path, Path]:
     return path, masks
 
 
-def _pictures(folder: Path, other: Path) -> Listing:
+def _images(folder: Path, other: Path) -> Listing:
     """Sorted by relative path, without ``other`` if that lies inside."""
-    require_folder(folder, "a folder of pictures")
+    require_folder(folder, "a folder of images")
     here, there = folder.resolve(), other.resolve()
     if here == there:
         raise UsageError(f"{folder}: is given for both images and masks. They need a folder each.")
     inside = f"{there.relative_to(here).as_posix()}/" if there.is_relative_to(here) else "/"
-    listing = walk(folder, is_picture_name)
+    listing = walk(folder, is_image_name)
     rows = [row for row, name in enumerate(listing.names) if not name.startswith(inside)]
     if not rows:
-        raise nothing_found(folder, "pictures")
+        raise nothing_found(folder, "images")
     rejected = tuple(each for each in listing.rejected if not each.item.startswith(inside))
     return listing.take(np.array(sorted(rows, key=listing.names.__getitem__)), rejected)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries, ranges
+from shardsmith.core.index import Fingerprint, Origins, Rejection, Stamp
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Fingerprint, Origins, Rejection, Stamp
 from shardsmith.storage.fingerprint import combined
 from shardsmith.storage.loose import LooseFiles
 

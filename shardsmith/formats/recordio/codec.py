@@ -1,4 +1,4 @@
-"""MXNet's RecordIO: framing, the picture header, and the lines of an .idx."""
+"""MXNet's RecordIO: framing, the image header, and the lines of an .idx."""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ FRAME_BYTES = 8
 HEADER_BYTES = 24
 ID_OFFSET = 16  # in a framed record
 
-# How a picture record begins on disk: the frame, then the picture header.
+# How an image record begins on disk: the frame, then the image header.
 HEAD = np.dtype(
     [
         ("magic", "<u4"),
@@ -37,8 +37,8 @@ _INDEX_LINES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
-class Picture:
-    """The data of a picture record."""
+class ImageRecord:
+    """The data of an image record."""
 
     labels: tuple[float, ...]
     id: int
@@ -78,7 +78,7 @@ def unframe(record: bytes) -> bytes:
 
 
 def pack_header(label: float | Sequence[float], record_id: int = 0) -> bytes:
-    """What precedes the picture in a record's data: one label, or a list of them."""
+    """What precedes the image in a record's data: one label, or a list of them."""
     labels = label if isinstance(label, Sequence) else [label]
     _require_exact(np.array(labels, np.float64))
     if isinstance(label, Sequence):
@@ -86,18 +86,18 @@ def pack_header(label: float | Sequence[float], record_id: int = 0) -> bytes:
     return _HEADER.pack(0, label, record_id, 0)
 
 
-def unpack(data: bytes) -> Picture:
+def unpack(data: bytes) -> ImageRecord:
     """Split a record's data into its labels, id and payload."""
     flag = int.from_bytes(data[:4], "little")
     if len(data) < HEADER_BYTES + 4 * flag:
-        raise DataError("has no picture header, so this is not a classification set.")
+        raise DataError("has no image header, so this is not a classification set.")
     _, label, record_id, _ = _HEADER.unpack_from(data)
     labels = struct.unpack_from(f"<{flag}f", data, HEADER_BYTES) if flag else (label,)
-    return Picture(labels, record_id, data[HEADER_BYTES + 4 * flag :])
+    return ImageRecord(labels, record_id, data[HEADER_BYTES + 4 * flag :])
 
 
 def payload_of(record: bytes) -> bytes:
-    """The picture in one framed record."""
+    """The image in one framed record."""
     if len(record) >= HEAD.itemsize:
         magic, length, flag = struct.unpack_from("<III", record)
         is_whole = magic == MAGIC and 0 <= len(record) - FRAME_BYTES - length < 4
@@ -107,7 +107,7 @@ def payload_of(record: bytes) -> bytes:
 
 
 def payload_spans(view: memoryview, starts: Ints, stops: Ints) -> tuple[Ints, Ints] | None:
-    """Where `payload_of` would find each of these records' pictures. None if any is in parts."""
+    """Where `payload_of` would find each of these records' images. None if any is in parts."""
     sizes = stops - starts
     if sizes.min() < HEAD.itemsize:
         return None
@@ -119,10 +119,10 @@ def payload_spans(view: memoryview, starts: Ints, stops: Ints) -> tuple[Ints, In
     return starts + HEAD.itemsize + 4 * flag, starts + FRAME_BYTES + length
 
 
-def frame_pictures(
+def frame_images(
     payloads: Sequence[bytes | memoryview], labels: Ints, ids: Ints
 ) -> tuple[bytes, Ints]:
-    """Many single-label picture records at once, and the size of each."""
+    """Many single-label image records at once, and the size of each."""
     _require_exact(labels)
     lengths = np.fromiter(map(len, payloads), np.int64, len(payloads)) + HEADER_BYTES
     heads = np.zeros(len(payloads), HEAD)

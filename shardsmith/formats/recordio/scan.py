@@ -73,7 +73,7 @@ def _columns(
     return {"key": keys, "offset": offsets, "size": sizes, **kept}
 
 
-def read_record(path: Path, offset: int, size: int) -> recordio.Picture:
+def read_record(path: Path, offset: int, size: int) -> recordio.ImageRecord:
     with located(f"{path}, record at offset {offset}"), path.open("rb") as file:
         file.seek(offset)
         return recordio.unpack(recordio.unframe(file.read(size)))
@@ -121,17 +121,17 @@ def _checked_sizes(
     if_whole = (columns["word"] + (FRAME_BYTES + 3)) & 0xFFFFFFFC
     is_unusual = (if_whole != room) | (columns["word"] > LENGTH_MASK) | ~columns["has_header"]
     for row in map(int, np.flatnonzero(is_unusual)):
-        picture = _read_alone(path, index, int(offsets[row]), int(room[row]), row == len(room) - 1)
-        columns["label"][row] = picture.labels[0]
-        columns["has_payload"][row] = bool(picture.payload)
+        image = _read_alone(path, index, int(offsets[row]), int(room[row]), row == len(room) - 1)
+        columns["label"][row] = image.labels[0]
+        columns["has_payload"][row] = bool(image.payload)
         if "id" in columns:
-            columns["id"][row] = picture.id
+            columns["id"][row] = image.id
     return room.astype(np.uint32)
 
 
 def _read_alone(
     path: Path, index: Path | None, offset: int, room: int, is_last: bool
-) -> recordio.Picture:
+) -> recordio.ImageRecord:
     """The record that must fill ``room`` bytes from ``offset``."""
     place, needed = f"{path}, record at offset {offset}", _framed_size(path, offset, room)
     if needed < room:

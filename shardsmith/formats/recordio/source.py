@@ -1,4 +1,4 @@
-"""A RecordIO set as a source: its pictures by ascending key."""
+"""A RecordIO set as a source: its images by ascending key."""
 
 import dataclasses
 import functools
@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.index import Skipped, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
-from shardsmith.core.source import Skipped, Source
 from shardsmith.formats.recordio import codec as recordio
 from shardsmith.formats.recordio.layout import Layout, bookkeeping, detect_layout, record_zero
 from shardsmith.formats.recordio.scan import Records, read_record, scan
-from shardsmith.images.sniff import picture_type
+from shardsmith.images.sniff import image_type
 from shardsmith.storage.containers import Container, hash_containers, index_containers
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.walk import (
@@ -93,19 +93,19 @@ def rec_names(found: Contents) -> list[str]:
     return [name for name in found.files if name.lower().endswith(".rec")]
 
 
-def _by_ascending_key(records: Records, is_picture: NDArray[np.bool_]) -> Ints | slice:
+def _by_ascending_key(records: Records, is_image: NDArray[np.bool_]) -> Ints | slice:
     """A slice where one will do, as it does for every published set: it copies nothing."""
-    first, count = int(is_picture.argmax()), int(np.count_nonzero(is_picture))
+    first, count = int(is_image.argmax()), int(np.count_nonzero(is_image))
     run = slice(first, first + count)
-    if is_picture[run].all() and (records.key[run][1:] > records.key[run][:-1]).all():
+    if is_image[run].all() and (records.key[run][1:] > records.key[run][:-1]).all():
         return run
-    rows = np.flatnonzero(is_picture)
+    rows = np.flatnonzero(is_image)
     return rows[np.argsort(records.key[rows], kind="stable")]
 
 
 def _class_labels(rec: Path, store: PackedFiles, labels: NDArray[np.float32]) -> Ints:
     if not len(labels):
-        raise DataError(f"{rec}: holds no pictures, {_NOT_CLASSIFICATION}")
+        raise DataError(f"{rec}: holds no images, {_NOT_CLASSIFICATION}")
     with np.errstate(invalid="ignore"):  # NaN
         is_class = (labels >= 0) & (labels < 2**31) & (labels == np.floor(labels))
     if not is_class.all():
@@ -116,9 +116,9 @@ def _class_labels(rec: Path, store: PackedFiles, labels: NDArray[np.float32]) ->
         )
     rows = distinct(np.linspace(0, len(labels) - 1, _SAMPLED_RECORDS).astype(np.int64))
     records = (read_record(rec, int(store.offset[row]), int(store.sizes[row])) for row in rows)
-    sample = [(picture_type(each.payload), each.labels) for each in records]
+    sample = [(image_type(each.payload), each.labels) for each in records]
     if not any(kind for kind, _ in sample):
-        raise DataError(f"{rec}: its records are no pictures, {_NOT_CLASSIFICATION}")
+        raise DataError(f"{rec}: its records are no images, {_NOT_CLASSIFICATION}")
     if all(_lists_objects(own) for _, own in sample):
         raise DataError(f"{rec}: its labels are lists of boxes, {_NOT_CLASSIFICATION}")
     return labels.astype(np.int32)

@@ -18,14 +18,14 @@ _ID_BYTES = recordio.ID_OFFSET + np.arange(8)
 
 @dataclass(frozen=True, kw_only=True)
 class RecordIOSink(Sink):
-    """Takes encoded pictures. For the ``insightface`` layout, order them by label."""
+    """Takes encoded images. For the ``insightface`` layout, order them by label."""
 
     format: ClassVar[str] = "recordio"
     takes_views: ClassVar[bool] = True
     record_overhead: ClassVar[int] = recordio.HEAD.itemsize + 3
 
     layout: Literal["fedfr", "insightface", "plain"] = "fedfr"
-    # FedFR's pretraining files repeat the last picture in record 0.
+    # FedFR's pretraining files repeat the last image in record 0.
     repeats_last: bool = False
 
     def encoding(self) -> dict[str, Any]:
@@ -34,7 +34,7 @@ class RecordIOSink(Sink):
     def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
         assert batch.labels is not None
         keys = np.arange(len(batch.rows)) + batch.first + 1
-        records, sizes = recordio.frame_pictures(batch.values, batch.labels, keys)
+        records, sizes = recordio.frame_images(batch.values, batch.labels, keys)
         return [records], sizes
 
     def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
@@ -55,7 +55,7 @@ class RecordIOSink(Sink):
         ]
 
     def _bookkeeping(self, shard: Shard) -> dict[int, bytes]:
-        """The records that follow the pictures, by key."""
+        """The records that follow the images, by key."""
         assert shard.labels is not None
         end = len(shard.labels) + 1
         if self.layout == "plain":
@@ -68,11 +68,11 @@ class RecordIOSink(Sink):
         head = [end, len(distinct(shard.labels))]
         if shard.part.first_identity is not None:
             head.append(shard.part.first_identity)
-        payload = _last_picture(shard) if self.repeats_last else b""
+        payload = _last_image(shard) if self.repeats_last else b""
         return {0: recordio.frame(recordio.pack_header(head) + payload)}
 
 
-def _last_picture(shard: Shard) -> bytes:
+def _last_image(shard: Shard) -> bytes:
     extent, size = shard.extents[-1], int(shard.sizes[-1])
     with extent.path.open("rb") as file:
         file.seek(extent.offset + extent.length - size)

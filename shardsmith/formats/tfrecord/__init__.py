@@ -1,1 +1,1 @@
-"""TFRecord shards of labelled pictures."""
+"""TFRecord shards of labelled images."""

@@ -1,7 +1,7 @@
 """tf.train.Example without TensorFlow.
 
 Parsing is protobuf's. Writing is by hand, since protobuf promises no key order and would copy
-each picture twice.
+each image twice.
 """
 
 import functools
@@ -44,22 +44,22 @@ def example_pieces(features: Mapping[str, Any]) -> list[Piece]:
     return _field(1, entries)
 
 
-def labelled_picture_pieces(picture: Piece, label: int) -> list[Piece]:
-    """`example_pieces` of a picture and its label alone, at a fraction of the cost."""
+def labelled_image_pieces(image: Piece, label: int) -> list[Piece]:
+    """`example_pieces` of an image and its label alone, at a fraction of the cost."""
     head = b""  # from the inside out: value, list, Feature, entry, Features
     for before in (b"\n", b"\n", _IMAGE_KEY_FIELD + b"\x12", _label_entry(label) + b"\n", b"\n"):
-        head = before + _varint(len(head) + len(picture)) + head
-    return [head, picture]
+        head = before + _varint(len(head) + len(image)) + head
+    return [head, image]
 
 
 @functools.lru_cache(maxsize=2**12)
 def _label_entry(label: int) -> bytes:
-    """Its key sorts before the picture's."""
+    """Its key sorts before the image's."""
     return b"".join(example_pieces({LABEL_KEY: label})[1:])
 
 
-def labelled_picture_sizes(lengths: Ints, labels: Ints) -> Ints:
-    """The sizes of Examples that hold only a picture of each length, and its label from 0."""
+def labelled_image_sizes(lengths: Ints, labels: Ints) -> Ints:
+    """The sizes of Examples that hold only an image of each length, and its label from 0."""
 
     def varint(values: Any) -> Any:
         return np.searchsorted(1 << np.arange(7, 63, 7), values, side="right") + 1

@@ -1,4 +1,4 @@
-"""The picture, the label and the other features of a record."""
+"""The image, the label and the other features of a record."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,16 +11,16 @@ from shardsmith.formats.tfrecord.glance import glance
 from shardsmith.formats.tfrecord.runs import Keys
 
 
-def picture_of(keys: Keys, record: bytes) -> bytes:
-    """The encoded picture in a framed record."""
-    picture: bytes = only(parse_features(tfrecord.unframe(record)), keys.image, "bytes_list")[0]
-    return picture
+def image_of(keys: Keys, record: bytes) -> bytes:
+    """The encoded image in a framed record."""
+    image: bytes = only(parse_features(tfrecord.unframe(record)), keys.image, "bytes_list")[0]
+    return image
 
 
-def picture_spans(
+def image_spans(
     keys: Keys, view: memoryview, starts: Ints, stops: Ints
 ) -> tuple[Ints, Ints] | None:
-    """Where `picture_of` would find each of these records' pictures, if all are usual."""
+    """Where `image_of` would find each of these records' images, if all are usual."""
     if not tfrecord.are_sound(view, starts, stops):
         return None
     found = glance(view, starts + tfrecord.HEAD_BYTES, stops - 4).only_bytes(keys.image)
@@ -28,7 +28,7 @@ def picture_spans(
 
 
 def features_of(keys: Keys, record: bytes) -> dict[str, Feature]:
-    """All features of a framed record but its label, with the picture under ImageNet's key."""
+    """All features of a framed record but its label, with the image under ImageNet's key."""
     features = decode_example(tfrecord.unframe(record))
     del features[next(key for key in keys.label if key in features)]
     features[IMAGE_KEY] = features.pop(next(key for key in keys.image if key in features))

@@ -1,6 +1,6 @@
 """Find features in many tf.train.Examples at once, where they lie.
 
-Protobuf copies every picture, and costs more for each record than both of its checksums. This
+Protobuf copies every image, and costs more for each record than both of its checksums. This
 takes only the plain form that TensorFlow writes, and checks all of it. The rest is protobuf's.
 """
 

@@ -27,7 +27,7 @@ _STEP_BYTES = 2**19
 
 @dataclass(frozen=True)
 class Keys:
-    """Where an Example may hold its picture and its label: the first key that it has counts."""
+    """Where an Example may hold its image and its label: the first key that it has counts."""
 
     image: tuple[str, ...] = (IMAGE_KEY, "image")
     label: tuple[str, ...] = (LABEL_KEY, "label")
@@ -54,8 +54,8 @@ class Located(NamedTuple):
 class Run:
     """Consecutive records, from ``number`` at ``offset``. Valid until the next is asked for.
 
-    A usual record is sound, and plainly has one picture and one label. Only for those do
-    ``labels`` and ``contents``, the XXH3-64 of the pictures, mean anything.
+    A usual record is sound, and plainly has one image and one label. Only for those do
+    ``labels`` and ``contents``, the XXH3-64 of the images, mean anything.
     """
 
     number: int
@@ -119,20 +119,20 @@ def _checked(
         seen = Glance.blind(view, len(bounds) - 1)
     else:
         seen = glance(view, bounds[:-1] + HEAD_BYTES, bounds[1:] - 4)
-    pictures, (has_label, labels) = seen.only_bytes(keys.image), seen.only_integer(keys.label)
-    crcs, contents = _checksums(window, view, bounds, pictures if wants_contents else None)
+    images, (has_label, labels) = seen.only_bytes(keys.image), seen.only_integer(keys.label)
+    crcs, contents = _checksums(window, view, bounds, images if wants_contents else None)
     is_sound = tfrecord.state_crcs(view, bounds[1:], crcs)
-    is_usual = is_sound & pictures.is_found & has_label
+    is_usual = is_sound & images.is_found & has_label
     digests = np.array(contents, np.uint64) if wants_contents else np.zeros(len(labels), np.uint64)
     return Run(number, offset, view, bounds, seen, is_sound, is_usual, labels, digests)
 
 
 def _checksums(
-    window: Window, view: memoryview, bounds: Ints, pictures: Spans | None
+    window: Window, view: memoryview, bounds: Ints, images: Spans | None
 ) -> tuple[list[int], list[int]]:
-    """Each record's CRC and each picture's digest, in the one pass that also hashes the file."""
+    """Each record's CRC and each image's digest, in the one pass that also hashes the file."""
     data = list(views_of(view, bounds[:-1] + HEAD_BYTES, bounds[1:] - 4))
-    held = list(views_of(view, pictures.start, pictures.stop)) if pictures else []
+    held = list(views_of(view, images.start, images.stop)) if images else []
     cuts = [0, *(np.flatnonzero(np.diff(bounds[:-1] // _STEP_BYTES)) + 1).tolist(), len(data)]
     edges = bounds.tolist()
     crcs: list[int] = []

@@ -8,7 +8,7 @@ import numpy as np
 from shardsmith.core.arrays import Ints, boundaries, ranges
 from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import read_head
-from shardsmith.core.source import ClassName
+from shardsmith.core.index import ClassName
 from shardsmith.formats.tfrecord import codec as tfrecord
 from shardsmith.formats.tfrecord.example import parse_features
 from shardsmith.formats.tfrecord.features import only

@@ -15,12 +15,12 @@ from shardsmith.formats.tfrecord.example import (
     IMAGE_KEY,
     LABEL_KEY,
     example_pieces,
-    labelled_picture_pieces,
-    labelled_picture_sizes,
+    labelled_image_pieces,
+    labelled_image_sizes,
 )
 from shardsmith.sidecars.manifest import FileEntry
 
-# Pictures hardly compress further at the slower levels.
+# Images hardly compress further at the slower levels.
 _GZIP_LEVEL = 1
 # No name, time or operating system, unlike the header that zlib writes.
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
@@ -28,7 +28,7 @@ _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 
 @dataclass(frozen=True, kw_only=True)
 class TFRecordSink(Sink):
-    """Takes an encoded picture, or a mapping of features. The plan's label is added to either."""
+    """Takes an encoded image, or a mapping of features. The plan's label is added to either."""
 
     format: ClassVar[str] = "tfrecord"
     takes_views: ClassVar[bool] = True
@@ -39,7 +39,7 @@ class TFRecordSink(Sink):
     compression: Literal["none", "gzip"] = "none"
     # What the records hold: "classification", "segmentation", or any "features".
     content: str = "classification"
-    # The side of every picture, where records hold raw pixels of one size.
+    # The side of every image, where records hold raw pixels of one size.
     size: int | None = None
     fixed_bytes: int | None = None
 
@@ -55,7 +55,7 @@ class TFRecordSink(Sink):
         return {"compression": self.compression, "content": self.content, "size": self.size}
 
     def encoded_sizes(self, lengths: Ints, labels: Ints) -> Ints:
-        sizes: Ints = labelled_picture_sizes(lengths, labels) + tfrecord.OVERHEAD_BYTES
+        sizes: Ints = labelled_image_sizes(lengths, labels) + tfrecord.OVERHEAD_BYTES
         return sizes
 
     def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
@@ -77,7 +77,7 @@ class TFRecordSink(Sink):
 
 def _example(value: Any, label: int | None) -> list[bytes | memoryview]:
     if isinstance(value, bytes | memoryview) and label is not None:
-        return labelled_picture_pieces(value, label)
+        return labelled_image_pieces(value, label)
     features = dict(value) if isinstance(value, Mapping) else {IMAGE_KEY: value}
     return example_pieces(features if label is None else {**features, LABEL_KEY: label})
 

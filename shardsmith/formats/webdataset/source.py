@@ -14,10 +14,10 @@ import numpy as np
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.impostors import read_head
+from shardsmith.core.index import Source
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.litter import is_litter
 from shardsmith.core.parallel import Pool
-from shardsmith.core.source import Source
 from shardsmith.formats.shards import (
     COLUMNS,
     ShardNames,
@@ -26,7 +26,7 @@ from shardsmith.formats.shards import (
     source_of_shards,
 )
 from shardsmith.formats.webdataset.tar import BLOCK_BYTES
-from shardsmith.images.sniff import is_picture_name
+from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.streams import Compression, open_stream
 
@@ -50,7 +50,7 @@ def is_shard(path: Path) -> bool:
 def open_webdataset(
     path: Path, pool: Pool, image_key: str | None = None, label_key: str | None = None
 ) -> Source:
-    """The keys are the members' extensions: by default any picture's, and ``cls``."""
+    """The keys are the members' extensions: by default any image's, and ``cls``."""
     root, names = find_shards(path, is_shard, "WebDataset shards")
     return read_shards(path, root, names, pool, image_key, label_key)
 
@@ -87,8 +87,8 @@ def scan(image_key: str | None, label_key: str, path: Path) -> Entry:
                         raise DataError(
                             "has two members of one name. Give each sample its own key."
                         )
-                    picture = _picture(fields, image_key)
-                    rows.append((picture.offset, picture.size, position, _label(fields, label_key)))
+                    image = _image(fields, image_key)
+                    rows.append((image.offset, image.size, position, _label(fields, label_key)))
                 except DataError as error:
                     faults.append((f"sample {key}", str(error)))
         except DataError as error:
@@ -104,13 +104,13 @@ def scan(image_key: str | None, label_key: str, path: Path) -> Entry:
     return Entry(dict(zip(COLUMNS, table.T.copy(), strict=True)), facts)
 
 
-def _picture(fields: dict[str, _Member], key: str | None) -> _Member:
-    names = [name for name in fields if (name == key if key else is_picture_name(f".{name}"))]
+def _image(fields: dict[str, _Member], key: str | None) -> _Member:
+    names = [name for name in fields if (name == key if key else is_image_name(f".{name}"))]
     if len(names) != 1:
         raise DataError(f"needs one picture, but has {inline(list(fields))}. Set image_key.")
-    if (picture := fields[names[0]]).size > MAX_RECORD_BYTES:
+    if (image := fields[names[0]]).size > MAX_RECORD_BYTES:
         raise DataError(f"has a picture over the limit of {MAX_RECORD_BYTES >> 20} MiB.")
-    return picture
+    return image
 
 
 def _label(fields: dict[str, _Member], key: str) -> int:

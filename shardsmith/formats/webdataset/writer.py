@@ -9,13 +9,13 @@ from shardsmith.core.arrays import Ints
 from shardsmith.engine.shard import Output, Piece, Shard
 from shardsmith.engine.sink import Batch, Sink
 from shardsmith.formats.webdataset import tar
-from shardsmith.images.sniff import picture_type
+from shardsmith.images.sniff import image_type
 from shardsmith.sidecars.manifest import FileEntry
 
 
 @dataclass(frozen=True, kw_only=True)
 class WebDatasetSink(Sink):
-    """Takes encoded pictures of a known type."""
+    """Takes encoded images of a known type."""
 
     format: ClassVar[str] = "webdataset"
     takes_views: ClassVar[bool] = True
@@ -30,10 +30,10 @@ class WebDatasetSink(Sink):
         assert batch.labels is not None
         pieces: list[Piece] = []
         sizes = []
-        for picture, row, label in zip(
+        for image, row, label in zip(
             batch.values, batch.rows.tolist(), batch.labels.tolist(), strict=True
         ):
-            sample = tar.member(f"{row:08d}.{picture_type(picture)}", picture)
+            sample = tar.member(f"{row:08d}.{image_type(image)}", image)
             sample += tar.member(f"{row:08d}.cls", b"%d" % label)
             sizes.append(sum(map(len, sample)))
             pieces += sample

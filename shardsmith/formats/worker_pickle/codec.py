@@ -1,7 +1,7 @@
-"""Worker pickles: a pickle of the bytes of a pickle of ``[pictures, labels]``.
+"""Worker pickles: a pickle of the bytes of a pickle of ``[images, labels]``.
 
-A file is `head`, then the float32 pictures, then `tail`. The opcodes are written by hand so that
-the pictures can be streamed, the bytes are the same from any Python and NumPy, and neither NumPy
+A file is `head`, then the float32 images, then `tail`. The opcodes are written by hand so that
+the images can be streamed, the bytes are the same from any Python and NumPy, and neither NumPy
 1.23 nor MXNet meets a name that it lacks.
 """
 
@@ -14,8 +14,8 @@ from shardsmith.core.arrays import Ints
 
 ArrayType = Literal["numpy", "mxnet"]
 
-PICTURE_SHAPE = (3, 32, 32)
-PICTURE_BYTES = 4 * math.prod(PICTURE_SHAPE)
+IMAGE_SHAPE = (3, 32, 32)
+IMAGE_BYTES = 4 * math.prod(IMAGE_SHAPE)
 
 _ARRAY_TYPES: tuple[ArrayType, ...] = ("numpy", "mxnet")
 _LABEL_BYTES = 4
@@ -25,9 +25,9 @@ _MXNET_TYPES = {"float32": 0, "int32": 4}
 
 def head(count: int, array_type: ArrayType) -> bytes:
     """All that precedes the pixels. Its length does not depend on ``count``."""
-    opening = _PROTOCOL + op.MARK + _open_array((count, *PICTURE_SHAPE), "float32", array_type)
+    opening = _PROTOCOL + op.MARK + _open_array((count, *IMAGE_SHAPE), "float32", array_type)
     opcodes = opening + _before_labels(count, array_type) + _after_labels(array_type)
-    inner_bytes = len(opcodes) + count * (PICTURE_BYTES + _LABEL_BYTES)
+    inner_bytes = len(opcodes) + count * (IMAGE_BYTES + _LABEL_BYTES)
     return _PROTOCOL + op.BINBYTES8 + struct.pack("<Q", inner_bytes) + opening
 
 
@@ -44,10 +44,10 @@ def mxnet_header(shape: tuple[int, ...], dtype: str) -> bytes:
 
 
 def parse_head(first_bytes: bytes) -> tuple[int, ArrayType] | None:
-    """The picture count and array type of a file that `head` began; None for any other."""
+    """The image count and array type of a file that `head` began; None for any other."""
     for array_type in _ARRAY_TYPES:
         grown = _inner_bytes(first_bytes) - _inner_bytes(head(0, array_type))
-        count = grown // (PICTURE_BYTES + _LABEL_BYTES)
+        count = grown // (IMAGE_BYTES + _LABEL_BYTES)
         if 0 <= count < 2**31 and first_bytes.startswith(head(count, array_type)):
             return count, array_type
     return None

@@ -1,4 +1,4 @@
-"""Worker pickles: STEM.pkl holds the pictures and the labels."""
+"""Worker pickles: STEM.pkl holds the images and the labels."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -27,14 +27,14 @@ class WorkerPickleSink(Sink):
 
     @property
     def record_bytes(self) -> int:
-        return worker_pickle.PICTURE_BYTES
+        return worker_pickle.IMAGE_BYTES
 
     def encoding(self) -> dict[str, Any]:
         return {"array_type": self.array_type}
 
     def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
-        pictures = np.ascontiguousarray(batch.values, "<f4")
-        return [pictures.data.cast("B")], np.full(len(pictures), self.record_bytes)
+        images = np.ascontiguousarray(batch.values, "<f4")
+        return [images.data.cast("B")], np.full(len(images), self.record_bytes)
 
     def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
         assert shard.labels is not None

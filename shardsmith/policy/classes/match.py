@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from shardsmith.core.errors import LISTED_AT_MOST, DataError, bullets, did_you_mean, inline
-from shardsmith.core.source import ClassName
+from shardsmith.core.index import ClassName
 from shardsmith.policy.classes.named import INDEX_OF_SYNSET, NAMED_SUBSETS
 
 SYNSET = re.compile(r"n[0-9]{8}")

@@ -8,25 +8,25 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries, distinct, ranges
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.source import ClassName, Table
+from shardsmith.core.index import ClassName, SampleIndex
 from shardsmith.policy.classes.match import match_classes
 from shardsmith.policy.classes.named import NAMED_SUBSETS
 
 _IMAGENET_CLASSES = 1000
 
 
-def training_classes(table: Table) -> Mapping[int, ClassName]:
+def training_classes(index: SampleIndex) -> Mapping[int, ClassName]:
     """By ascending label. An empty class folder counts, as it does in torchvision."""
-    folders = [label for label, each in table.classes.items() if isinstance(each.source, str)]
-    present = distinct(table.labels_of("train")).astype(np.int64)
-    return _Classes(distinct(np.concatenate([present, np.array(folders, np.int64)])), table)
+    folders = [label for label, each in index.classes.items() if isinstance(each.source, str)]
+    present = distinct(index.labels_of("train")).astype(np.int64)
+    return _Classes(distinct(np.concatenate([present, np.array(folders, np.int64)])), index)
 
 
 class _Classes(Mapping[int, ClassName]):
     """Names a class when asked, since a face set has millions."""
 
-    def __init__(self, labels: Ints, table: Table) -> None:
-        self._labels, self._table = array("q", labels.tobytes()), table
+    def __init__(self, labels: Ints, index: SampleIndex) -> None:
+        self._labels, self._table = array("q", labels.tobytes()), index
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -78,9 +78,9 @@ def new_labels(labels: Ints, chosen: Sequence[int] | Ints) -> Ints:
     return np.where(known[places] == labels, order[places], np.int32(-1))
 
 
-def training_rows(table: Table, chosen: Sequence[int], per_class: int | None) -> Ints:
+def training_rows(index: SampleIndex, chosen: Sequence[int], per_class: int | None) -> Ints:
     """The rows of the chosen classes, or the first ``per_class`` of each, in the source's order."""
-    labels = new_labels(table.labels_of("train"), chosen)
+    labels = new_labels(index.labels_of("train"), chosen)
     rows: Ints = np.flatnonzero(labels >= 0)
     if len(labels) < 2**31:  # they stay in memory while millions of samples are divided
         rows = rows.astype(np.int32)
@@ -88,7 +88,7 @@ def training_rows(table: Table, chosen: Sequence[int], per_class: int | None) ->
         return rows
     counts = np.bincount(labels[rows], minlength=len(chosen))
     if short := np.flatnonzero(counts < per_class).tolist():
-        named = [f"{table.class_name(chosen[label]).source} has {counts[label]}" for label in short]
+        named = [f"{index.class_name(chosen[label]).source} has {counts[label]}" for label in short]
         raise DataError(
             f"per_class is {per_class:,}, but {inline(named, 8)}. "
             f"Lower it to {counts.min()}, or choose other classes."

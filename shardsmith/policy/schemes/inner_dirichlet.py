@@ -1,7 +1,7 @@
 """Each client has a fixed size and draws its class mix (Hsu et al. 2019; Acar et al., ICLR 2021).
 
 Alpha is the concentration of each class, as in Acar et al.; Hsu et al. multiply theirs by the
-class's share. Departures: a mix is rounded to counts, not sampled picture by picture, and a client
+class's share. Departures: a mix is rounded to counts, not sampled image by image, and a client
 whose classes run out draws a new mix over those that remain, for what it still lacks.
 """
 

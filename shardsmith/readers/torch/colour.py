@@ -1,4 +1,4 @@
-"""Colour augmentation of float pictures, C x H x W or a batch of them, with no clamping."""
+"""Colour augmentation of float images, C x H x W or a batch of them, with no clamping."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _GREY_WEIGHTS = (0.299, 0.587, 0.114)
 class ColorJitter:
     """Change brightness, contrast and saturation, in random order.
 
-    Each blends the picture toward black, its mean grey, or its grey version, by a uniform factor
+    Each blends the image toward black, its mean grey, or its grey version, by a uniform factor
     within plus or minus its setting. Unlike torchvision's, the result may leave 0 to 1.
     """
 
@@ -24,7 +24,7 @@ class ColorJitter:
         self.saturation = saturation
 
     def __call__(self, img: torch.Tensor) -> torch.Tensor:
-        _check_picture(self, img, channels=(1, 3))
+        _check_image(self, img, channels=(1, 3))
         blends = [(self.brightness, _black), (self.contrast, _mean_grey), (self.saturation, _grey)]
         for step in torch.randperm(len(blends)).tolist():
             setting, toward = blends[step]
@@ -60,7 +60,7 @@ class Lighting:
     def __call__(self, img: torch.Tensor) -> torch.Tensor:
         if not self.alphastd:
             return img
-        _check_picture(self, img, channels=(3,))
+        _check_image(self, img, channels=(3,))
         alpha = self.alphastd * torch.randn(3, dtype=torch.float32, device="cpu")
         shift: torch.Tensor = self.eigvec @ (alpha * self.eigval)
         return img + shift.to(img).view(3, 1, 1)
@@ -83,7 +83,7 @@ def _mean_grey(img: torch.Tensor) -> torch.Tensor:
     return _grey(img).mean((-2, -1), keepdim=True)
 
 
-def _check_picture(transform: object, img: object, channels: tuple[int, ...]) -> None:
+def _check_image(transform: object, img: object, channels: tuple[int, ...]) -> None:
     name = type(transform).__name__
     if not isinstance(img, torch.Tensor) or not img.is_floating_point():
         found = img.dtype if isinstance(img, torch.Tensor) else type(img).__name__
@@ -93,6 +93,6 @@ def _check_picture(transform: object, img: object, channels: tuple[int, ...]) ->
         )
     if img.ndim < 3 or img.shape[-3] not in channels:
         raise UsageError(
-            f"{name} needs a picture of shape (C, H, W) with C {' or '.join(map(str, channels))}, "
+            f"{name} needs an image of shape (C, H, W) with C {' or '.join(map(str, channels))}, "
             f"not {tuple(img.shape)}."
         )

@@ -11,9 +11,9 @@ from torchvision.datasets import DatasetFolder, VisionDataset
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline, located
+from shardsmith.core.index import ClassName, SampleIndex
 from shardsmith.core.progress import log
-from shardsmith.core.source import ClassName, Table
-from shardsmith.images.sniff import EXTENSIONS, is_picture_name
+from shardsmith.images.sniff import EXTENSIONS, is_image_name
 from shardsmith.policy.classes.select import select_classes, training_rows
 from shardsmith.readers.torch.preload import Loader, Transform, default_loader, preload
 from shardsmith.storage.walk import Listing, contents, nothing_found, require_folder, walk
@@ -103,7 +103,7 @@ class ImageFolder(DatasetFolder):
     def _selected(
         self, is_valid_file: Callable[[str], bool] | None, ipc: int
     ) -> tuple[Listing, list[int]]:
-        listing, classes = self._walk(bool if is_valid_file else is_picture_name)
+        listing, classes = self._walk(bool if is_valid_file else is_image_name)
         for bad in listing.rejected:
             if not is_valid_file or is_valid_file(self._path(bad.item)):
                 raise DataError(f"{self._path(bad.item)}: {bad.reason}")
@@ -111,14 +111,14 @@ class ImageFolder(DatasetFolder):
         if is_valid_file:
             labels[[not is_valid_file(self._path(name)) for name in listing.names]] = -1
         if not (labels >= 0).any():
-            raise nothing_found(self._folder, "folders of pictures")
+            raise nothing_found(self._folder, "folders of images")
         named = dict(enumerate(map(ClassName, self.classes)))
         splits = {"train": range(len(labels))}
-        table = Table(path=self._folder, labels=labels, splits=splits, classes=named)
+        table = SampleIndex(path=self._folder, labels=labels, splits=splits, classes=named)
         with located(self._folder):
             rows = training_rows(table, range(self.nclass), ipc if ipc > 0 else None)
         if absent := [self.classes[n] for n in np.setdiff1d(range(self.nclass), labels)]:
-            log.warning("%s: has no pictures of %s.", self._folder, inline(absent, 8))
+            log.warning("%s: has no images of %s.", self._folder, inline(absent, 8))
         return listing.take(rows), labels[rows].tolist()
 
 

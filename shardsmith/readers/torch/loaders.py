@@ -26,7 +26,7 @@ _WORKER_SETTINGS = (
 
 
 class MultiEpochsDataLoader(DataLoader[Any]):
-    """A ``DataLoader`` that starts its workers once, and gives uint8 pictures as float in 0 to 1.
+    """A ``DataLoader`` that starts its workers once, and gives uint8 images as float in 0 to 1.
 
     Each iteration is a whole new epoch, even if the last was broken off. The workers end when the
     loader is dropped. ``device`` is "cpu" or "cuda": where the dataset's own tensors are.
@@ -37,7 +37,7 @@ class MultiEpochsDataLoader(DataLoader[Any]):
         workers = args[_NUM_WORKERS_POSITION] if positional else kwargs.get("num_workers", 0)
         kwargs["persistent_workers"] = workers > 0
         super().__init__(*args, **kwargs)
-        data = _first_picture(self.dataset)
+        data = _first_image(self.dataset)
         self.device = "cuda" if isinstance(data, torch.Tensor) and data.is_cuda else "cpu"
         typed = isinstance(data, torch.Tensor | np.ndarray)
         self.convert: Callable[[torch.Tensor], torch.Tensor] | None = (
@@ -48,7 +48,7 @@ class MultiEpochsDataLoader(DataLoader[Any]):
         return map(self._converted, super().__iter__())
 
     def _converted(self, batch: Any) -> Any:
-        """The batch with its pictures converted: itself, or the first of its fields."""
+        """The batch with its images converted: itself, or the first of its fields."""
         if self.convert is None:
             return batch
         if isinstance(batch, torch.Tensor):
@@ -99,7 +99,7 @@ class ClassDataLoader(MultiEpochsDataLoader, ByClass):
         return self._converted(data.to(device)), target.to(device)  # uint8 is less to move
 
 
-def _first_picture(dataset: Any) -> Any:
+def _first_image(dataset: Any) -> Any:
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__") or not len(dataset):
         return None
     sample = dataset[0]

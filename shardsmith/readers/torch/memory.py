@@ -8,7 +8,7 @@ import torch
 from shardsmith.core.errors import UsageError
 from shardsmith.readers.torch.classes import ByClass, checked_targets
 from shardsmith.readers.torch.samplers import Endless, ShuffledBatches, no_batch
-from shardsmith.readers.torch.tensors import all_pictures, default_device, gather, to_unit_float
+from shardsmith.readers.torch.tensors import all_images, default_device, gather, to_unit_float
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 IndexedBatch = tuple[torch.Tensor, torch.Tensor, list[int]]
@@ -35,7 +35,7 @@ class ClassMemDataLoader(ByClass):
         targets = checked_targets(dataset)
         self._group(targets, dataset.nclass, batch_size, self.device)
         self.targets = targets.to(self.device)
-        self.data = all_pictures(dataset, self.device)
+        self.data = all_images(dataset, self.device)
         self.convert = to_unit_float if self.data.dtype == torch.uint8 else None
         self.batch_sampler = ShuffledBatches(range(len(targets)), batch_size, drop_last)
         self._stream = Endless(self.batch_sampler, no_batch(len(targets), batch_size))

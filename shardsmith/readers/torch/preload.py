@@ -34,7 +34,7 @@ _FILES_A_TASK = 16
 
 
 def default_loader(path: str) -> Image.Image:
-    """torchvision's RGB picture, except that 16-bit grey is scaled and damage is an error."""
+    """torchvision's RGB image, except that 16-bit grey is scaled and damage is an error."""
     with located(path):
         try:
             return decode(Path(path).read_bytes()).image.copy()  # plain, and free of its file
@@ -53,7 +53,7 @@ def preload(listing: Listing, subset: str, loader: Loader, transform: Transform)
     key = transform_key(transform) if loader in (default_loader, pil_loader) else None
     if key is None:
         return _gathered(_in_processes(load, paths), len(paths))
-    name = f"pictures {listing.root} {subset} {loader.__name__} {key}"
+    name = f"images {listing.root} {subset} {loader.__name__} {key}"
     files = os.fsencode("\0".join(listing.names)) + listing.stamps.tobytes()
     version = f"{digest(files)} {code_digest()}"
     if entry := cache.load(name, version):
@@ -66,7 +66,7 @@ def preload(listing: Listing, subset: str, loader: Loader, transform: Transform)
 
 
 def _load(loader: Loader, transform: Transform, paths: Sequence[str]) -> list[Any]:
-    return [transform(picture) if transform else picture for picture in map(loader, paths)]
+    return [transform(image) if transform else image for image in map(loader, paths)]
 
 
 def _in_threads(load: Callable[[Sequence[str]], list[Any]], paths: list[str]) -> Iterator[Any]:
@@ -93,7 +93,7 @@ def _in_processes(load: Callable[[Sequence[str]], list[Any]], paths: list[str]) 
 
 
 def _gathered(results: Iterator[Any], count: int) -> Loaded:
-    """Copied into place one by one, so that the pictures are never held twice."""
+    """Copied into place one by one, so that the images are never held twice."""
     first = next(results)
     if not isinstance(first, torch.Tensor):
         return [first, *results]

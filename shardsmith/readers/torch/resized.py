@@ -1,4 +1,4 @@
-"""IDC's `load_resized_data`, for a tree of pictures or what `imagefolder` made of one."""
+"""IDC's `load_resized_data`, for a tree of images or what `imagefolder` made of one."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -27,7 +27,7 @@ _VAL_WORKERS = 4
 def load_resized_data(args: Any) -> tuple[ImageFolder | ShardDataset, MultiEpochsDataLoader]:
     """The training set at ``args.size``, and an unshuffled, normalised validation loader.
 
-    Training pictures are uint8 with ``args.load_memory``, and otherwise float from 0 to 1. If
+    Training images are uint8 with ``args.load_memory``, and otherwise float from 0 to 1. If
     ``args.data_path`` is what `imagefolder` built, its classes and size hold, not those of args.
     """
     if args.dataset != "imagenet":

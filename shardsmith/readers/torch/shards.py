@@ -10,14 +10,14 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from shardsmith.core.coerce import StrPath
-from shardsmith.readers.datasets import Arrays, EncodedPictures, Examples
+from shardsmith.readers.datasets import Arrays, EncodedImages, Examples
 from shardsmith.readers.opening import open_dataset
 
 
 class ShardDataset(Dataset[Any]):
-    """Pairs of a picture and its label, or its int64 mask. See `open_dataset` for the arguments.
+    """Pairs of an image and its label, or its int64 mask. See `open_dataset` for the arguments.
 
-    With no ``transform`` a picture is a tensor of 3 x H x W, uint8 or, from worker pickles,
+    With no ``transform`` an image is a tensor of 3 x H x W, uint8 or, from worker pickles,
     float32. As in torchvision, a ``transform`` is given a Pillow image; float32 cannot be one, and
     stays a tensor. The records of `pack_tfrecords` are dicts, which ``transform`` gets whole.
     """
@@ -41,8 +41,8 @@ class ShardDataset(Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         if isinstance(self.dataset, Examples):
             return self.transform(self.dataset[index]) if self.transform else self.dataset[index]
-        if self.transform and isinstance(self.dataset, EncodedPictures):
-            return self.transform(self.dataset.picture(index)), self.targets[index]
+        if self.transform and isinstance(self.dataset, EncodedImages):
+            return self.transform(self.dataset.image(index)), self.targets[index]
         pixels, target, *_ = self.dataset[index]
         if isinstance(target, np.ndarray):
             target = torch.from_numpy(target).long()

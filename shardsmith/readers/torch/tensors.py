@@ -15,7 +15,7 @@ _HUGE_PAGES_FROM = 4 * 2**20  # bytes; NumPy's own threshold
 
 @runtime_checkable
 class OffersPixels(Protocol):
-    """A dataset that can hand over all its pictures at once, sparing a call for each."""
+    """A dataset that can hand over all its images at once, sparing a call for each."""
 
     def all_pixels(self) -> NDArray[Any] | torch.Tensor | None:
         """An array whose row i is ``dataset[i][0]``; None if there is none, as under a transform.
@@ -51,7 +51,7 @@ def as_tensor(array: NDArray[Any] | torch.Tensor) -> torch.Tensor:
     return array
 
 
-def picture(dataset: Any, index: int) -> torch.Tensor:
+def image(dataset: Any, index: int) -> torch.Tensor:
     data = dataset[index][0]
     if not isinstance(data, torch.Tensor | np.ndarray):
         raise DataError(
@@ -62,11 +62,11 @@ def picture(dataset: Any, index: int) -> torch.Tensor:
 
 
 def stack(dataset: Any, indices: Sequence[int], device: str) -> torch.Tensor:
-    """These samples' pictures, copied in one by one so that they are never held twice."""
-    first = picture(dataset, indices[0])
+    """These samples' images, copied in one by one so that they are never held twice."""
+    first = image(dataset, indices[0])
     stacked = torch.empty((len(indices), *first.shape), dtype=first.dtype, device=device)
     for row, index in enumerate(indices):
-        data = picture(dataset, index) if row else first
+        data = image(dataset, index) if row else first
         if (data.shape, data.dtype) != (first.shape, first.dtype):
             raise DataError(
                 f"Sample {index} of the dataset is {_kind(data)}, but sample {indices[0]} is "
@@ -76,14 +76,14 @@ def stack(dataset: Any, indices: Sequence[int], device: str) -> torch.Tensor:
     return stacked
 
 
-def all_pictures(dataset: Any, device: str) -> torch.Tensor:
-    """Every picture of the dataset, in one tensor."""
+def all_images(dataset: Any, device: str) -> torch.Tensor:
+    """Every image of the dataset, in one tensor."""
     if not len(dataset):
         return torch.empty(0, device=device)
     offered = dataset.all_pixels() if isinstance(dataset, OffersPixels) else None
     if offered is not None and len(offered) == len(dataset):
         # A subclass or wrapper that changes the samples inherits an offer that no longer holds.
-        first, promised = picture(dataset, 0), as_tensor(offered[0])
+        first, promised = image(dataset, 0), as_tensor(offered[0])
         if first.dtype == promised.dtype and torch.equal(first, promised.to(first.device)):
             return as_tensor(offered).to(device)
     return stack(dataset, range(len(dataset)), device)

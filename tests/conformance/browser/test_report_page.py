@@ -144,7 +144,7 @@ def test_shades_read_in_order_without_hue_and_numbers_stand_out(pages, visit, sc
     assert ((np.maximum(shades, inks) + 0.05) / (np.minimum(shades, inks) + 0.05) >= 4.5).all()
 
 
-def test_pictures_load_and_masks_can_be_hidden(pages, visit):
+def test_images_load_and_masks_can_be_hidden(pages, visit):
     page = visit(pages["many"])
     assert page.evaluate("[...document.images].every(each => each.naturalWidth > 0)")
     assert page.locator(".overlay").first.is_visible()

@@ -72,7 +72,7 @@ def test_dali_reads_our_recordio(tmp_path, in_parts):
     if in_parts:  # a decoder ignores what follows a PNG's end
         payloads[2] += bytes(-len(payloads[2]) % 4) + struct.pack("<I", 0xCED7230A) + b"tail"
     keys = np.arange(len(payloads))
-    content, sizes = recordio.frame_pictures(payloads, np.array(LABELS), keys)
+    content, sizes = recordio.frame_images(payloads, np.array(LABELS), keys)
     (tmp_path / "a.rec").write_bytes(content)
     (tmp_path / "a.idx").write_bytes(b"".join(recordio.index_lines(keys, sizes.cumsum() - sizes)))
     assert_samples(read_recordio(tmp_path / "a.rec", tmp_path / "a.idx"), payloads)

@@ -5,10 +5,10 @@ import pytest
 from shardsmith.pipelines.imagenet import imagenet
 from tests.support.dali_tools import read_recordio, read_tars, read_tfrecords, tfrecord2idx
 from tests.support.files import json_of
-from tests.support.known_pictures import QUIETLY, as_bytes, split_tree
+from tests.support.known_images import QUIETLY, as_bytes, split_tree
 
 
-def pictures(samples):
+def images(samples):
     return as_bytes((pixels, label) for _, pixels, label in samples)
 
 
@@ -38,17 +38,17 @@ def test_dali_reads_each_clients_tfrecords(made, tmp_path):
         indexes = [shard.with_suffix(".tfrecord.idx") for shard in shards]
         for shard, index in zip(shards, indexes, strict=True):
             assert index.read_bytes() == tfrecord2idx(shard, tmp_path / "idx")
-        assert pictures(read_tfrecords(shards, indexes)) == as_bytes(expected)
+        assert images(read_tfrecords(shards, indexes)) == as_bytes(expected)
 
 
 def test_dali_reads_each_clients_plain_recordio(made, tmp_path):
     split_tree(made.root / "tree", tmp_path / "out", "recordio", layout="plain")
     for client, expected in enumerate(made.clients):
         rec = tmp_path / f"out/client_{client:04d}/train.rec"
-        assert pictures(read_recordio(rec, rec.with_suffix(".idx"))) == as_bytes(expected)
+        assert images(read_recordio(rec, rec.with_suffix(".idx"))) == as_bytes(expected)
 
 
 def test_dali_reads_each_clients_tars(made):
     for client, expected in enumerate(made.clients):
         shards = sorted(made.root.glob(f"webdataset/client_{client:04d}/*.tar"))
-        assert pictures(read_tars(shards)) == as_bytes(expected)
+        assert images(read_tars(shards)) == as_bytes(expected)

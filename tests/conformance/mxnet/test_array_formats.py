@@ -13,12 +13,12 @@ ARRAY_TYPES = {"numpy": np.ndarray, "mxnet": mx.nd.NDArray}
 
 
 def round_trip(count, array_type):
-    """Some pictures and labels, and what a trainer loads from their worker pickle."""
+    """Some images and labels, and what a trainer loads from their worker pickle."""
     random = np.random.RandomState(count)
-    pictures = random.normal(size=(count, 3, 32, 32)).astype("<f4")
+    images = random.normal(size=(count, 3, 32, 32)).astype("<f4")
     labels = random.randint(0, 100, count).astype(np.int32)
     head, tail = worker_pickle.head(count, array_type), worker_pickle.tail(labels, array_type)
-    return (pictures, labels), pickle.loads(pickle.loads(head + pictures.tobytes() + tail))
+    return (images, labels), pickle.loads(pickle.loads(head + images.tobytes() + tail))
 
 
 def test_this_is_the_numpy_that_mxnet_users_have():
@@ -41,10 +41,10 @@ def test_a_worker_pickle_loads_writable(count, array_type):
 
 @pytest.mark.parametrize("array_type", ARRAY_TYPES)
 def test_a_worker_pickle_feeds_gluon(array_type):
-    (pictures, labels), loaded = round_trip(7, array_type)
+    (images, labels), loaded = round_trip(7, array_type)
     batches = list(mx.gluon.data.DataLoader(mx.gluon.data.ArrayDataset(*loaded), batch_size=3))
     assert [len(x) for x, _ in batches] == [3, 3, 1]
-    assert np.array_equal(np.concatenate([x.asnumpy() for x, _ in batches]), pictures)
+    assert np.array_equal(np.concatenate([x.asnumpy() for x, _ in batches]), images)
     assert np.array_equal(np.concatenate([y.asnumpy() for _, y in batches]), labels)
 
 

@@ -16,8 +16,8 @@ from shardsmith.pipelines.split import split
 from shardsmith.readers.mxnet import ShardDataset
 from tests.support.examples import run_example
 from tests.support.files import json_of
-from tests.support.known_pictures import FORMATS, QUIETLY, as_bytes
-from tests.support.picture_bytes import noise, saved
+from tests.support.image_bytes import noise, saved
+from tests.support.known_images import FORMATS, QUIETLY, as_bytes
 
 PRESETS = {
     "pretrain": {"identities": 20, "min_images": 8},
@@ -26,7 +26,7 @@ PRESETS = {
 
 
 def read_with_mxnet(rec):
-    """Record 0's labels, and each picture with its label, as FedFR's trainer finds them."""
+    """Record 0's labels, and each image with its label, as FedFR's trainer finds them."""
     file = mx.recordio.MXIndexedRecordIO(str(rec.with_suffix(".idx")), str(rec), "r")
     zero = [int(each) for each in mx.recordio.unpack(file.read_idx(0))[0].label]
     records = (mx.recordio.unpack(file.read_idx(key)) for key in range(1, zero[0]))
@@ -44,25 +44,25 @@ def test_mxnet_reads_every_face_file(sample, tmp_path, preset, files):
         client = int(rec.parent.name[-4:]) if rec.parent.name.startswith("client") else None
         classes = json_of(tmp_path / rec.relative_to(tmp_path).parts[0] / "classes.json")
         people = {each["label"]: each["source"] for each in classes if each.get("client") == client}
-        zero, pictures = read_with_mxnet(rec)
+        zero, images = read_with_mxnet(rec)
         assert zero[:2] == [len(rec.with_suffix(".idx").read_text().splitlines()), len(people)]
-        assert {label for _, label in pictures} == set(people)
-        assert all(person_in[data] == people[label] for data, label in pictures)
-        assert all(mx.image.imdecode(data).shape[2] == 3 for data, _ in pictures)
+        assert {label for _, label in images} == set(people)
+        assert all(person_in[data] == people[label] for data, label in images)
+        assert all(mx.image.imdecode(data).shape[2] == 3 for data, _ in images)
 
 
 def test_a_record_in_parts_goes_from_mxnet_through_face_and_back(tmp_path):
-    pictures = [saved(noise(4, 4, seed=seed)) for seed in range(4)]
-    pictures[2] += bytes(-len(pictures[2]) % 4) + struct.pack("<I", 0xCED7230A) * 2 + b"tail"
+    images = [saved(noise(4, 4, seed=seed)) for seed in range(4)]
+    images[2] += bytes(-len(images[2]) % 4) + struct.pack("<I", 0xCED7230A) * 2 + b"tail"
     file = mx.recordio.MXIndexedRecordIO(*(str(tmp_path / f"a.{x}") for x in ("idx", "rec")), "w")
-    for key, data in enumerate(pictures):
+    for key, data in enumerate(images):
         file.write_idx(key, mx.recordio.pack(mx.recordio.IRHeader(0, 7, key, 0), data))
     file.close()
     options = {"identities": 1, "clients": 1, "min_images": 1, "pool": "all", **QUIETLY}
     face(tmp_path / "a.rec", tmp_path / "out", **options)
     _, found = read_with_mxnet(tmp_path / "out/split_pretrain_1/client_0000/train.rec")
-    assert found == [(data, 0) for data in pictures]
-    assert ShardDataset(tmp_path / "out").dataset.encoded(2) == pictures[2]
+    assert found == [(data, 0) for data in images]
+    assert ShardDataset(tmp_path / "out").dataset.encoded(2) == images[2]
 
 
 @pytest.mark.parametrize(("array_type", "kind"), [("numpy", np.ndarray), ("mxnet", mx.nd.NDArray)])
@@ -120,4 +120,4 @@ def test_shard_dataset_gives_masks(made, tmp_path):
 
 
 def test_the_example():
-    assert "CIFAR worker 0: 480 pictures" in run_example("mxnet_clients.py")
+    assert "CIFAR worker 0: 480 images" in run_example("mxnet_clients.py")

@@ -8,7 +8,7 @@ from typing import get_args
 from shardsmith.policy.schemes.table import SchemeName
 from tests.support.examples import ROOT
 from tests.support.files import files_below
-from tests.support.known_pictures import FORMATS
+from tests.support.known_images import FORMATS
 
 FACE = "face sample/faces --clients 4 --max-images 16"
 SCHEME_FLAGS = {

@@ -60,13 +60,13 @@ def test_we_read_what_mxnet_writes_and_write_the_same(tmp_path, records):
 @example([(payload, 2**24, 1) for payload in AWKWARD])
 @example([(b"the id is the magic word", 3, 0xCED7230A)])
 @example([(b"whole", 0, 1), (b"records", 1, 2)])
-def test_pictures_in_bulk_equal_mxnets(tmp_path, pictures):
-    payloads, labels, ids = zip(*pictures, strict=True)
-    packed = [mx.pack(mx.IRHeader(0, label, key, 0), payload) for payload, label, key in pictures]
+def test_images_in_bulk_equal_mxnets(tmp_path, images):
+    payloads, labels, ids = zip(*images, strict=True)
+    packed = [mx.pack(mx.IRHeader(0, label, key, 0), payload) for payload, label, key in images]
     theirs, their_index = written_by_mxnet(tmp_path, packed)
     assert tuple(map(recordio.payload_of, theirs)) == payloads
 
-    content, sizes = recordio.frame_pictures(payloads, np.array(labels), np.array(ids))
+    content, sizes = recordio.frame_images(payloads, np.array(labels), np.array(ids))
     assert content == b"".join(theirs)
     assert read_by_mxnet(tmp_path, content, sizes) == packed
     assert (tmp_path / "a.idx").read_bytes() == their_index
@@ -74,10 +74,10 @@ def test_pictures_in_bulk_equal_mxnets(tmp_path, pictures):
 
 @pytest.mark.parametrize("label", [0, 7, 2**24, [7], [7, 2], [2**24, 85742, 0]])
 @pytest.mark.parametrize("payload", [b"", b"abcde", MAGIC + b"x"])
-def test_picture_headers(tmp_path, label, payload):
+def test_image_headers(tmp_path, label, payload):
     theirs = mx.pack(mx.IRHeader(0, label, 9, 0), payload)
     assert recordio.pack_header(label, 9) + payload == theirs
-    assert recordio.unpack(theirs) == recordio.Picture(tuple(np.ravel(label)), 9, payload)
+    assert recordio.unpack(theirs) == recordio.ImageRecord(tuple(np.ravel(label)), 9, payload)
     assert recordio.payload_of(written_by_mxnet(tmp_path, [theirs])[0][0]) == payload
 
 
@@ -90,7 +90,7 @@ def test_a_real_face_set_is_read_as_mxnet_reads_it(real_data):
         for key, start in reader.idx.items():
             record = content[start : ends[start]]
             header, payload = mx.unpack(reader.read_idx(key))
-            expected = recordio.Picture(tuple(np.ravel(header.label)), header.id, payload)
+            expected = recordio.ImageRecord(tuple(np.ravel(header.label)), header.id, payload)
             assert recordio.unpack(recordio.unframe(record)) == expected
             assert recordio.payload_of(record) == payload
             in_parts += record[7] >> 5 != 0

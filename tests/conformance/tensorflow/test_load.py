@@ -10,7 +10,7 @@ from shardsmith.pipelines.cifar import cifar
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from shardsmith.readers.tensorflow import load
-from tests.support.known_pictures import FORMATS, QUIETLY, as_bytes
+from tests.support.known_images import FORMATS, QUIETLY, as_bytes
 
 
 def pairs(dataset):
@@ -55,7 +55,7 @@ def test_worker_pickles_are_float(sample, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["tfrecord", "folder"])
-def test_every_type_of_picture_comes_out_as_pillow_has_it(real_data, kind, tmp_path):
+def test_every_type_of_image_comes_out_as_pillow_has_it(real_data, kind, tmp_path):
     (folder := tmp_path / "tree/one").mkdir(parents=True)
     for name in ("palette_1bit.bmp", "rgba_16bit.png", "jpeg_named.png", "png_named.jpeg"):
         shutil.copy(real_data / "odd_files" / name, folder)

@@ -13,8 +13,8 @@ from shardsmith.readers import open_dataset
 from shardsmith.readers.tensorflow import load
 from tests.support.examples import run_example
 from tests.support.files import json_of
-from tests.support.known_pictures import QUIETLY, as_bytes
-from tests.support.picture_bytes import saved
+from tests.support.image_bytes import saved
+from tests.support.known_images import QUIETLY, as_bytes
 
 COMPRESSIONS = [("none", ""), ("gzip", "GZIP")]
 

@@ -23,7 +23,7 @@ from shardsmith.readers.torch import (
     load_resized_data,
     preload,
 )
-from tests.support.known_pictures import QUIETLY, as_bytes, write_tree
+from tests.support.known_images import QUIETLY, as_bytes, write_tree
 
 UNDECODABLE = ("lfs_pointer", "lossless_12bit.jpg")
 
@@ -52,7 +52,7 @@ def tree(tmp_path, monkeypatch):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """Grows by one for each picture that this process decodes."""
+    """Grows by one for each image that this process decodes."""
     calls, decode = [], preload.decode
     monkeypatch.setattr(preload, "decode", lambda data: calls.append(1) or decode(data))
     return calls
@@ -72,7 +72,7 @@ def test_the_signature():
 
 @pytest.mark.parametrize("size", [224, 37])
 @pytest.mark.parametrize("name", ["photos", "odd_files"])
-def test_real_pictures_equal_torchvisions(real_data, tmp_path, name, size):
+def test_real_images_equal_torchvisions(real_data, tmp_path, name, size):
     root = real_data / name
     if name == "odd_files":
         ignored = shutil.ignore_patterns(*UNDECODABLE)
@@ -90,7 +90,7 @@ def test_real_pictures_equal_torchvisions(real_data, tmp_path, name, size):
     assert exactly(ShardDataset(tmp_path / "out")) == expected
 
 
-def test_an_undecodable_picture_is_named(real_data, tree):
+def test_an_undecodable_image_is_named(real_data, tree):
     shutil.copy(real_data / "odd_files/lossless_12bit.jpg", tree / "bee")
     with pytest.raises(DataError, match="bee/lossless_12bit"):
         in_memory(tree, resize(8))
@@ -145,7 +145,7 @@ def test_a_second_load_decodes_nothing_and_no_seed_moves(tree, decoded, transfor
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_a_changed_picture_subset_or_transform_is_never_served_stale(tree):
+def test_a_changed_image_subset_or_transform_is_never_served_stale(tree):
     def check(transform, **options):
         fresh = ImageFolder(tree, transform, **{"nclass": 1000, **options})
         assert exactly(in_memory(tree, transform, **options)) == exactly(fresh)
@@ -202,7 +202,7 @@ def test_a_damaged_entry_is_a_miss_and_the_cache_clears(tree, tmp_path, decoded)
     assert not list(tmp_path.glob("cache/*"))
 
 
-def test_a_loader_takes_the_pictures_in_memory_without_a_copy(tree):
+def test_a_loader_takes_the_images_in_memory_without_a_copy(tree):
     dataset = in_memory(tree, resize(8))
     assert ClassMemDataLoader(dataset, 4).data.data_ptr() == dataset.imgs.data_ptr()
 
@@ -223,8 +223,8 @@ def test_load_resized_data(tree, tmp_path, is_built, load_memory):
     assert (exactly(train), train.targets, train.nclass) == (exactly(theirs), theirs.targets, 4)
     normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     expected = datasets.ImageFolder(tree.parent / "val", transforms.Compose([as_float, normalise]))
-    ((pictures, labels),) = val
-    assert (exactly(zip(pictures, labels, strict=True)), val.batch_size) == (exactly(expected), 64)
+    ((images, labels),) = val
+    assert (exactly(zip(images, labels, strict=True)), val.batch_size) == (exactly(expected), 64)
 
 
 @pytest.mark.parametrize("is_flat", [False, True])

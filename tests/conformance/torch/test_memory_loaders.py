@@ -128,13 +128,13 @@ def test_a_wrong_selection(wrong):
 def test_batches_of_many_megabytes(dtype):
     torch.manual_seed(0)
     pixels = torch.randint(0, 256, (6, 3, 512, 512), dtype=torch.uint8).to(dtype)
-    loader = on_cpu(Listed((picture, 0) for picture in pixels))
+    loader = on_cpu(Listed((image, 0) for image in pixels))
     data, _ = loader.class_sample(0, ipc=6)
     loader.sample()  # must not reuse the memory of the batch before
     expected = pixels / 255 if dtype == torch.uint8 else pixels
     assert data.dtype == expected.dtype
     assert torch.equal(data, expected)
-    data.requires_grad_().sum().backward()  # condensation optimises pictures drawn this way
+    data.requires_grad_().sum().backward()  # condensation optimises images drawn this way
     assert data.grad.min() == 1
 
 

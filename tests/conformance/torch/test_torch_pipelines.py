@@ -17,7 +17,7 @@ from shardsmith.readers import open_dataset
 from shardsmith.readers.torch import ClassMemDataLoader, ShardDataset
 from tests.support.examples import run_example
 from tests.support.files import json_of
-from tests.support.known_pictures import FORMATS, QUIETLY, as_bytes
+from tests.support.known_images import FORMATS, QUIETLY, as_bytes
 
 
 def from_planes(samples):
@@ -98,7 +98,7 @@ def bytes_read():
 
 @pytest.fixture
 def large(made, tmp_path):
-    """24 pictures of 768 kB."""
+    """24 images of 768 kB."""
     split(made.root / "tree", tmp_path, format="array", size=512, **QUIETLY)
     return tmp_path
 

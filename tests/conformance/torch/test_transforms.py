@@ -13,13 +13,13 @@ EIGVAL = [0.2175, 0.0188, 0.0045]
 EIGVEC = [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
 NORMALIZE = tv.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 PHOTO = Image.fromarray(np.random.RandomState(0).randint(0, 256, (45, 70, 3), np.uint8))
-PICTURE = tv.ToTensor()(PHOTO)
-GREY = 0.299 * PICTURE[0] + 0.587 * PICTURE[1] + 0.114 * PICTURE[2]
+IMAGE = tv.ToTensor()(PHOTO)
+GREY = 0.299 * IMAGE[0] + 0.587 * IMAGE[1] + 0.114 * IMAGE[2]
 
 
-def seeded(transform, picture, seed=0):
+def seeded(transform, image, seed=0):
     torch.manual_seed(seed)
-    return transform(picture)
+    return transform(image)
 
 
 @pytest.mark.parametrize(
@@ -28,10 +28,10 @@ def seeded(transform, picture, seed=0):
     ids=["brightness", "contrast", "saturation"],
 )
 def test_each_jitter_blends_by_a_uniform_factor(settings, toward):
-    way = toward - PICTURE
+    way = toward - IMAGE
     factors = []
     for seed in range(400):
-        change = seeded(ColorJitter(*settings), PICTURE, seed) - PICTURE
+        change = seeded(ColorJitter(*settings), IMAGE, seed) - IMAGE
         factors.append(float((change * way).sum() / (way * way).sum()))
         assert torch.allclose(change, factors[-1] * way, atol=1e-6)
     quantiles = np.quantile(factors, [0, 0.25, 0.5, 0.75, 1])
@@ -40,22 +40,22 @@ def test_each_jitter_blends_by_a_uniform_factor(settings, toward):
 
 
 def test_jitter_is_not_clamped_and_leaves_its_input_alone():
-    picture = PICTURE.clone()
-    results = torch.stack([seeded(ColorJitter(), picture, seed) for seed in range(20)])
+    image = IMAGE.clone()
+    results = torch.stack([seeded(ColorJitter(), image, seed) for seed in range(20)])
     assert results.min() < 0
     assert results.max() > 1
-    assert torch.equal(picture, PICTURE)
-    assert torch.equal(ColorJitter(0, 0, 0)(picture), PICTURE)
+    assert torch.equal(image, IMAGE)
+    assert torch.equal(ColorJitter(0, 0, 0)(image), IMAGE)
 
 
 @pytest.mark.parametrize("transform", [ColorJitter(), Lighting(0.1, EIGVAL, EIGVEC)], ids=repr)
-def test_a_batch_is_treated_as_its_pictures_are(transform):
-    pictures = [PICTURE.double(), PICTURE.double() / 3]
-    one_by_one = torch.stack([seeded(transform, picture) for picture in pictures])
-    assert torch.allclose(seeded(transform, torch.stack(pictures)), one_by_one)
+def test_a_batch_is_treated_as_its_images_are(transform):
+    images = [IMAGE.double(), IMAGE.double() / 3]
+    one_by_one = torch.stack([seeded(transform, image) for image in images])
+    assert torch.allclose(seeded(transform, torch.stack(images)), one_by_one)
 
 
-def test_a_grey_picture_is_jittered_as_its_rgb_copy_is():
+def test_a_grey_image_is_jittered_as_its_rgb_copy_is():
     grey = seeded(ColorJitter(), GREY[None])
     assert grey.shape == (1, 45, 70)
     assert torch.allclose(grey, seeded(ColorJitter(), GREY.expand(3, -1, -1)), atol=1e-6)
@@ -63,23 +63,23 @@ def test_a_grey_picture_is_jittered_as_its_rgb_copy_is():
 
 def test_lighting_adds_normal_noise_along_the_eigenvectors():
     torch.manual_seed(0)
-    lighting, picture = Lighting(0.1, EIGVAL, EIGVEC), PICTURE[:, :1, :2].double()
-    shifts = torch.stack([lighting(picture) - picture for _ in range(4000)]).numpy()
+    lighting, image = Lighting(0.1, EIGVAL, EIGVEC), IMAGE[:, :1, :2].double()
+    shifts = torch.stack([lighting(image) - image for _ in range(4000)]).numpy()
     assert np.allclose(shifts[..., 0], shifts[..., 1])
     alphas = np.linalg.solve(EIGVEC, shifts[:, :, 0, 0].T).T / EIGVAL
     assert np.allclose(alphas.mean(0), 0, atol=0.006)
     assert np.allclose(np.cov(alphas.T), 0.01 * np.eye(3), atol=0.0008)
     assert np.mean(np.abs(alphas) < 0.1) == pytest.approx(0.683, abs=0.02)
-    assert torch.equal(Lighting(0, EIGVAL, EIGVEC)(picture), picture)
+    assert torch.equal(Lighting(0, EIGVAL, EIGVEC)(image), image)
 
 
 @pytest.mark.parametrize("transform", [ColorJitter(), Lighting(0.1, EIGVAL, EIGVEC)], ids=repr)
-def test_a_wrong_picture_is_refused(transform):
-    for picture in (PHOTO, tv.PILToTensor()(PHOTO)):
+def test_a_wrong_image_is_refused(transform):
+    for image in (PHOTO, tv.PILToTensor()(PHOTO)):
         with pytest.raises(UsageError, match="needs a float tensor"):
-            transform(picture)
+            transform(image)
     with pytest.raises(UsageError, match=r"not \(45, 70, 3\)"):
-        transform(PICTURE.permute(1, 2, 0))
+        transform(IMAGE.permute(1, 2, 0))
 
 
 FIT = [tv.Resize(32), tv.CenterCrop(32)]
@@ -104,11 +104,11 @@ def test_transform_imagenet_is_the_recipe(arguments, train_geometry, test_geomet
         train, test = transform_imagenet(
             augment=augment, from_tensor=from_tensor, normalize=normalize, **arguments
         )
-        picture, cast = (PICTURE, []) if from_tensor else (PHOTO, [tv.ToTensor()])
+        image, cast = (IMAGE, []) if from_tensor else (PHOTO, [tv.ToTensor()])
         last = [NORMALIZE] if normalize else []
         recipe = tv.Compose(train_geometry + cast + (augmentation if augment else []) + last)
-        assert torch.equal(seeded(train, picture, seed), seeded(recipe, picture, seed))
-        assert torch.equal(test(picture), tv.Compose(test_geometry + cast + last)(picture))
+        assert torch.equal(seeded(train, image, seed), seeded(recipe, image, seed))
+        assert torch.equal(test(image), tv.Compose(test_geometry + cast + last)(image))
 
 
 def test_size_0_needs_rrc_size():

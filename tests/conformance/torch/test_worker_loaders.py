@@ -81,7 +81,7 @@ def test_it_is_a_dataloader_in_the_datasets_order():
     assert labelled_numbers(loader) == EVERY_SAMPLE
 
 
-def test_only_the_pictures_of_a_batch_are_converted():
+def test_only_the_images_of_a_batch_are_converted():
     white = np.full(1, 255, np.uint8)
     named = namedtuple("Sample", "image mask")
 

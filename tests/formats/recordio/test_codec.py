@@ -37,7 +37,7 @@ def test_vectors(data, written_by_mxnet):
 def test_round_trip(payload, labels, record_id):
     record = recordio.frame(recordio.pack_header(labels or 7, record_id) + payload)
     assert record == framed(image_data(labels or 7, record_id, payload))
-    expected = recordio.Picture(tuple(labels or [7]), record_id, payload)
+    expected = recordio.ImageRecord(tuple(labels or [7]), record_id, payload)
     assert recordio.unpack(recordio.unframe(record)) == expected
     assert recordio.payload_of(record) == payload
 
@@ -48,7 +48,7 @@ def test_a_batch_is_its_records_end_to_end(payloads):
     expected = [framed(image_data(3 * n, n + 1, payload)) for n, payload in enumerate(payloads)]
     for given_as in (bytes, memoryview):
         held = list(map(given_as, payloads))
-        content, sizes = recordio.frame_pictures(held, 3 * numbers, numbers + 1)
+        content, sizes = recordio.frame_images(held, 3 * numbers, numbers + 1)
         assert (content, sizes.tolist()) == (b"".join(expected), list(map(len, expected)))
 
 
@@ -56,7 +56,7 @@ def test_no_number_is_written_that_float32_would_alter():
     with pytest.raises(DataError, match="alter 16777217"):
         recordio.pack_header([2**24 + 1, 5])
     with pytest.raises(DataError, match="alter 16777217"):
-        recordio.frame_pictures([b"x"], np.array([2**24 + 1]), np.array([1]))
+        recordio.frame_images([b"x"], np.array([2**24 + 1]), np.array([1]))
 
 
 def test_index_lines_of_any_number_and_size():

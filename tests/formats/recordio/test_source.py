@@ -12,19 +12,19 @@ from tests.support.plain_recordio import (
     MAGIC,
     PNG,
     framed,
+    image,
     image_data,
+    images,
     insightface,
-    picture,
-    pictures,
     write_rec,
 )
 
 LABELS = [4, 4, 9, 9, 9, 4, 2]
-PICTURES = pictures(LABELS)
-EXPECTED = [(label, payload) for _, label, payload in PICTURES]
-WITH_ZERO = [(8, picture(0)), *EXPECTED]
-AS_ARRAYS = [(key, [label, 1], payload) for key, label, payload in PICTURES]
-WITH_GAPS = [(key * 3, label, payload) for key, label, payload in PICTURES]
+IMAGES = images(LABELS)
+EXPECTED = [(label, payload) for _, label, payload in IMAGES]
+WITH_ZERO = [(8, image(0)), *EXPECTED]
+AS_ARRAYS = [(key, [label, 1], payload) for key, label, payload in IMAGES]
+WITH_GAPS = [(key * 3, label, payload) for key, label, payload in IMAGES]
 BOOKS = insightface(LABELS)[len(LABELS) :]
 
 
@@ -45,24 +45,24 @@ def edit_lines(folder, edit):
 
 
 SETS = {
-    "insightface": (PICTURES + BOOKS, EXPECTED),
-    "insightface, record 0 first": (BOOKS[-1:] + PICTURES + BOOKS[:-1], EXPECTED),
-    "insightface, no record 0": (PICTURES + BOOKS[:-1], EXPECTED),
+    "insightface": (IMAGES + BOOKS, EXPECTED),
+    "insightface, record 0 first": (BOOKS[-1:] + IMAGES + BOOKS[:-1], EXPECTED),
+    "insightface, no record 0": (IMAGES + BOOKS[:-1], EXPECTED),
     "insightface, labels as arrays": (AS_ARRAYS + BOOKS, EXPECTED),
-    "fedfr": ([*PICTURES, (0, [8, 3], b"")], EXPECTED),
-    "fedfr client": ([*PICTURES, (0, [8, 3, 100], b"")], EXPECTED),
-    "fedfr, record 0 with a picture": ([*PICTURES, (0, [8, 3], picture(7))], EXPECTED),
-    "fedfr, and keys with gaps": ([*WITH_GAPS, (0, [22, 3], picture(7))], EXPECTED),
-    "no record 0": (PICTURES, EXPECTED),
-    "record 0 a picture": ([(0, 8, picture(0)), *PICTURES], WITH_ZERO),
-    "record 0 a picture with two labels": ([(0, [8, 3], picture(0)), *AS_ARRAYS], WITH_ZERO),
+    "fedfr": ([*IMAGES, (0, [8, 3], b"")], EXPECTED),
+    "fedfr client": ([*IMAGES, (0, [8, 3, 100], b"")], EXPECTED),
+    "fedfr, record 0 with an image": ([*IMAGES, (0, [8, 3], image(7))], EXPECTED),
+    "fedfr, and keys with gaps": ([*WITH_GAPS, (0, [22, 3], image(7))], EXPECTED),
+    "no record 0": (IMAGES, EXPECTED),
+    "record 0 an image": ([(0, 8, image(0)), *IMAGES], WITH_ZERO),
+    "record 0 an image with two labels": ([(0, [8, 3], image(0)), *AS_ARRAYS], WITH_ZERO),
     "keys with gaps, out of order": (WITH_GAPS[::-1], EXPECTED),
 }
 
 
 @pytest.mark.parametrize("has_index", [True, False])
 @pytest.mark.parametrize("name", SETS)
-def test_every_picture_and_nothing_else(name, has_index, tmp_path, caplog):
+def test_every_image_and_nothing_else(name, has_index, tmp_path, caplog):
     records, expected = SETS[name]
     write_rec(tmp_path, records)
     if not has_index:
@@ -71,7 +71,7 @@ def test_every_picture_and_nothing_else(name, has_index, tmp_path, caplog):
     assert ("train.rec: has no .idx" in caplog.text) != has_index
 
 
-@pytest.mark.parametrize("records", [PICTURES, PICTURES + BOOKS, AS_ARRAYS + BOOKS])
+@pytest.mark.parametrize("records", [IMAGES, IMAGES + BOOKS, AS_ARRAYS + BOOKS])
 def test_without_index_or_distinct_ids_the_keys_are_positions(records, tmp_path):
     (write_rec(tmp_path, records, ids=0) / "train.idx").unlink()
     assert read(tmp_path) == EXPECTED
@@ -80,23 +80,23 @@ def test_without_index_or_distinct_ids_the_keys_are_positions(records, tmp_path)
 
 def test_an_id_that_is_the_magic_word(tmp_path):
     key = int.from_bytes(MAGIC, "little")
-    (write_rec(tmp_path, [(key, 3, picture(1))]) / "train.idx").unlink()
+    (write_rec(tmp_path, [(key, 3, image(1))]) / "train.idx").unlink()
     assert opened(open_recordio, tmp_path).store.position.tolist() == [key]
 
 
 def test_layout_overrides(tmp_path):
-    write_rec(tmp_path / "a", [*PICTURES, (0, [8, 3], picture(0))])
+    write_rec(tmp_path / "a", [*IMAGES, (0, [8, 3], image(0))])
     assert read(tmp_path / "a", "plain") == WITH_ZERO
-    write_rec(tmp_path / "b", [(0, [8, 3], picture(0)), *AS_ARRAYS])
+    write_rec(tmp_path / "b", [(0, [8, 3], image(0)), *AS_ARRAYS])
     assert read(tmp_path / "b", "fedfr") == EXPECTED
-    with pytest.raises(DataError, match="record 0 is a picture with one label"):
-        read(write_rec(tmp_path / "c", pictures(LABELS, 0)), "fedfr")
+    with pytest.raises(DataError, match="record 0 is an image with one label"):
+        read(write_rec(tmp_path / "c", images(LABELS, 0)), "fedfr")
 
 
 @pytest.mark.parametrize("first", [2**24 - 9, 2**24 - 3, 2**24, 17_091_651, 17_091_652])
 def test_keys_past_float32_with_rounded_ranges(first, tmp_path):
     write_rec(tmp_path, insightface(LABELS, first))
-    assert read(tmp_path) == [(label, payload) for _, label, payload in pictures(LABELS, first)]
+    assert read(tmp_path) == [(label, payload) for _, label, payload in images(LABELS, first)]
 
 
 def test_heads_across_the_ends_of_blocks(tmp_path):
@@ -123,7 +123,7 @@ def test_offsets_past_4_gib(tmp_path):
         for key in range(1, 210):
             lines.append(f"{key}\t{file.tell()}\n")
             if not 100 < key < 110:
-                file.write(framed(image_data(3, key, picture(key))))
+                file.write(framed(image_data(3, key, image(key))))
             else:
                 file.write(MAGIC + struct.pack("<I", huge) + (head := image_data(4, key, PNG)))
                 file.seek(huge - len(head), os.SEEK_CUR)
@@ -131,7 +131,7 @@ def test_offsets_past_4_gib(tmp_path):
     assert int(lines[-1].split()[1]) > 2**32
     source = opened(open_recordio, tmp_path / "far.rec")
     assert source.labels.tolist() == [3] * 100 + [4] * 9 + [3] * 100
-    assert source.store.take(np.array([208, 0])).read() == [picture(209), picture(1)]
+    assert source.store.take(np.array([208, 0])).read() == [image(209), image(1)]
 
 
 SAVED = {
@@ -182,7 +182,7 @@ def test_the_index_of_another_file(faces, tmp_path):
 
 @pytest.mark.parametrize("has_index", [True, False])
 def test_a_rec_cut_anywhere_in_its_last_record(has_index, tmp_path):
-    rec = write_rec(tmp_path, PICTURES[:5]) / "train.rec"
+    rec = write_rec(tmp_path, IMAGES[:5]) / "train.rec"
     if not has_index:
         (tmp_path / "train.idx").unlink()
     content = rec.read_bytes()
@@ -195,12 +195,12 @@ def test_a_rec_cut_anywhere_in_its_last_record(has_index, tmp_path):
 @pytest.mark.parametrize(
     ("records", "message"),
     [
-        (pictures([1, 0.5]), "record 2: has the label 0.5"),
-        (pictures([1, 1, -1]), "record 3: has the label -1"),
-        (pictures([float("nan")]), "record 1: has the label nan"),
-        (pictures([[2, 5, 1, 0.1, 0.1, 0.9, 0.9]] * 2), "lists of boxes"),
-        ([(1, 1, b"a sentence"), (2, 0, b"another")], "no pictures"),
-        ([(0, [1, 0], b"")], "no pictures"),
+        (images([1, 0.5]), "record 2: has the label 0.5"),
+        (images([1, 1, -1]), "record 3: has the label -1"),
+        (images([float("nan")]), "record 1: has the label nan"),
+        (images([[2, 5, 1, 0.1, 0.1, 0.9, 0.9]] * 2), "lists of boxes"),
+        ([(1, 1, b"a sentence"), (2, 0, b"another")], "no images"),
+        ([(0, [1, 0], b"")], "no images"),
     ],
 )
 def test_other_kinds_of_set(records, message, tmp_path):
@@ -210,7 +210,7 @@ def test_other_kinds_of_set(records, message, tmp_path):
 
 def test_records_without_a_header(tmp_path):
     (tmp_path / "train.rec").write_bytes(framed(b"a raw line") * 2)
-    with pytest.raises(DataError, match=r"offset 0: has no picture header.*not a classification"):
+    with pytest.raises(DataError, match=r"offset 0: has no image header.*not a classification"):
         read(tmp_path)
 
 
@@ -237,6 +237,6 @@ def test_finding_the_rec(faces, tmp_path):
 
 def test_a_change_after_indexing(faces):
     source = opened(open_recordio, faces)
-    write_rec(faces, pictures([1] * 20))
+    write_rec(faces, images([1] * 20))
     with pytest.raises(DataError, match=r"train.rec: changed while it was in use"):
         labelled_payloads(source, faces)

@@ -7,7 +7,7 @@ from shardsmith.core.errors import DataError
 from shardsmith.formats.tfrecord.example import (
     decode_example,
     encode_example,
-    labelled_picture_pieces,
+    labelled_image_pieces,
 )
 from tests.support.plain_tfrecord import example, parsed
 from tests.support.plain_tfrecord import example as plain_example
@@ -57,6 +57,6 @@ def test_only_the_keys_asked_for_are_decoded():
 
 @pytest.mark.parametrize("size", [0, 90, 127, 128, 2**14 - 30, 2**14, 2**21])
 @pytest.mark.parametrize("label", [0, 128, -1])
-def test_a_labelled_picture_has_the_bytes_of_any_other_example(size, label):
+def test_a_labelled_image_has_the_bytes_of_any_other_example(size, label):
     due = plain_example({"image/class/label": [label], "image/encoded": [bytes(size)]})
-    assert b"".join(labelled_picture_pieces(bytes(size), label)) == due
+    assert b"".join(labelled_image_pieces(bytes(size), label)) == due

@@ -8,15 +8,15 @@ IMAGE, LABEL = ["image/encoded", "image"], ["image/class/label", "label"]
 
 
 def found(*examples):
-    """The picture and the label of each, or None for what is left to protobuf."""
+    """The image and the label of each, or None for what is left to protobuf."""
     content = b"".join(data + b"gap!" for data in examples)
     stops = np.cumsum([len(data) + 4 for data in examples]) - 4
     seen = glance(memoryview(content), stops - [len(data) for data in examples], stops)
-    pictures = [
+    images = [
         content[a:b] if ok else None for ok, a, b in zip(*seen.only_bytes(IMAGE), strict=True)
     ]
     labels = [int(n) if ok else None for ok, n in zip(*seen.only_integer(LABEL), strict=True)]
-    return list(zip(pictures, labels, strict=True))
+    return list(zip(images, labels, strict=True))
 
 
 def test_lengths_and_labels_of_every_width_are_read_side_by_side():

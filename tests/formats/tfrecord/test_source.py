@@ -10,7 +10,7 @@ from shardsmith.formats.tfrecord.source import open_tfrecords
 from tests.support.opened import IMPOSTORS, add_litter, labelled_payloads, opened
 from tests.support.plain_tfrecord import example, framed, labelled, write_shard
 
-EXAMPLES = [labelled(f"picture {n}", n % 3) for n in range(9)]
+EXAMPLES = [labelled(f"image {n}", n % 3) for n in range(9)]
 EXPECTED = [(each["image/class/label"][0], each["image/encoded"][0]) for each in EXAMPLES]
 SIZE = len(framed(example(EXAMPLES[0])))
 NAMES = ("train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001")
@@ -66,7 +66,7 @@ def test_compressed_under_any_name(names, compress, tmp_path):
 
 
 def test_tfds_keys_and_unpacked_integers(tmp_path):
-    examples = [{"label": [label], "image": [picture]} for label, picture in EXPECTED]
+    examples = [{"label": [label], "image": [image]} for label, image in EXPECTED]
     write(tmp_path, examples=examples, packed=False)
     assert_whole(tmp_path)
 
@@ -121,7 +121,7 @@ def test_what_precedes_the_cut_in_a_stream_can_be_read(compress, tmp_path):
         (b"\xff\xff", "is not a tf.train.Example"),
     ],
 )
-def test_a_record_that_is_no_labelled_picture(data, cause, tmp_path):
+def test_a_record_that_is_no_labelled_image(data, cause, tmp_path):
     (tmp_path / "train").write_bytes(framed(example(EXAMPLES[0])) + framed(data))
     (fault,) = faults_of(tmp_path)
     assert re.match(f"train, record 1 at offset {SIZE}: .*{cause}", fault)

@@ -1,7 +1,7 @@
 import pytest
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.source import ClassName
+from shardsmith.core.index import ClassName
 from shardsmith.policy.classes.match import match_classes
 
 CLASSES = {

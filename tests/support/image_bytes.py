@@ -1,4 +1,4 @@
-"""Pictures for the decoder's tests, some of them in forms that Pillow cannot write."""
+"""Images for the decoder's tests, some of them in forms that Pillow cannot write."""
 
 import io
 import struct
@@ -26,8 +26,8 @@ def noise(width, height, channels=3, top=255, seed=0):
     return values.astype(np.uint8 if top < 256 else np.uint16)
 
 
-def saved(picture, kind="PNG", orientation=None, **settings):
-    image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+def saved(pixels, kind="PNG", orientation=None, **settings):
+    image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     if orientation is not None:
         settings["exif"] = Image.Exif()
         settings["exif"][0x0112] = orientation

@@ -67,13 +67,13 @@ class ClassName:
 
 @dataclass(frozen=True)
 class RawPixels:
-    """The shape of payloads that are bare uint8 planes rather than encoded pictures."""
+    """The shape of payloads that are bare uint8 planes rather than encoded images."""
 
     channels: int
     height: int
     width: int
 
-    def picture(self, payload: bytes) -> Pixels:
+    def image(self, payload: bytes) -> Pixels:
         """Height x width x channels."""
         planes = np.frombuffer(payload, np.uint8).reshape(self.channels, self.height, self.width)
         return planes.transpose(1, 2, 0)
@@ -124,7 +124,7 @@ class Store(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class SampleIndex:
     """A source's label index: a row for each record, the training split's first."""
 
     path: Path
@@ -152,7 +152,7 @@ class Table:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source(Table):
+class Source(SampleIndex):
     """A table, and the bytes behind it. ``rejected`` are the items that indexing found bad."""
 
     kind: Kind

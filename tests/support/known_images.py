@@ -1,4 +1,4 @@
-"""A small tree of lossless pictures whose pixels and labels a test knows, and splits of it."""
+"""A small tree of lossless images whose pixels and labels a test knows, and splits of it."""
 
 import json
 from types import SimpleNamespace
@@ -46,5 +46,5 @@ def split_every_way(root):
 
 
 def as_bytes(pairs):
-    """Pictures and labels in a form that compares exactly."""
+    """Images and labels in a form that compares exactly."""
     return [(np.shape(image), np.asarray(image).tobytes(), int(label)) for image, label in pairs]

@@ -1,4 +1,4 @@
-"""Pictures and folders as people have them, in every pipeline that reads them."""
+"""Images and folders as people have them, in every pipeline that reads them."""
 
 import csv
 import shutil
@@ -13,9 +13,9 @@ from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
 from tests.support.files import files_below, json_of, put, tar_of
-from tests.support.picture_bytes import by_pillow, noise, saved
+from tests.support.image_bytes import by_pillow, noise, saved
 from tests.support.trees import LABELS, flat, name_of, tree, tree_with_val
-from tests.support.written import FORMATS, all_greys, greys, pictures, segments, skipped
+from tests.support.written import FORMATS, all_greys, greys, images, segments, skipped
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
 
@@ -62,7 +62,7 @@ def source(tmp_path):
 
 
 def pixels_of(out):
-    held = segments(out) if (out / "meta.json").exists() else pictures(out)
+    held = segments(out) if (out / "meta.json").exists() else images(out)
     return sorted(each[0].tolist() for each in held)
 
 
@@ -101,18 +101,18 @@ def test_orientation_is_ignored_with_one_warning_or_applied(run, tmp_path, caplo
     assert pixels_of(run(tmp_path / "in")) == [noise(8, 8).tolist()] * 2
     turned = run(tmp_path / "in", "turned", exif="apply")
     assert pixels_of(turned) == [np.rot90(noise(8, 8), -1).tolist()] * 2
-    assert caplog.text.count("EXIF orientation of 2 pictures, such as a/x.png") == 1
+    assert caplog.text.count("EXIF orientation of 2 images, such as a/x.png") == 1
 
 
 @among(READING)
-def test_bad_pictures_are_all_named_or_skipped(run, source):
+def test_bad_images_are_all_named_or_skipped(run, source):
     clean, jpeg = pixels_of(run(source, "clean")), saved(noise(8, 8), "JPEG")
     bad = {
         "ant/cut.jpg": (jpeg[:-30], "is truncated"),
         "ant/empty.jpg": (b"", "is empty"),
         "bee/lfs.jpg": (POINTER, "is a Git LFS pointer"),
         "bee/page.jpg": (b"<!DOCTYPE html><title>404", "is an HTML page"),
-        "cat/text.jpg": (b"no picture at all", "is not a JPEG"),
+        "cat/text.jpg": (b"no image at all", "is not a JPEG"),
     }
     for name, (content, _) in bad.items():
         put(source / name, content)
@@ -222,8 +222,8 @@ def test_a_class_that_is_empty_or_missing_keeps_its_label(run, tmp_path, caplog)
     shutil.rmtree(source / "val/ant")
     (source / "train/bat").mkdir()
     assert greys(run(source), "val") == [(101, 2), (102, 3)]
-    assert "train: has no pictures of bat." in caplog.text
-    assert "val: has no pictures of ant, bat." in caplog.text
+    assert "train: has no images of bat." in caplog.text
+    assert "val: has no images of ant, bat." in caplog.text
     put(source / "val/dog/x.png", flat(0))
     with pytest.raises(DataError, match="val: has the classes dog, which the training split lacks"):
         run(source)
@@ -245,12 +245,12 @@ def test_a_class_may_be_called_train(run, source):
     (source / "cat").rename(source / "train")
     assert greys(run(source)) == list(LABELS.items())
     (source / "bee").rename(source / "test")
-    with pytest.raises(DataError, match="train: holds no folders of pictures"):
+    with pytest.raises(DataError, match="train: holds no folders of images"):
         run(source)
 
 
 @among(LABELLING)
-def test_nested_pictures_come_in_torchvisions_order(run, tmp_path):
+def test_nested_images_come_in_torchvisions_order(run, tmp_path):
     names = ["a/z.png", "a/b/10.png", "a/b/9.png", "a/b-c/x.png", "a/b/c/x.png", "a-b/x.png"]
     for grey, name in enumerate(names):
         put(tmp_path / "in" / name, flat(grey))
@@ -270,7 +270,7 @@ def test_a_flat_val_takes_its_labels_from_a_file(run, tmp_path, folder, file, te
     source = tree(tmp_path / "a/b/c/train").parent
     for n in (0, 1):
         put(source / folder / f"{n}.JPEG", flat(100 + n))
-    with pytest.raises(DataError, match="val: holds pictures but no class folders"):
+    with pytest.raises(DataError, match="val: holds images but no class folders"):
         run(source)
     put(tmp_path / file, text)
     assert greys(run(source), "val") == [(101, 0), (100, 2)]
