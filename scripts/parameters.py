@@ -6,7 +6,7 @@ from shardsmith.cli.flags import choices_of, default_of
 from shardsmith.cli.main import COMMANDS
 from shardsmith.core.params import REQUIRED, Option, options_of
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.pipelines.table import PIPELINES, pipeline_named
+from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 
 _INTRODUCTION = """\
 # Parameters

@@ -20,7 +20,7 @@ from shardsmith.pipelines.cifar import CifarParams
 from shardsmith.pipelines.face import FaceParams
 from shardsmith.pipelines.imagefolder import ImagefolderParams
 from shardsmith.pipelines.imagenet import ImagenetParams
-from shardsmith.pipelines.table import pipeline_named
+from shardsmith.pipelines.registry import pipeline_named
 from shardsmith.sidecars.manifest import Manifest
 from shardsmith.transforms.base import Transform
 from shardsmith.transforms.cifar import AugmentAndNormalise

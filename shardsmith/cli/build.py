@@ -7,8 +7,8 @@ from shardsmith.cli.topics import by_topic
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import REQUIRED, Option, options_of
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.engine.run import build_from_options
-from shardsmith.pipelines.table import pipeline_named
+from shardsmith.engine.build import build_from_options
+from shardsmith.pipelines.registry import pipeline_named
 
 # How the scripts that these commands replace spell OUT.
 _OUT_FLAGS = {"face": "output_dir", "cifar": "output"}

@@ -1,6 +1,6 @@
 """What a build needs to know of a source, whatever its kind."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -106,6 +106,9 @@ class Store(Protocol):
 
     def name(self, row: int) -> str:
         """How a message or a manifest names this row, relative to the source."""
+
+    def paths(self) -> Iterator[Path]:
+        """Every file behind the source, also those that hold no row, such as an index."""
 
     def origins(self) -> Origins:
         """The provenance of every row."""

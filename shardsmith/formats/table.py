@@ -18,7 +18,6 @@ from shardsmith.core.text import Row, Table, folded, top_rows, whole_number
 from shardsmith.formats.series import SPLITS, split_of_folder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.containers import Container
-from shardsmith.storage.fingerprint import fingerprint_of_file
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.names import NameIndex, keys_of
 from shardsmith.storage.stamps import require_stamp
@@ -79,7 +78,7 @@ def open_listed(path: Path) -> Source:
     return Source(
         path=path,
         kind="folder",
-        store=LooseFiles(listing, fingerprint_of_file(path)),
+        store=LooseFiles(listing, path),
         labels=label_of_text[entries.text[rows]],
         splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,

@@ -14,9 +14,9 @@ from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, SHARE, at_least, between, option, options_of
+from shardsmith.engine.build import build_from_options
 from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.engine.plan import Part, Plan
-from shardsmith.engine.run import build_from_options
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.cifar.forms import usual_place
 from shardsmith.formats.cifar.locate import DownloadParams, fetched
@@ -88,12 +88,12 @@ def cifar(source: StrPath | None, out: StrPath, **options: Any) -> Summary:
     return build_from_options(PIPELINE, source, out, options)
 
 
-def _open(params: CifarParams, pool: Pool) -> Source:
+def open_source(params: CifarParams, pool: Pool) -> Source:
     path = fetched(params, params.source or usual_place(), pool.runtime)
     return with_columns(open_cifar(path, pool), params.metadata, [params.by])
 
 
-def _choose(params: CifarParams, index: SampleIndex) -> _Deal:
+def choose(params: CifarParams, index: SampleIndex) -> _Deal:
     count = len(index.splits["train"])
     val, rest = shuffle_and_hold_out(count, params.batch_size, params.val, params.seed)
     if (scheme := params.scheme) is None:
@@ -111,7 +111,7 @@ def _choose(params: CifarParams, index: SampleIndex) -> _Deal:
     return _Deal(val, clients, partition)
 
 
-def _jobs(params: CifarParams, source: Source, deal: _Deal, _: Pool) -> list[Job]:
+def plan_jobs(params: CifarParams, source: Source, deal: _Deal, _: Pool) -> list[Job]:
     held = {Part(f"train/train_data_{n:03d}", "train", n): r for n, r in enumerate(deal.clients)}
     held[Part("val/val_data", "val")] = deal.val
     augmented = np.zeros(len(source), bool)
@@ -132,5 +132,10 @@ def _jobs(params: CifarParams, source: Source, deal: _Deal, _: Pool) -> list[Job
 
 
 PIPELINE = Pipeline(
-    "cifar", CifarParams, _open, _choose, _jobs, lambda params: [f"dataset_split_{params.clients}"]
+    "cifar",
+    CifarParams,
+    open_source,
+    choose,
+    plan_jobs,
+    lambda params: [f"dataset_split_{params.clients}"],
 )

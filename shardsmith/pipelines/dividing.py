@@ -45,7 +45,7 @@ class IndexParams(AnySourceParams, BuildParams):
     """With the columns that are named, what decides the label index."""
 
 
-def open_source(params: IndexParams, division: DivisionParams, pool: Pool) -> Source:
+def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool) -> Source:
     source = open_any(params, pool)
     if source.rejected and not source.splits.get("train"):
         bad = [f"{each.item}: {each.reason}" for each in source.rejected]

@@ -21,9 +21,9 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
 from shardsmith.core.progress import log
 from shardsmith.core.sequences import Computed
+from shardsmith.engine.build import build_from_options
 from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.engine.plan import Part, Plan, client_folder
-from shardsmith.engine.run import build_from_options
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.recordio.layout import Layout
 from shardsmith.formats.recordio.source import open_recordio
@@ -120,7 +120,7 @@ def choose(params: SelectionParams, index: SampleIndex) -> list[int]:
     return [int(label) for label in chosen]
 
 
-def _open(params: IndexParams, pool: Pool) -> Source:
+def open_source(params: IndexParams, pool: Pool) -> Source:
     return open_recordio(params.source, pool, params.layout)
 
 
@@ -160,7 +160,7 @@ class _People:
         return Job(plan, sink, Annex(Computed(len(identities), entry)))
 
 
-def _jobs(params: FaceParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:
+def plan_jobs(params: FaceParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:
     identities = np.array(chosen)
     rows, counts = LabelIndex.of(source.labels).images(identities)
     people = _People(identities, rows, boundaries(counts)[:-1], counts, not params.no_relabel)
@@ -191,4 +191,4 @@ def _with_pair_list(job: Job) -> Job:
     return dataclasses.replace(job, annex=Annex(job.annex.classes, files))
 
 
-PIPELINE = Pipeline("face", FaceParams, _open, choose, _jobs, _folders)
+PIPELINE = Pipeline("face", FaceParams, open_source, choose, plan_jobs, _folders)

@@ -9,9 +9,9 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, between, option
+from shardsmith.engine.build import build_from_options
 from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline, Written
 from shardsmith.engine.plan import Part, Plan
-from shardsmith.engine.run import build_from_options
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.array.writer import ArraySink
 from shardsmith.formats.folder.source import CLASS_ORDER, ClassOrder, open_folder
@@ -46,15 +46,15 @@ def imagefolder(source: StrPath, out: StrPath, **options: Any) -> Summary:
     return build_from_options(PIPELINE, source, out, options)
 
 
-def _open(params: ImagefolderParams, _: Pool) -> Source:
+def open_source(params: ImagefolderParams, _: Pool) -> Source:
     return open_folder(params.source, params.class_order, ("train", "val"))
 
 
-def _choose(params: ImagefolderParams, index: SampleIndex) -> Subset:
+def choose(params: ImagefolderParams, index: SampleIndex) -> Subset:
     return subset_of(params, index, params.seed)
 
 
-def _jobs(params: ImagefolderParams, source: Source, subset: Subset, _: Pool) -> list[Job]:
+def plan_jobs(params: ImagefolderParams, source: Source, subset: Subset, _: Pool) -> list[Job]:
     if not len(subset.rows):
         raise DataError(f"{source.path}: the chosen classes hold no images. Choose others.")
     labels = new_labels(source.labels, subset.classes)
@@ -71,4 +71,4 @@ def _jobs(params: ImagefolderParams, source: Source, subset: Subset, _: Pool) ->
     return [Job(plan, ArraySink(width=side, height=side), annex, transform)]
 
 
-PIPELINE = Pipeline("imagefolder", ImagefolderParams, _open, _choose, _jobs)
+PIPELINE = Pipeline("imagefolder", ImagefolderParams, open_source, choose, plan_jobs)

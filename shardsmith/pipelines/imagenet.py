@@ -14,9 +14,9 @@ from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
 from shardsmith.core.progress import log
+from shardsmith.engine.build import build_from_options
 from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
 from shardsmith.engine.plan import Part, Plan
-from shardsmith.engine.run import build_from_options
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.tfrecord.runs import Keys
 from shardsmith.formats.tfrecord.source import open_tfrecords
@@ -84,11 +84,11 @@ def choose(params: SelectionParams, index: SampleIndex) -> list[int]:
     return random.Random(params.seed).sample(list(classes), params.num_classes)
 
 
-def _open(params: ImagenetParams, pool: Pool) -> Source:
+def open_source(params: ImagenetParams, pool: Pool) -> Source:
     return open_tfrecords(params.source, pool, Keys(), params.keep_features, ("train", "val"))
 
 
-def _jobs(params: ImagenetParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:
+def plan_jobs(params: ImagenetParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:
     labels = new_labels(source.labels, chosen)
     splits = [("train", "train", params.train_shards), ("val", "validation", params.val_shards)]
     if "val" not in source.splits:
@@ -113,4 +113,4 @@ def _jobs(params: ImagenetParams, source: Source, chosen: list[int], _: Pool) ->
     return [Job(Plan.of(parts, rows, labels + params.label_base), _SINK, Annex(classes))]
 
 
-PIPELINE = Pipeline("imagenet", ImagenetParams, _open, choose, _jobs)
+PIPELINE = Pipeline("imagenet", ImagenetParams, open_source, choose, plan_jobs)

@@ -9,8 +9,8 @@ from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import Rejection
 from shardsmith.core.runtime import parse_options
+from shardsmith.engine.build import Destination, build
 from shardsmith.engine.job import Annex, Job, Pipeline, Written
-from shardsmith.engine.run import Destination, build
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.tfrecord.example import as_feature
 from shardsmith.formats.tfrecord.writer import TFRecordSink

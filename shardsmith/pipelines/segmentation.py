@@ -11,8 +11,8 @@ from shardsmith.core.errors import UsageError
 from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, between, option
+from shardsmith.engine.build import build_from_options
 from shardsmith.engine.job import Annex, Job, Pipeline, Written
-from shardsmith.engine.run import build_from_options
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.pairs.source import folders_of, open_pairs
@@ -85,12 +85,12 @@ def transform_of(params: SegmentationParams) -> PairToFeatures:
     )
 
 
-def _open(params: SegmentationParams, _: Pool) -> Source:
+def open_source(params: SegmentationParams, _: Pool) -> Source:
     source = open_pairs(params.source, params.masks)
     return celebamask.with_official_splits(source) if params.official_split else source
 
 
-def _choose(params: SegmentationParams, index: SampleIndex) -> dict[str, Ints]:
+def choose(params: SegmentationParams, index: SampleIndex) -> dict[str, Ints]:
     order = shuffled(len(index), params.seed)
     if params.official_split:
         official = index.columns[celebamask.SPLIT_COLUMN]
@@ -98,7 +98,9 @@ def _choose(params: SegmentationParams, index: SampleIndex) -> dict[str, Ints]:
     return split_by_shares(order, params.val, params.test)
 
 
-def _jobs(params: SegmentationParams, source: Source, rows: dict[str, Ints], _: Pool) -> list[Job]:
+def plan_jobs(
+    params: SegmentationParams, source: Source, rows: dict[str, Ints], _: Pool
+) -> list[Job]:
     transform = transform_of(params)
     sink = TFRecordSink(
         max_records=params.max_per_file,
@@ -128,4 +130,4 @@ def _class_count(values: list[int]) -> int:
     return max(count, 2) if _IGNORE in values else count
 
 
-PIPELINE = Pipeline("segmentation", SegmentationParams, _open, _choose, _jobs)
+PIPELINE = Pipeline("segmentation", SegmentationParams, open_source, choose, plan_jobs)

@@ -13,13 +13,13 @@ from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.sequences import Computed, Ragged
+from shardsmith.engine.build import build_from_options
 from shardsmith.engine.job import Annex, Job, Pipeline, Written
 from shardsmith.engine.plan import Part, Plan, client_folder
-from shardsmith.engine.run import build_from_options
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.folder.writer import FolderSink
 from shardsmith.formats.indices import IndicesSink
-from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_source
+from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_with_columns
 from shardsmith.pipelines.outputs import OutputParams, format_of, sink_of, transform_of
 from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
 from shardsmith.policy.classes.select import new_labels, training_classes
@@ -43,7 +43,13 @@ def split(source: StrPath, out: StrPath, **options: Any) -> Summary:
     return build_from_options(PIPELINE, source, out, options)
 
 
-def _jobs(params: SplitParams, source: Source, partition: PartitionFile, pool: Pool) -> list[Job]:
+def open_source(params: SplitParams, pool: Pool) -> Source:
+    return open_with_columns(params, params, pool)
+
+
+def plan_jobs(
+    params: SplitParams, source: Source, partition: PartitionFile, pool: Pool
+) -> list[Job]:
     warn_of_moves(partition)
     chosen_format = format_of(params, source)
     labels, classes = _labels(params, source, must_count_from_0=chosen_format == "folder")
@@ -128,6 +134,4 @@ def _parts(source: Source, partition: PartitionFile, labels: Ints) -> tuple[Sequ
     return Computed(len(order), part), lists.take(order)
 
 
-PIPELINE = Pipeline(
-    "split", SplitParams, lambda params, pool: open_source(params, params, pool), divide, _jobs
-)
+PIPELINE = Pipeline("split", SplitParams, open_source, divide, plan_jobs)

@@ -14,12 +14,12 @@ from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, between, option
 from shardsmith.core.sequences import Computed
+from shardsmith.engine.build import build_from_options
 from shardsmith.engine.job import Annex, Job, Pipeline
 from shardsmith.engine.plan import Plan
-from shardsmith.engine.run import build_from_options
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.indices import IndicesSink
-from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_source
+from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_with_columns
 from shardsmith.policy.partition_params import MAX_ALPHA, MIN_ALPHA
 from shardsmith.policy.schemes.table import SCHEMES, SchemeName
 from shardsmith.sidecars.manifest import ClassEntry
@@ -75,7 +75,11 @@ def sweep(source: StrPath, out: StrPath, **options: Any) -> Summary:
     return build_from_options(PIPELINE, source, out, options)
 
 
-def _jobs(params: SweepParams, source: Source, _: None, __: Pool) -> list[Job]:
+def open_source(params: SweepParams, pool: Pool) -> Source:
+    return open_with_columns(params, params, pool)
+
+
+def plan_jobs(params: SweepParams, source: Source, _: None, __: Pool) -> list[Job]:
     """Every partition is drawn before any is written, then again, so that only one is in memory."""
     combinations = params.combinations()
     lines = [_COLUMNS, *(_line(name, each, source) for name, each in combinations.items())]
@@ -107,7 +111,7 @@ def _text(params: DivisionParams, source: Source) -> Iterator[bytes]:
 PIPELINE = Pipeline(
     "sweep",
     SweepParams,
-    lambda params, pool: open_source(params, params, pool),
+    open_source,
     lambda *_: None,
-    _jobs,
+    plan_jobs,
 )

@@ -9,7 +9,7 @@ from shardsmith.core.coerce import coerce, without_none
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Option, Params, options_of
 from shardsmith.core.progress import counted, human_bytes
-from shardsmith.pipelines.table import PIPELINES, pipeline_named
+from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from shardsmith.sidecars.manifest import Manifest
 
 _MASKS = "the folder of masks; leave the flag out if SOURCE is CelebAMask-HQ's root"

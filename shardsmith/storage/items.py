@@ -1,7 +1,7 @@
 """A Python sequence as a source."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -67,6 +67,9 @@ class Items:
 
     def name(self, row: int) -> str:
         return f"item {row}"
+
+    def paths(self) -> Iterator[Path]:
+        return iter(())
 
     def origins(self) -> Origins:
         return Origins(["items"], np.zeros(len(self.sizes), np.uint8), np.arange(len(self.sizes)))

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from shardsmith.storage.digests import (
     store_digests,
     with_notes,
 )
-from shardsmith.storage.fingerprint import combined, fingerprint
+from shardsmith.storage.fingerprint import combined, fingerprint, fingerprint_of_file
 from shardsmith.storage.stamps import changed, require_stamp
 from shardsmith.storage.walk import Listing, unreadable
 
@@ -30,10 +30,10 @@ _HASH_TASK_FILES = 4096
 
 @dataclass(frozen=True)
 class LooseFiles:
-    """Each row's payload is a whole file. ``listed_in`` is of a file that describes them."""
+    """Each row's payload is a whole file. ``listed_in`` is a file that gives their labels."""
 
     listing: Listing
-    listed_in: Fingerprint | None = None
+    listed_in: Path | None = None
 
     @property
     def sizes(self) -> Ints:
@@ -64,6 +64,11 @@ class LooseFiles:
     def name(self, row: int) -> str:
         return self.listing.names[row]
 
+    def paths(self) -> Iterator[Path]:
+        yield from (self.listing.root / name for name in self.listing.names)
+        if self.listed_in:
+            yield self.listed_in.absolute()
+
     def origins(self) -> Origins:
         count = len(self.sizes)
         return Origins(self.listing.names, np.arange(count), np.zeros(count, np.uint8))
@@ -75,7 +80,7 @@ class LooseFiles:
     def _fingerprint(self, rows: Ints, digests: Iterable[bytes]) -> Fingerprint:
         names = map(self.listing.names.__getitem__, rows)  # a copy of the listing would be large
         own = fingerprint(zip(names, self.sizes[rows], digests, strict=True))
-        return combined(self.listed_in, own) if self.listed_in else own
+        return combined(fingerprint_of_file(self.listed_in), own) if self.listed_in else own
 
     def _digests(self, rows: Ints, pool: Pool, hashed: bytes) -> Iterable[bytes]:
         """Only files that nothing knows yet are read. One that cannot be has a digest of zeros."""

@@ -1,7 +1,7 @@
 """A store whose records are byte ranges of large files."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -103,6 +103,9 @@ class PackedFiles:
 
     def name(self, row: int) -> str:
         return f"{self.files[self.file[row]].name}, record {self.position[row]}"
+
+    def paths(self) -> Iterator[Path]:
+        return (file.path for file in self.files)
 
     def origins(self) -> Origins:
         return Origins([file.name for file in self.files], self.file, self.position)

@@ -9,7 +9,7 @@ from ruamel.yaml.error import YAMLError
 from shardsmith.core.errors import DataError, UsageError, did_you_mean
 from shardsmith.core.impostors import read_head
 from shardsmith.core.text import encoding_of, read_text
-from shardsmith.pipelines.table import PIPELINES
+from shardsmith.pipelines.registry import PIPELINES
 from stages.support.layout import PARAMS
 
 Sections = dict[str, dict[str, dict[str, Any]]]

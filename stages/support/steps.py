@@ -18,7 +18,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.params import P, Params
 from shardsmith.core.progress import without_warnings
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.engine.run import Destination, build, prepare
+from shardsmith.engine.build import Destination, build, prepare
 from stages.support import artifacts, layout
 from stages.support.variant import Variant
 

@@ -12,7 +12,7 @@ from shardsmith.core.errors import UsageError, did_you_mean
 from shardsmith.core.params import options_of
 from shardsmith.core.runtime import BuildRuntime
 from shardsmith.engine.job import Pipeline
-from shardsmith.pipelines.table import PIPELINES, pipeline_named
+from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from stages.support import layout
 from stages.support.params_file import Sections, read_sections
 

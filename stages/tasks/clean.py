@@ -9,7 +9,7 @@ from shardsmith.cli.console import exit_status_of
 from shardsmith.core.errors import UsageError
 from shardsmith.core.progress import log
 from shardsmith.engine.target import replaceable
-from shardsmith.pipelines.table import PIPELINES
+from shardsmith.pipelines.registry import PIPELINES
 from stages.support import layout
 from stages.support.variant import built_folders
 

@@ -10,7 +10,7 @@ from shardsmith.cli.console import exit_status_of
 from shardsmith.core.errors import DataError, bullets
 from shardsmith.core.progress import counted
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.engine.run import Destination, build
+from shardsmith.engine.build import Destination, build
 from shardsmith.engine.target import files_below
 from stages.support import layout
 from stages.support.variant import Variant, all_variants

@@ -11,7 +11,7 @@ from shardsmith.cli.main import COMMANDS, main
 from shardsmith.cli.topics import TOPICS
 from shardsmith.core.params import options_of
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.pipelines.table import PIPELINES, pipeline_named
+from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from tests.support.repository import ROOT
 
 

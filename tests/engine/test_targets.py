@@ -8,7 +8,7 @@ import pytest
 
 from shardsmith.core.errors import ShardsmithError, UsageError
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.engine.run import Destination, build
+from shardsmith.engine.build import Destination, build
 from shardsmith.pipelines.imagenet import imagenet
 from shardsmith.pipelines.split import PIPELINE, SplitParams, split
 from shardsmith.storage.fresh import fresh_folder

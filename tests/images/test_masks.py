@@ -115,7 +115,7 @@ def test_a_mask_stays_on_its_image(orientation):
     stored, view = LABELS.repeat(2, axis=1), UPRIGHT_VIEWS[orientation]
     photo = saved(COLOURS[stored], orientation=orientation)
     tagged = saved(stored, orientation=orientation)
-    turned = {"exif": "apply", "image": stretch_square(photo, 8, exif="apply")}
+    turned = {"exif": "apply", "photo": stretch_square(photo, 8, exif="apply")}
     assert np.array_equal(values(saved(stored), **turned), view(LABELS))
     assert np.array_equal(values(tagged, **turned), view(LABELS))
     assert np.array_equal(values(tagged, photo=stretch_square(photo, 8)), LABELS)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from shardsmith.core.index import Fingerprint
+from shardsmith.pipelines.registry import pipeline_named
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
-from shardsmith.pipelines.table import pipeline_named
 from shardsmith.report.command import rebuild_of, settings_of
 from shardsmith.sidecars.manifest import Manifest, read_manifest
 from tests.support.files import files_below

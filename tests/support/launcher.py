@@ -27,7 +27,7 @@ import psutil
 from shardsmith.cli.main import main
 from shardsmith.core.hashing import code_digest
 from shardsmith.engine import site, tasks
-from shardsmith.pipelines.table import PIPELINES
+from shardsmith.pipelines.registry import PIPELINES
 
 _EVENTS = {"open", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "shutil.rmtree"}
 _SERVER = multiprocessing.get_context("forkserver")

@@ -15,7 +15,6 @@ from shardsmith.core.progress import log
 from shardsmith.formats.folder.flat import find_labels, labelled_by
 from shardsmith.formats.series import SPLITS, split_folders
 from shardsmith.images.sniff import is_image_name
-from shardsmith.storage.fingerprint import fingerprint_of_file
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.walk import (
     BROKEN_LINK,
@@ -67,7 +66,7 @@ def open_folder(
     return Source(
         path=path,
         kind="folder",
-        store=LooseFiles(listing, fingerprint_of_file(labels_file) if labels_file else None),
+        store=LooseFiles(listing, labels_file),
         labels=np.fromiter(labels, np.int32),
         splits=consecutive({split: len(each.classes) for split, each in splits.items()}),
         classes={label: ClassName(name, name) for label, name in enumerate(classes)},

@@ -1,5 +1,6 @@
 """A store whose records are an image and the file, or files, of its mask."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -56,6 +57,10 @@ class PairFiles:
 
     def name(self, row: int) -> str:
         return self.images.name(row)
+
+    def paths(self) -> Iterator[Path]:
+        yield from self.images.paths()
+        yield from self.masks.paths()
 
     def origins(self) -> Origins:
         return self.images.origins()

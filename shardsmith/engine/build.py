@@ -63,42 +63,73 @@ def build_from_options(
 def build(
     pipeline: Pipeline[P, C], params: P, where: Destination, runtime: BuildRuntime
 ) -> Summary:
-    """Write a pipeline's dataset folders. None is published until all of them are whole."""
-    started = time.perf_counter()
-    folders = [where.out / name for name in pipeline.folders(params)]
-    sites = [Site.of(folder, where.scratch) for folder in folders]
-    with _explaining_os_errors(where.out, params.paths()), contextlib.ExitStack() as stack:
-        for site in sites:
-            require_apart(site.target, params.paths())
-            replaceable(site.target)
-        for site in [] if runtime.dry_run else sites:
-            require_writable(site.target, site.scratch)
-            stack.enter_context(claim(site))
-        pool = stack.enter_context(Pool(runtime))
-        tokens = [] if pool.is_local or runtime.dry_run else [site.token() for site in sites]
-        pool.require_visible([*filter(Path.exists, params.paths()), *tokens])
+    """Run every step of a pipeline."""
+    with Build(pipeline, params, where.out, runtime, where.scratch, where.copies) as run:
+        return run.write(*prepare(pipeline, params, run.pool))
 
-        source, jobs = prepare(pipeline, params, pool)
+
+class Build(contextlib.ExitStack):
+    """One build of a pipeline into ``out``. Entering it checks and locks the dataset folders.
+
+    ``copies`` is how many times the finished output must fit on the disk: DVC caches it too.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline[P, Any],
+        params: P,
+        out: Path,
+        runtime: BuildRuntime,
+        scratch: Path | None = None,
+        copies: int = 1,
+    ) -> None:
+        super().__init__()
+        self.pool, self._started = Pool(runtime), time.perf_counter()
+        self._name, self._params, self._runtime = pipeline.name, params, runtime
+        self._out, self._copies = out, copies
+        self._folders = [out / name for name in pipeline.folders(params)]
+        self._sites = [Site.of(folder, scratch) for folder in self._folders]
+
+    def __enter__(self) -> "Build":
+        params, runtime, sites, pool = self._params, self._runtime, self._sites, self.pool
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_explaining_os_errors(self._out, params.paths()))
+            for site in sites:
+                require_apart(site.target, params.paths())
+                replaceable(site.target)
+            for site in [] if runtime.dry_run else sites:
+                require_writable(site.target, site.scratch)
+                stack.enter_context(claim(site))
+            stack.enter_context(pool)
+            tokens = [] if pool.is_local or runtime.dry_run else [site.token() for site in sites]
+            pool.require_visible([*filter(Path.exists, params.paths()), *tokens])
+            self.enter_context(stack.pop_all())
+        return self
+
+    def write(self, source: Source, jobs: Sequence[Job]) -> Summary:
+        """Write a dataset for each job. None is published until all of them are whole."""
+        params, sites, folders, pool = self._params, self._sites, self._folders, self.pool
+        if source.rejected and params.on_error == "fail":
+            raise refuse(source, source.rejected)
         planned = tuple(estimate(f, job, source) for f, job in zip(folders, jobs, strict=True))
-        if runtime.dry_run:
+        if self._runtime.dry_run:
             return Summary(planned, 0, free_bytes(sites[0].target))
         while_writing = sum(scratch_bytes(job, source.store, pool.is_local) for job in jobs)
         while_writing += sum(source.store.unpacked_bytes for job in jobs if len(job.plan.rows))
-        afterwards = where.copies * sum(each.bytes for each in planned)
-        require_room(where.out, [site.scratch for site in sites], max(while_writing, afterwards))
-
+        afterwards = self._copies * sum(each.bytes for each in planned)
+        require_room(self._out, [site.scratch for site in sites], max(while_writing, afterwards))
         sealed = [
-            _write(pipeline.name, params, source, job, site, pool)
+            _write(self._name, params, source, job, site, pool)
             for job, site in zip(jobs, sites, strict=True)
         ]
         for job in jobs:
             source.store.require_unchanged(job.plan.rows)
         _publish(sealed)
-    built = tuple(
-        DatasetSummary.of(folder, each.manifest, each.reused)
-        for folder, each in zip(folders, sealed, strict=True)
-    )
-    return Summary(built, time.perf_counter() - started)
+        built = tuple(
+            DatasetSummary.of(folder, each.manifest, each.reused)
+            for folder, each in zip(folders, sealed, strict=True)
+        )
+        return Summary(built, time.perf_counter() - self._started)
 
 
 def prepare(pipeline: Pipeline[P, C], params: P, pool: Pool) -> tuple[Source, list[Job]]:
