@@ -23,6 +23,8 @@ def default_of(option: Option) -> str | None:
     """As a person would type it; None where there is nothing to say."""
     if option.default is None or option.default is False:
         return None
+    if option.default is True:
+        return "on"
     values = option.default if isinstance(option.default, tuple) else (option.default,)
     return ",".join(f"{value:g}" if isinstance(value, float) else str(value) for value in values)
 
@@ -34,7 +36,8 @@ def add_flags(parser: argparse.ArgumentParser, title: str, options: Iterable[Opt
         kind = without_none(option.type)
         how: dict[str, Any] = {"dest": option.name, "default": argparse.SUPPRESS}
         if kind is bool:
-            how["action"] = "store_true"
+            # A switch that is on by default also needs its --no- form.
+            how["action"] = argparse.BooleanOptionalAction if option.default else "store_true"
         else:
             how["action"] = "append" if get_origin(kind) is dict else "store"
             how["metavar"] = _metavar(option)

@@ -1,13 +1,17 @@
-"""Turn what a person typed, in YAML, on a command line or in Python, into a declared type."""
+"""Convert what a person typed, in YAML, on a command line or in Python, to a declared type.
 
-import math
+pydantic converts. The functions at the end add the spellings that it lacks, and refuse what it
+would wrongly take, such as `true` for the number 1.
+"""
+
+import functools
 import numbers
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, NewType, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
 from shardsmith.core.errors import UsageError
 
@@ -15,7 +19,6 @@ StrPath = str | os.PathLike[str]
 ByteCount = NewType("ByteCount", int)
 
 _BYTES = re.compile(r"(.+?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def without_none(declared: Any) -> Any:
@@ -26,26 +29,33 @@ def without_none(declared: Any) -> Any:
 
 
 def coerce(name: str, value: Any, declared: Any) -> Any:
-    """``value`` as the declared type, or a `UsageError` that names the parameter."""
+    """``value`` as the ``declared`` type, or a `UsageError` that names the parameter."""
     kind = without_none(declared)
     if value is None and kind is not declared:
         return None
-    if get_origin(kind) is Literal:
-        return _choice(name, value, get_args(kind))
     if get_origin(kind) is tuple:
         return tuple(coerce(name, member, get_args(kind)[0]) for member in _members(value))
-    convert, expected = _CONVERTERS[get_origin(kind) or kind]
     try:
-        return convert(value)
-    except (KeyError, OverflowError, RuntimeError, TypeError, ValueError):
-        raise UsageError(f"{name} is {value!r}, but must be {expected}.") from None
+        return _converter(kind)(value)
+    except (OverflowError, TypeError, ValueError):  # pydantic's error is a ValueError
+        raise UsageError(f"{name} is {value!r}, but must be {_expected(kind)}.") from None
 
 
-def _choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
-    for choice in choices:
-        if str(value).strip().lower() == str(choice):
-            return choice
-    raise UsageError(f"{name} is {value!r}, but must be one of {', '.join(map(str, choices))}.")
+@functools.cache
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    # Imported here, so that `--help` does not wait for it.
+    from pydantic import BeforeValidator, ConfigDict, TypeAdapter
+
+    origin = get_origin(kind) or kind
+    prepare = functools.partial(_choice, get_args(kind)) if origin is Literal else _TYPES[origin][0]
+    prepared: Any = Annotated[kind, BeforeValidator(prepare)]
+    return TypeAdapter(prepared, config=ConfigDict(allow_inf_nan=False)).validate_python
+
+
+def _expected(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return f"one of {', '.join(map(str, get_args(kind)))}"
+    return _TYPES[get_origin(kind) or kind][1]
 
 
 def _members(value: Any) -> list[Any]:
@@ -54,28 +64,30 @@ def _members(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) else [value]
 
 
-def _number(value: Any) -> float:
-    if isinstance(value, bool) or not math.isfinite(float(value)):
-        raise ValueError(value)
-    return float(value)
+def _choice(choices: tuple[Any, ...], value: Any) -> Any:
+    """In any case, and "0" for 0."""
+    return {str(choice): choice for choice in choices}.get(str(value).strip().lower())
 
 
-def _whole_number(value: Any) -> int:
-    if not _number(value).is_integer():
-        raise ValueError(value)
-    return int(value) if isinstance(value, numbers.Integral) else int(_number(value))
+def _number(value: Any) -> int | float:
+    """Through `float`, which also reads the 1e3 that YAML leaves as text."""
+    if isinstance(value, bool):
+        raise TypeError(value)
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def _byte_count(value: Any) -> int:
+    """pydantic's ByteSize rounds down, and so makes 4.1MB 4,099,999 bytes."""
     found = _BYTES.fullmatch(_text(value).strip())
     if found is None:
         raise ValueError(value)
     power = " kmgt".index((found[2] or " ").lower())
-    count: int = round(_number(found[1]) * (1024 if found[3] else 1000) ** power)
+    count: int = round(float(found[1]) * (1024 if found[3] else 1000) ** power)
     return count
 
 
 def _text(value: Any) -> str:
+    """YAML reads a name such as 2012 as a number."""
     if not isinstance(value, str | numbers.Real):
         raise TypeError(value)
     return str(value)
@@ -96,9 +108,10 @@ def _pairs(value: Any) -> dict[str, Any]:
     )
 
 
-_CONVERTERS: dict[Any, tuple[Callable[[Any], Any], str]] = {
-    bool: (lambda value: _TRUTH[str(value).strip().lower()], "true or false"),
-    int: (_whole_number, "a whole number"),
+# For each type: what to do to a value before pydantic sees it, and the words for a right one.
+_TYPES: dict[Any, tuple[Callable[[Any], Any], str]] = {
+    bool: (lambda value: str(value).strip(), "true or false"),
+    int: (_number, "a whole number"),
     ByteCount: (_byte_count, "a size, such as 1000000, 200MB or 1GiB"),
     float: (_number, "a number, such as 0.5"),
     str: (_text, "text"),

@@ -18,6 +18,8 @@ P = TypeVar("P", bound="Params")
 Recorded = Literal["value", "file", "local"]
 
 REQUIRED: Any = dataclasses.MISSING
+# In place of a `released` value: every manifest has this key.
+_IN_EVERY_MANIFEST: Any = object()
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Option:
     aliases: tuple[str, ...]
     recorded: Recorded
     metavar: str | None
+    released: Any
+    common: bool
     name: str = ""
     type: Any = None
     default: Any = None
@@ -67,9 +71,19 @@ def option(
     aliases: tuple[str, ...] = (),
     recorded: Recorded = "value",
     metavar: str | None = None,
+    released: Any = _IN_EVERY_MANIFEST,
+    common: bool = False,
 ) -> Any:
-    """Declare a field of a `Params` class. ``aliases`` are other scripts' spellings of it."""
-    declared = Option(help, check, aliases, recorded, metavar)
+    """Declare a field of a `Params` class.
+
+    ``aliases`` are the original scripts' spellings of it. ``common`` puts it at the top of
+    `--help`, for the few that most people need.
+
+    A parameter that older manifests lack must give ``released``: the value that does what
+    shardsmith did without it. Only other values are recorded, so a new parameter that is left
+    alone changes no manifest, and a new default does.
+    """
+    declared = Option(help, check, aliases, recorded, metavar, released, common)
     return dataclasses.field(default=default, metadata={"option": declared})
 
 
@@ -79,9 +93,10 @@ class Params:
 
     def __post_init__(self) -> None:
         for declared in options_of(type(self)):
-            value = coerce(declared.name, getattr(self, declared.name), declared.type)
-            _check(declared, value)
-            object.__setattr__(self, declared.name, value)
+            if (given := getattr(self, declared.name)) is not declared.default:
+                value = coerce(declared.name, given, declared.type)
+                _check(declared, value)
+                object.__setattr__(self, declared.name, value)
         self.check_together()
 
     def check_together(self) -> None:
@@ -110,9 +125,46 @@ class Params:
             if each.name in given:
                 raise UsageError(f"{each.name} is given twice, once as {key}. Keep one.")
             if value is not None:
-                given[each.name] = coerce(each.name, value, each.type)
-        for each in declared:
-            if each.default is REQUIRED and each.name not in given:
+                given[each.name] = value
+        return cls._of(given)
+
+    @classmethod
+    def with_released(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """A manifest's ``parameters``, and the `released` value of each key that it lacks."""
+        implied = {
+            each.name: _as_json(each.released)
+            for each in options_of(cls)
+            if each.released is not _IN_EVERY_MANIFEST
+        }
+        return dict(sorted({**implied, **parameters}.items()))
+
+    @classmethod
+    def from_manifest(
+        cls: type[P], parameters: Mapping[str, Any], only: Iterable[str] | None = None, **given: Any
+    ) -> P:
+        """The values that a dataset was built with, from its manifest's ``parameters``.
+
+        A manifest holds no paths, so ``given`` supplies the source and any files. With ``only``,
+        just those keys are read, and the rest keep their defaults.
+        """
+        recorded = cls.with_released(parameters)
+        wanted = set(recorded if only is None else only) & set(recorded)
+        values = {
+            each.name: recorded[each.name]
+            for each in options_of(cls)
+            if each.name in wanted
+            and not (each.recorded == "file" and isinstance(recorded[each.name], dict))
+        }
+        values |= {name: value for name, value in given.items() if value is not None}
+        return cls._of(values)
+
+    @classmethod
+    def _of(cls: type[P], values: dict[str, Any]) -> P:
+        given = {}
+        for each in options_of(cls):
+            if each.name in values:
+                given[each.name] = coerce(each.name, values[each.name], each.type)
+            elif each.default is REQUIRED:
                 raise UsageError(f"{each.name} is missing. Give {each.help}.")
         return cls(**cls.complete(given))
 
@@ -126,7 +178,7 @@ class Params:
         return {
             each.name: _record(each, getattr(self, each.name))
             for each in sorted(options_of(type(self)), key=lambda each: each.name)
-            if each.recorded != "local"
+            if each.recorded != "local" and getattr(self, each.name) != each.released
         }
 
     def paths(self) -> list[Path]:
@@ -183,4 +235,8 @@ def _record(declared: Option, value: Any) -> Any:
         if isinstance(value, tuple) and path.stat().st_size > MAX_TEXT_BYTES:
             raise UsageError(f"{path}: is over {MAX_TEXT_BYTES >> 20} MiB. Is it the right file?")
         return {"xxh3_128": file_digest(path)}
+    return _as_json(value)
+
+
+def _as_json(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value

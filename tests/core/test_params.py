@@ -36,6 +36,10 @@ class Example(Params):
         (["a=b=c", "d="], dict[str, Any], {"a": "b=c", "d": ""}),
         ("200MB", ByteCount, 200_000_000),
         ("1.5 GiB", ByteCount, 3 * 2**29),
+        ("4.1MB", ByteCount, 4_100_000),
+        ("caf\udce9", str, "caf\udce9"),
+        ("caf\udce9", Path, Path("caf\udce9")),
+        (1, float, 1.0),
         (4096, ByteCount, 4096),
         ("~/x", Path, Path.home() / "x"),
         (2012, Path, Path("2012")),
@@ -90,3 +94,38 @@ def test_a_manifest_records_a_file_by_its_content_and_no_path(tmp_path):
     assert params.paths() == [tmp_path, path]
     listed = Example.parse({"source": "s", "classes": ",".join(["n01440764"] * 100)})
     assert listed.recorded()["classes"] == ["n01440764"] * 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Later(Example):
+    """`Example` in a later release: one new parameter, and two that change what it does."""
+
+    unused: tuple[int, ...] = option((1,), "", released=(1,))
+    dedupe: bool = option(True, "", released=False)
+    cap: int | None = option(5, "", released=None)
+
+
+def test_a_changed_default_is_recorded_and_an_unused_new_parameter_is_not():
+    old = Example.parse({"source": "s"}).recorded()
+    assert Later.parse({"source": "s"}).recorded() == {**old, "dedupe": True, "cap": 5}
+    assert Later(source=Path("s"), dedupe=False, cap=None).recorded() == old
+    assert Later.parse({"source": "s", "unused": "2"}).recorded()["unused"] == [2]
+
+
+def test_a_key_that_a_manifest_lacks_means_the_released_behaviour():
+    old = Example.parse({"source": "s", "clients": 3}).recorded()
+    expected = Later(source=Path("t"), clients=3, dedupe=False, cap=None)
+    assert Later.from_manifest(old, source="t") == expected
+    assert Later.with_released(old) == {**old, "unused": [1], "dedupe": False, "cap": None}
+    new = Later.parse({"source": "s"})
+    assert Later.from_manifest(new.recorded(), source="s") == new
+
+
+def test_a_manifest_is_read_in_part_and_without_the_files_that_it_names():
+    recorded = {"clients": 3, "val": 0.5, "classes": {"xxh3_128": "0" * 32}, "of_another": 1}
+    assert Example.from_manifest(recorded, source="s") == Example(
+        source=Path("s"), clients=3, val=0.5
+    )
+    assert Later.from_manifest(recorded, ["val", "dedupe"], source="s") == Later(
+        source=Path("s"), val=0.5, dedupe=False
+    )
