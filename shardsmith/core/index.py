@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.parallel import Pool
 
 Kind = Literal["recordio", "tfrecord", "webdataset", "folder", "pixels", "pairs", "items"]
+
+# An XXH3-128 for each row. They sort and compare as bytes; `digests[row].tobytes()` gives one.
+DIGEST = np.dtype("V16")
+Digests = NDArray[np.void]
 
 
 @dataclass(frozen=True)
@@ -135,8 +140,12 @@ class SampleIndex:
     splits: Mapping[str, range]
     # Only where the source knows more of a class than its number.
     classes: Mapping[int, ClassName] = field(default_factory=dict)
-    # Metadata of the training split, by column name.
+    # Metadata of every row, by column name. Outside the training split a cell may be empty.
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Of every row's image, once `storage.content.with_digests` has been asked for them.
+    digests: Digests | None = None
+    # Only in an index that was saved without its store: see `name`.
+    names: Sequence[str] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -150,6 +159,15 @@ class SampleIndex:
         span = self.splits.get(split, range(0))
         return self.labels[span.start : span.stop]
 
+    def column_of(self, name: str, split: str) -> Sequence[str]:
+        """A metadata column's cells for the rows of one split."""
+        span = self.splits.get(split, range(0))
+        return self.columns[name][span.start : span.stop]
+
+    def name(self, row: int) -> str:
+        """What messages and lists call a row: its relative path, or its file and position."""
+        return f"sample {row}" if self.names is None else self.names[row]
+
     def class_name(self, label: int) -> ClassName:
         return self.classes.get(label) or ClassName(label)
 
@@ -162,6 +180,9 @@ class Source(SampleIndex):
     store: Store
     rejected: Sequence[Skipped] = ()
     pixels: RawPixels | None = None
+
+    def name(self, row: int) -> str:
+        return self.store.name(row)
 
 
 def consecutive(counts: Mapping[str, int]) -> dict[str, range]:

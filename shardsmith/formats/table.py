@@ -43,7 +43,7 @@ class _Entries:
 
 @dataclass(frozen=True, eq=False)
 class _Columns(Mapping[str, list[str]]):
-    """The training samples' cells. Only a column that is asked for is read into memory."""
+    """The samples' cells. Only a column that is asked for is read into memory."""
 
     table: Table
     stamp: int
@@ -82,7 +82,7 @@ def open_listed(path: Path) -> Source:
         labels=label_of_text[entries.text[rows]],
         splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,
-        columns=_Columns(table, stamp, rows[: counts["train"]]),
+        columns=_Columns(table, stamp, rows),
         rejected=listing.rejected,
     )
 

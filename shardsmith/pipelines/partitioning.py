@@ -31,7 +31,9 @@ def partition_of(
         return _published(params.from_partition, params.clients, labels)
     matrix = read_matrix(params.matrix) if params.matrix else None
     names = {label: each.name for label, each in index.classes.items() if each.name}
-    by, groups = (index.columns[name] if name else None for name in (params.by, holdouts.group_by))
+    by, groups = (
+        index.column_of(name, "train") if name else None for name in (params.by, holdouts.group_by)
+    )
     with located(index.path):
         assigned = assign(
             labels,

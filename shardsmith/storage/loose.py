@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from shardsmith.core.arrays import Ints, distinct, windows
-from shardsmith.core.index import Fingerprint, Origins, Rejection, Stamp
+from shardsmith.core.index import DIGEST, Digests, Fingerprint, Origins, Rejection, Stamp
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.parallel import Pool
 from shardsmith.storage.digests import (
@@ -76,6 +76,10 @@ class LooseFiles:
     def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
         used = distinct(rows)
         return self._fingerprint(used, self._digests(used, pool, hashed) if len(rows) else ())
+
+    def digests(self, rows: Ints, pool: Pool) -> Digests:
+        """Of each of these files. One that cannot be read has zeros."""
+        return np.frombuffer(b"".join(self._digests(rows, pool, b"")), DIGEST)
 
     def _fingerprint(self, rows: Ints, digests: Iterable[bytes]) -> Fingerprint:
         names = map(self.listing.names.__getitem__, rows)  # a copy of the listing would be large

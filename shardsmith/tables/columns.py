@@ -24,7 +24,7 @@ def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:
     if folded(name) in own and (metadata is None or folded(name) == _LABEL):
         return source.columns[own[folded(name)]]
     if folded(name) == _LABEL:
-        labels = source.labels_of("train")
+        labels = source.labels
         texts = {label: str(label) for label in distinct(labels)}  # one for each class, not row
         return [texts[label] for label in labels]
     if metadata is None:
@@ -35,4 +35,5 @@ def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:
         )
     # Records within large files have no path, so their key is their index.
     key = source.store.name if source.kind == "folder" else str
-    return list(read_column(metadata, [key(row) for row in source.splits["train"]], name))
+    keys = [key(row) for row in range(len(source))]
+    return list(read_column(metadata, keys, name, required=len(source.splits["train"])))

@@ -18,15 +18,20 @@ _TRAIN = "train/"
 _ROWS_SAMPLED = 1000
 
 
-def read_column(path: Path, names: Sequence[str], column: str) -> NDArray[np.object_]:
+def read_column(
+    path: Path, names: Sequence[str], column: str, required: int | None = None
+) -> NDArray[np.object_]:
     """The text of ``column`` for each name. Rows about other files are passed over.
 
     The column of paths is the one that holds most of the names, whatever its title.
+    Names after the first ``required`` may lack a row or a value, and then get an empty text.
     """
     table = read_table(path, [column], limit=None)
     place = table.place(column)
-    if not names:
-        return np.array([], object)
+    found = np.full(len(names), "", object)
+    others = keys_of(map(_normal, names[len(names[:required]) :]))
+    if not (names := names[:required]):
+        return found
     wanted = keys_of(map(_normal, names))
     key = _key_column(table, NameIndex(wanted), names[0])
     keys, lines, cells = _read(table, key, place)
@@ -43,9 +48,10 @@ def read_column(path: Path, names: Sequence[str], column: str) -> NDArray[np.obj
             f"{path}: its column {table.header.cells[key]} lacks {len(missing):,} of the "
             f"{len(names):,} samples. Add a row for each:{bullets(missing)}"
         )
-    found: NDArray[np.object_] = cells[rows]
-    if blank := np.sort(lines[rows[found == ""]]).tolist():
+    if blank := np.sort(lines[rows[cells[rows] == ""]]).tolist():
         raise DataError(f"{path}: {column} is empty on line {inline(blank)}. Fill it in.")
+    rows = np.concatenate([rows, index.find(others)])
+    found[rows >= 0] = cells[rows[rows >= 0]]
     return found
 
 

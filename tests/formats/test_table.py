@@ -44,7 +44,7 @@ def test_splits_names_and_columns_stay_with_their_rows_past_a_missing_file(opene
     source = opened(f"path,label,split,site\n{lines}")
     assert rows_of(source) == [("d/é.jpg", 1), ("d/c.jpg", 0), ("d/a.jpg", 1)]
     assert source.splits == {"train": range(2), "val": range(2, 3)}
-    assert source.columns["site"] == ["y", "z"]
+    assert source.column_of("site", "train") == ["y", "z"]
     assert [each.item for each in source.rejected] == ["d/no.jpg"]
 
 

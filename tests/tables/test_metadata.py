@@ -54,3 +54,9 @@ def test_a_validation_image_never_takes_the_row_of_its_namesake(tmp_path):
 def test_what_is_missing_or_repeated_is_refused(tmp_path, text, words):
     with pytest.raises(DataError, match=f"(?s)meta.csv.*{words}"):
         read(tmp_path, text)
+
+
+def test_rows_outside_training_get_their_value_if_they_have_one(tmp_path):
+    (tmp_path / "meta.csv").write_text("path,site\ncat/1.jpg,a\nval/cat/2.jpg,b")
+    names = ["train/cat/1.jpg", "val/cat/1.jpg", "val/cat/2.jpg"]
+    assert read_column(tmp_path / "meta.csv", names, "site", required=1).tolist() == ["a", "", "b"]

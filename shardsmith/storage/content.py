@@ -1,0 +1,92 @@
+"""Digests of what a source's rows hold, and the parallel pass over rows that computes them."""
+
+import contextlib
+import dataclasses
+import pickle
+import tempfile
+from collections.abc import Callable, Generator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TypeVar
+
+import numpy as np
+import xxhash
+
+from shardsmith.core.arrays import Ints, distinct, windows
+from shardsmith.core.hashing import code_digest
+from shardsmith.core.index import DIGEST, Digests, Rejection, Source, Store
+from shardsmith.core.parallel import Pool
+from shardsmith.storage import cache
+from shardsmith.storage.loose import LooseFiles
+
+R = TypeVar("R")
+
+_TASK_BYTES = 16 * 2**20
+_TASK_ROWS = 4096
+
+
+def map_rows(
+    function: Callable[[Store], R], store: Store, rows: Ints, pool: Pool, title: str
+) -> Generator[tuple[Ints, R], None, None]:
+    """Run ``function`` in the pool on a few megabytes of ``rows`` at a time.
+
+    It gets a store of just those rows, ready to `read`. Yields each run of rows with its result,
+    in order. Closing the generator stops the work.
+    """
+    spans = list(windows(store.sizes[rows], _TASK_BYTES, _TASK_ROWS))
+    weights = [int(store.sizes[rows[start:stop]].sum()) for start, stop in spans]
+    with tempfile.TemporaryDirectory() as scratch:
+        if store.unpacked_bytes and not pool.is_local:
+            pool = Pool()  # a cluster cannot see the scratch folder
+        ready = store.seekable(Path(scratch), pool)
+        tasks = (ready.take(rows[start:stop]) for start, stop in spans)
+        with contextlib.closing(pool.map(function, tasks, weights, title)) as results:
+            for (start, stop), result in zip(spans, results, strict=True):
+                yield rows[start:stop], result
+
+
+def content_digests(source: Source, rows: Ints, pool: Pool) -> Digests:
+    """The XXH3-128 of each row's image: of its encoded bytes, or its planes if it is raw pixels.
+
+    An image has the same digest in a folder and in any container. One that cannot be read has
+    zeros. Digests are cached, so a second call on unchanged files reads none of them.
+    """
+    store = getattr(source.store, "images", source.store)  # of a pair, not its mask
+    if not len(rows):
+        return np.zeros(0, DIGEST)
+    if isinstance(store, LooseFiles):
+        return store.digests(rows, pool)
+    name = f"content {source.path.absolute()}"
+    version = f"{store.fingerprint(rows, pool).xxh3_128} {_identity(store)} {code_digest()}"
+    entry = cache.load(name, version)
+    known: Digests = entry.arrays["digests"] if entry else np.zeros(len(source), DIGEST)
+    if len(missing := distinct(rows[known[rows] == np.zeros((), DIGEST)])):
+        for some, digests in map_rows(_digests, store, missing, pool, "hashing"):
+            known[some] = digests
+        cache.store(name, version, cache.Entry({"digests": known}))
+    return known[rows]
+
+
+def with_digests(source: Source, pool: Pool) -> Source:
+    """The source with its ``digests`` column filled in, for every row."""
+    if source.digests is not None:
+        return source
+    digests = content_digests(source, np.arange(len(source)), pool)
+    return dataclasses.replace(source, digests=digests)
+
+
+def _digests(store: Store) -> Digests:
+    digests = (
+        bytes(DIGEST.itemsize) if isinstance(each, Rejection) else xxhash.xxh3_128_digest(each)
+        for each in store.read()
+    )
+    return np.frombuffer(b"".join(digests), DIGEST)
+
+
+def _identity(store: Store) -> str:
+    """Tells apart two readings of the same files, such as by two different image keys."""
+    hasher = xxhash.xxh3_128()
+    pickler = pickle.Pickler(SimpleNamespace(write=hasher.update), protocol=4)
+    pickler.fast = True  # else the bytes depend on which equal objects are the same object
+    pickler.dump(store)
+    return hasher.hexdigest()
