@@ -7,14 +7,23 @@ Nothing here sets a seed.
 from shardsmith.core.errors import MissingExtraError
 
 try:
-    from shardsmith.readers.torch.colour import ColorJitter, Lighting
+    from shardsmith.readers.torch.datasets import ShardDataset
     from shardsmith.readers.torch.folder import ImageFolder
-    from shardsmith.readers.torch.loaders import ClassDataLoader, MultiEpochsDataLoader
-    from shardsmith.readers.torch.memory import ClassMemDataLoader, ClassMemDataLoader_indices
-    from shardsmith.readers.torch.resized import load_resized_data
+    from shardsmith.readers.torch.idc import load_resized_data
+    from shardsmith.readers.torch.loaders import (
+        ClassDataLoader,
+        ClassMemDataLoader,
+        ClassMemDataLoader_indices,
+        MultiEpochsDataLoader,
+    )
     from shardsmith.readers.torch.samplers import ClassBatchSampler
-    from shardsmith.readers.torch.shards import ShardDataset
-    from shardsmith.readers.torch.transforms import MEANS, STDS, transform_imagenet
+    from shardsmith.readers.torch.transforms import (
+        MEANS,
+        STDS,
+        ColorJitter,
+        Lighting,
+        transform_imagenet,
+    )
 except ModuleNotFoundError as error:
     if error.name not in ("torch", "torchvision"):
         raise

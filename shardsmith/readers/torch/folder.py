@@ -88,7 +88,7 @@ class ImageFolder(DatasetFolder):
         return sample, self.target_transform(target) if self.target_transform else target
 
     def all_pixels(self) -> torch.Tensor | None:
-        """See `tensors.OffersPixels`."""
+        """Every image in one array, or None if they are not held that way."""
         return self.imgs if torch.is_tensor(self.imgs) and self.transform is None else None
 
     def _path(self, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Endless streams of index batches."""
+"""Batch samplers: lists of sample indices, for one epoch or without end."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -31,8 +31,8 @@ class ShuffledBatches:
         return iter([order[start : start + self.batch_size] for start in starts])
 
 
-class Endless(Iterator[list[int]]):
-    """Pass after pass over some batches. Where a pass has none, drawing fails with ``if_empty``."""
+class RepeatedBatches(Iterator[list[int]]):
+    """Iterate ``batches`` again and again. If it has none, raise with the message ``if_empty``."""
 
     def __init__(self, batches: Iterable[list[int]], if_empty: str) -> None:
         self._batches = batches
@@ -49,12 +49,12 @@ class Endless(Iterator[list[int]]):
         return batch
 
 
-def no_batch(samples: int, batch_size: int) -> str:
+def no_batch_message(samples: int, batch_size: int) -> str:
     fix = " Lower batch_size, or turn drop_last off." if samples else ""
     return f"The dataset's {samples:,} samples give no batch of {batch_size:,} to draw.{fix}"
 
 
-def empty_class(label: int) -> str:
+def empty_class_message(label: int) -> str:
     return f"Class {label} has no samples in this dataset. Skip classes whose cls_idx is empty."
 
 
@@ -71,9 +71,9 @@ class ClassBatchSampler:
     ) -> None:
         check_batch_size(batch_size)
         self.samplers = [
-            Endless(
+            RepeatedBatches(
                 ShuffledBatches(indices, min(len(indices), batch_size) or 1, drop_last),
-                empty_class(label),
+                empty_class_message(label),
             )
             for label, indices in enumerate(cls_idx)
         ]

@@ -1,4 +1,4 @@
-"""Samples to tensors: where they go, what type they come out as, and a whole dataset in one."""
+"""Stack a dataset's images into tensors, and convert them to float."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _HUGE_PAGES_FROM = 4 * 2**20  # bytes; NumPy's own threshold
 
 
 @runtime_checkable
-class OffersPixels(Protocol):
+class HasPixelArray(Protocol):
     """A dataset that can hand over all its images at once, sparing a call for each."""
 
     def all_pixels(self) -> NDArray[Any] | torch.Tensor | None:
@@ -36,8 +36,8 @@ def to_unit_float(data: torch.Tensor) -> torch.Tensor:
     return _empty(data.shape, torch.float32, data.device).copy_(data).div_(255)
 
 
-def gather(data: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    """A copy of these rows."""
+def copy_rows(data: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """``data[rows]``, in memory of its own."""
     if data.requires_grad:
         return data.index_select(0, rows)
     out = _empty((len(rows), *data.shape[1:]), data.dtype, data.device)
@@ -45,13 +45,14 @@ def gather(data: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
 
 
 def as_tensor(array: NDArray[Any] | torch.Tensor) -> torch.Tensor:
+    """The array as a tensor, which shares its memory if it can."""
     if isinstance(array, np.ndarray):
         # A tensor cannot be read-only (a write to it would crash), nor have negative strides.
         return torch.from_numpy(np.require(array, requirements=["C", "W"]))
     return array
 
 
-def image(dataset: Any, index: int) -> torch.Tensor:
+def _image_at(dataset: Any, index: int) -> torch.Tensor:
     data = dataset[index][0]
     if not isinstance(data, torch.Tensor | np.ndarray):
         raise DataError(
@@ -61,16 +62,16 @@ def image(dataset: Any, index: int) -> torch.Tensor:
     return as_tensor(data)
 
 
-def stack(dataset: Any, indices: Sequence[int], device: str) -> torch.Tensor:
+def stack_images(dataset: Any, indices: Sequence[int], device: str) -> torch.Tensor:
     """These samples' images, copied in one by one so that they are never held twice."""
-    first = image(dataset, indices[0])
+    first = _image_at(dataset, indices[0])
     stacked = torch.empty((len(indices), *first.shape), dtype=first.dtype, device=device)
     for row, index in enumerate(indices):
-        data = image(dataset, index) if row else first
+        data = _image_at(dataset, index) if row else first
         if (data.shape, data.dtype) != (first.shape, first.dtype):
             raise DataError(
-                f"Sample {index} of the dataset is {_kind(data)}, but sample {indices[0]} is "
-                f"{_kind(first)}. Give the dataset a transform that makes them alike."
+                f"Sample {index} of the dataset is {_describe(data)}, but sample {indices[0]} is "
+                f"{_describe(first)}. Give the dataset a transform that makes them alike."
             )
         stacked[row] = data
     return stacked
@@ -80,13 +81,13 @@ def all_images(dataset: Any, device: str) -> torch.Tensor:
     """Every image of the dataset, in one tensor."""
     if not len(dataset):
         return torch.empty(0, device=device)
-    offered = dataset.all_pixels() if isinstance(dataset, OffersPixels) else None
-    if offered is not None and len(offered) == len(dataset):
-        # A subclass or wrapper that changes the samples inherits an offer that no longer holds.
-        first, promised = image(dataset, 0), as_tensor(offered[0])
-        if first.dtype == promised.dtype and torch.equal(first, promised.to(first.device)):
-            return as_tensor(offered).to(device)
-    return stack(dataset, range(len(dataset)), device)
+    pixels = dataset.all_pixels() if isinstance(dataset, HasPixelArray) else None
+    if pixels is not None and len(pixels) == len(dataset):
+        # A subclass or wrapper that changes the samples inherits an array that is not its own.
+        first, first_row = _image_at(dataset, 0), as_tensor(pixels[0])
+        if first.dtype == first_row.dtype and torch.equal(first, first_row.to(first.device)):
+            return as_tensor(pixels).to(device)
+    return stack_images(dataset, range(len(dataset)), device)
 
 
 def _empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
@@ -97,5 +98,5 @@ def _empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> to
     return torch.from_numpy(np.empty(size, np.uint8)).view(dtype).view(shape).detach()
 
 
-def _kind(data: torch.Tensor) -> str:
+def _describe(data: torch.Tensor) -> str:
     return f"{data.dtype} of shape {tuple(data.shape)}"

@@ -52,7 +52,7 @@ class ShardDataset(Dataset[Any]):
         return self.transform(planes) if self.transform else planes, target
 
     def all_pixels(self) -> NDArray[Any] | None:
-        """See `tensors.OffersPixels`."""
+        """Every image in one array, or None if they are not held that way."""
         if self.transform or not isinstance(self.dataset, Arrays):
             return None
         planes = self.dataset.planes

@@ -12,10 +12,10 @@ from shardsmith.core.progress import log
 from shardsmith.formats.folder.flat import find_labels, labelled_by
 from shardsmith.formats.folder.source import find_root
 from shardsmith.formats.series import split_folders
+from shardsmith.readers.torch.datasets import ShardDataset
 from shardsmith.readers.torch.folder import ImageFolder
 from shardsmith.readers.torch.loaders import MultiEpochsDataLoader
 from shardsmith.readers.torch.preload import Transform, worker_count
-from shardsmith.readers.torch.shards import ShardDataset
 from shardsmith.readers.torch.transforms import MEANS, STDS, transform_imagenet
 from shardsmith.sidecars.manifest import MANIFEST
 from shardsmith.storage.walk import Listing, contents, walk
@@ -36,12 +36,16 @@ def load_resized_data(args: Any) -> tuple[ImageFolder | ShardDataset, MultiEpoch
             "of class folders, is read here."
         )
     path = Path(args.data_path).expanduser()
-    train, val = _built(path, args) if (path / MANIFEST).exists() else _tree(find_root(path), args)
+    train, val = (
+        _from_built_dataset(path, args)
+        if (path / MANIFEST).exists()
+        else _from_class_folders(find_root(path), args)
+    )
     workers = min(_VAL_WORKERS, worker_count())
     return train, MultiEpochsDataLoader(val, _VAL_BATCH, shuffle=False, num_workers=workers)
 
 
-def _built(path: Path, args: Any) -> tuple[ShardDataset, ShardDataset]:
+def _from_built_dataset(path: Path, args: Any) -> tuple[ShardDataset, ShardDataset]:
     to_float = transforms.ToTensor()
     train = ShardDataset(path, transform=None if args.load_memory else to_float)
     if (train.nclass, train.dataset.image_shape) != (args.nclass, (args.size, args.size, 3)):
@@ -53,7 +57,7 @@ def _built(path: Path, args: Any) -> tuple[ShardDataset, ShardDataset]:
     return train, ShardDataset(path, "val", transform=transforms.Compose([to_float, normalise]))
 
 
-def _tree(root: Path, args: Any) -> tuple[ImageFolder, ImageFolder]:
+def _from_class_folders(root: Path, args: Any) -> tuple[ImageFolder, ImageFolder]:
     folders = split_folders(root, contents(root))
     if not {"train", "val"} <= set(folders):
         raise DataError(f"{root}: needs both train/ and val/. Name the folder that holds them.")
@@ -69,10 +73,10 @@ def _tree(root: Path, args: Any) -> tuple[ImageFolder, ImageFolder]:
         phase=args.phase,
         seed=args.dseed,
     )
-    return train, _Validation(root / folders["val"], train, transform_imagenet(args.size)[1])
+    return train, _ValidationFolder(root / folders["val"], train, transform_imagenet(args.size)[1])
 
 
-class _Validation(ImageFolder):
+class _ValidationFolder(ImageFolder):
     """Has the training set's labels, even if it lacks a class or has no class folders."""
 
     def __init__(self, root: Path, train: ImageFolder, transform: Transform) -> None:
