@@ -1,28 +1,30 @@
-"""Bytes to RGB images, and back.
-
-Throughout this package the message of a `DataError` is a predicate, such as "is truncated. ...":
-the caller puts the name of the file or record before it.
-"""
+"""Encoded images to 8-bit pixels, and back."""
 
 import io
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from PIL import Image
 
 from shardsmith.core.arrays import Pixels
-from shardsmith.images.depth import as_grey_or_rgb
+from shardsmith.core.errors import DataError
 from shardsmith.images.opening import load, opened
-from shardsmith.images.orientation import (
-    UPRIGHT,
-    Box,
-    Exif,
-    orientation_of,
-    turned,
-    turned_box,
-    turned_size,
-)
 
+Exif = Literal["ignore", "apply"]
+Box = tuple[float, float, float, float]
+
+UPRIGHT = 1
+_ORIENTATION_TAG = 0x0112
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _JPEG_QUALITY = 95
 
 
@@ -82,3 +84,61 @@ def _encode(pixels: Pixels, kind: str, **settings: int) -> bytes:
     encoded = io.BytesIO()
     Image.fromarray(np.ascontiguousarray(pixels)).save(encoded, kind, **settings)
     return encoded.getvalue()
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The orientation, 1 to 8, of a loaded image. Pillow has turned a TIFF upright by then."""
+    if image.format == "TIFF":
+        return UPRIGHT
+    try:
+        found = image.getexif().get(_ORIENTATION_TAG)
+        return int(found) if found is not None and found in _TURNS else UPRIGHT
+    except Exception:  # damaged metadata does not spoil the pixels
+        return UPRIGHT
+
+
+def turned(image: Image.Image, orientation: int) -> Image.Image:
+    return image if orientation == UPRIGHT else image.transpose(_TURNS[orientation])
+
+
+def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return (size[1], size[0]) if orientation >= 5 else size
+
+
+def turned_box(corner: tuple[float, float], size: tuple[int, int], orientation: int) -> Box:
+    """Where the area from the origin to ``corner`` lies once an image of ``size`` is turned."""
+    (x, y), (width, height) = corner, size
+    left, right = (width - x, width) if orientation in (2, 3, 7, 8) else (0, x)
+    top, bottom = (height - y, height) if orientation in (3, 4, 6, 7) else (0, y)
+    return (top, left, bottom, right) if orientation >= 5 else (left, top, right, bottom)
+
+
+def is_wide(image: Image.Image) -> bool:
+    """Whether Pillow holds this as one channel of more than 8 bits."""
+    return image.mode[0] in "IF"
+
+
+def as_grey_or_rgb(image: Image.Image) -> Image.Image:
+    """What ``convert("RGB")`` gives, as one channel if grey; of 16-bit grey, the high byte."""
+    if image.mode in ("L", "RGB"):
+        return image
+    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if is_wide(image):  # signed, 32-bit or floating-point: nothing says which value is white
+        return narrowed(image, "Scale it to 8 or 16 bits without sign.")
+    return image.convert("RGB")
+
+
+def narrowed(image: Image.Image, fix: str) -> Image.Image:
+    """A wide image with the same values in 8 bits, or an error if they do not fit."""
+    values = np.asarray(image)
+    with np.errstate(invalid="ignore"):
+        narrow = values.astype(np.uint8)
+        misfits = narrow != values
+    if misfits.any():
+        y, x = divmod(int(misfits.argmax()), image.width)
+        raise DataError(
+            f"has the value {values[y, x]!s} at x={x}, y={y}, "
+            f"but only whole numbers from 0 to 255 fit. {fix}"
+        )
+    return Image.fromarray(narrow)

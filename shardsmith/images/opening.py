@@ -1,27 +1,29 @@
-"""The one place where bytes reach Pillow, and where its faults become a `DataError`."""
+"""Open and load images with Pillow, strictly: every fault becomes a `DataError`.
+
+That includes the damage which Pillow decodes without complaint, into filler or noise.
+"""
 
 import contextlib
 import importlib
 import io
-from collections.abc import Iterator
+import os
+import random
+import re
+import struct
+import threading
+import warnings
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
 from PIL import Image, ImageFile
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import HEAD_BYTES, impostor
 from shardsmith.core.limits import MAX_PIXELS
-from shardsmith.images.damage import (
-    TRUNCATED,
-    check_jpeg,
-    check_mark_is_gone,
-    check_png,
-    marked_canvas,
-)
-from shardsmith.images.guard import STRICT, WITHOUT_STDERR
-from shardsmith.images.png import inflate_ahead
 from shardsmith.images.sniff import image_type
 
-# Calling a plugin directly keeps out every other type, and Pillow's own pixel limit.
+# Calling a plugin directly keeps out every other type, such as EPS, which runs Ghostscript.
 _PLUGINS = {
     "jpg": "Jpeg",
     "png": "Png",
@@ -31,12 +33,21 @@ _PLUGINS = {
     "tif": "Tiff",
     "webp": "WebP",
 }
+_TRUNCATED = "is truncated. Replace it with a whole copy."
 _SIGNS_OF_TRUNCATION = ("truncated", "not enough image data", "reached eof")
+
+_PNG_SIGNATURE_BYTES = 8
+_CANARY_PIXELS = 64
+_CANARY = random.Random(0xED6E).randbytes(4 * _CANARY_PIXELS)
+
+_END_OF_JPEG = b"\xff\xd9"
+_END_OF_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+_JPEG_FILLER = {127, 128}
 
 
 @contextlib.contextmanager
 def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
-    """An image with only its header read. Inside the block, any fault is a `DataError`."""
+    """The image in ``data``, with only its header read. In the block, a fault is a `DataError`."""
     kind = image_type(data)
     if kind is None:
         raise DataError(
@@ -46,10 +57,10 @@ def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
         )
     plugin = _PLUGINS[kind]
     reader = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
-    with STRICT, WITHOUT_STDERR if kind == "tif" else contextlib.nullcontext():
+    with _STRICT, _WITHOUT_STDERR if kind == "tif" else contextlib.nullcontext():
         try:
             image = reader(io.BytesIO(data))
-            check_pixels(image.size, "is")
+            check_pixel_limit(image.size, "is")
             yield image
         except DataError:
             raise
@@ -59,29 +70,16 @@ def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
 
 def load(image: ImageFile.ImageFile, data: bytes) -> None:
     """Decode the pixels of an image that was `opened` from ``data``."""
-    if stored_size := getattr(image, "_tile_size", None):
-        # Left to allocate for itself, the TIFF plugin would apply Pillow's pixel limit.
-        image.im = Image.new(image.mode, stored_size).im
     if image.format == "PNG":
-        check_png(data)
-        if inflate_ahead(image, data):
-            image.load()
-        else:
-            image.im = marked_canvas(image).im
-            image.load()
-            check_mark_is_gone(image)
-    elif image.format == "JPEG" and image.fp:
-        scan_start = image.fp.tell()
-        image.decodermaxblock = len(data)  # one read, not one for each 64 KiB
-        image.load()
-        last = image.getpixel((image.width - 1, image.height - 1))
-        check_jpeg(last if isinstance(last, tuple) else [last or 0], data, scan_start)
+        _load_png(image, data)
+    elif image.format == "JPEG":
+        _load_jpeg(image, data)
     else:
         image.load()
 
 
-def check_pixels(size: tuple[int, int], verb: str) -> None:
-    """Refuse a size past the limit, before anything is allocated for it."""
+def check_pixel_limit(size: tuple[int, int], verb: str) -> None:
+    """Refuse a width and height past the limit, before anything is allocated for them."""
     if size[0] * size[1] > MAX_PIXELS:
         raise DataError(
             f"{verb} {size[0]:,} x {size[1]:,} pixels, over the limit of "
@@ -94,5 +92,122 @@ def _explain(error: Exception, kind: str) -> str:
     if isinstance(error, MemoryError):
         return "needs more memory to decode than is free. Shrink it, or use fewer workers."
     if any(sign in cause.lower() for sign in _SIGNS_OF_TRUNCATION):
-        return TRUNCATED
+        return _TRUNCATED
     return f"cannot be decoded as {kind} ({cause}). Replace it, or save it again as 8-bit PNG."
+
+
+def _load_png(image: ImageFile.ImageFile, data: bytes) -> None:
+    """Pillow stops without a word where the compressed stream ends before the rows do.
+
+    So it decodes over a pattern in the last row, which only a short stream leaves standing.
+    """
+    _check_png_checksums(data)
+    canary = Image.frombytes(image.mode, (_CANARY_PIXELS, 1), _CANARY)
+    place = (0, image.height - 1, _CANARY_PIXELS, image.height)
+    canvas = Image.new(image.mode, image.size)
+    canvas.paste(canary, place)
+    image.im = canvas.im
+    image.load()
+    if image.width >= _CANARY_PIXELS and image.crop(place).tobytes() == canary.tobytes():
+        raise DataError(_TRUNCATED)
+
+
+def _check_png_checksums(data: bytes) -> None:
+    """Of the pixel chunks, which are the ones that Pillow passes over."""
+    start = _PNG_SIGNATURE_BYTES
+    while start + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, start)
+        stop = start + 8 + length
+        if kind == b"IEND":
+            return
+        if kind == b"IDAT":
+            if stop + 4 > len(data):
+                raise DataError(_TRUNCATED)
+            (checksum,) = struct.unpack_from(">I", data, stop)
+            if zlib.crc32(memoryview(data)[start + 4 : stop]) != checksum:
+                raise DataError(
+                    f"is damaged: the chunk at byte {start:,} fails its checksum. "
+                    "Replace it with a whole copy."
+                )
+        start = stop + 4
+
+
+def _load_jpeg(image: ImageFile.ImageFile, data: bytes) -> None:
+    """Pillow fills in grey where data stops short and was then padded or given an end marker."""
+    assert image.fp is not None
+    scan_start = image.fp.tell()
+    image.decodermaxblock = len(data)  # one read, not one for each 64 KiB
+    image.load()
+    if data.rfind(_END_OF_JPEG, scan_start) < 0:
+        raise DataError(_TRUNCATED)
+    last = image.getpixel((image.width - 1, image.height - 1))
+    ends_grey = _JPEG_FILLER.issuperset(last if isinstance(last, tuple) else [last])
+    # It may be truly grey there. Only a scan that lacks data changes when it is given more.
+    if ends_grey and (end := _END_OF_SCAN.search(data, scan_start)):
+        padded = data[: end.start()] + bytes(range(1, 255)) + data[end.start() :]
+        if _jpeg_thumbnail(padded) != _jpeg_thumbnail(data):
+            raise DataError(_TRUNCATED)
+
+
+def _jpeg_thumbnail(data: bytes) -> bytes:
+    with opened(data) as image:
+        image.draft(None, (1, 1))
+        return image.tobytes()
+
+
+class _SharedSetting:
+    """A process-wide setting that the first thread in applies and the last one out undoes."""
+
+    def __init__(self, setting: Callable[[], AbstractContextManager[None]]) -> None:
+        self._setting = setting
+        self._undo = contextlib.ExitStack()
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._undo.close()
+        self._lock = threading.Lock()
+        self._inside = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._undo.enter_context(self._setting())
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
+
+
+@contextlib.contextmanager
+def _strict() -> Iterator[None]:
+    """No truncated images, no warnings, and our pixel limit in place of Pillow's."""
+    before = ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS
+    ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = False, MAX_PIXELS
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"PIL\.")
+            yield
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = before
+
+
+@contextlib.contextmanager
+def _without_stderr() -> Iterator[None]:
+    """libtiff prints its complaints from C, and Pillow has no switch for that."""
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(OSError):  # a closed standard error is silent already
+            saved = os.dup(2)
+            undo.callback(os.close, saved)
+            undo.callback(os.dup2, saved, 2)
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            os.dup2(nowhere, 2)
+            os.close(nowhere)
+        yield
+
+
+_STRICT = _SharedSetting(_strict)
+_WITHOUT_STDERR = _SharedSetting(_without_stderr)

@@ -4,17 +4,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import simplejpeg
 from PIL import Image
 
 from shardsmith.core.arrays import Pixels
-from shardsmith.images.decode import Decoded, decode_grey_or_rgb
-from shardsmith.images.opening import check_pixels
-from shardsmith.images.orientation import UPRIGHT, Exif
-from shardsmith.images.reduced import reduced_square
+from shardsmith.core.limits import MAX_PIXELS
+from shardsmith.images.decode import UPRIGHT, Decoded, Exif, decode_grey_or_rgb
+from shardsmith.images.opening import check_pixel_limit
 
 Resize = Literal["exact", "fast"]
 
 _BILINEAR = Image.Resampling.BILINEAR
+_SCALES = (2, 4, 8)
+_START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+_JFIF, _JFIF_LENGTH = b"\xff\xe0", 16
+# JFIF, a comment, both kinds of table, a baseline frame, and a restart interval.
+_PLAIN_MARKERS = frozenset(b"\xff%c" % each for each in b"\xe0\xfe\xdb\xc4\xc0\xdd")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ def crop_square(
     decoded = decode_grey_or_rgb(data, exif=exif, draft=draft)
     short = min(decoded.source_size)
     width, height = (int(size * side / short) for side in decoded.source_size)
-    check_pixels((width, height), "would be resized to")
+    check_pixel_limit((width, height), "would be resized to")
     left, top = round((width - size) / 2), round((height - size) / 2)
     crop = _crop_fast if resize == "fast" else _crop_exact
     return _fitted(crop(decoded, width, height, left, top), decoded)
@@ -77,3 +82,32 @@ def _crop_fast(source: Decoded, width: int, height: int, left: int, top: int) ->
 def _fitted(square: Image.Image, source: Decoded) -> Fitted:
     pixels = np.asarray(square if square.mode == "RGB" else square.convert("RGB"))
     return Fitted(pixels, source.source_size, source.has_orientation, source.turn)
+
+
+def reduced_square(data: bytes, size: int) -> tuple[Pixels, int] | None:
+    """Read-only RGB pixels and the full side, of a square JPEG 2, 4 or 8 times ``size``.
+
+    None unless it is plain, sound and in colour: Pillow judges all else. Both decode with
+    libjpeg-turbo, to the same pixels, but Pillow copies them three times.
+    """
+    try:
+        height, width, space, _ = simplejpeg.decode_jpeg_header(data)
+        is_fitting = height == width and width in [size * scale for scale in _SCALES]
+        if not (is_fitting and space == "YCbCr" and width**2 <= MAX_PIXELS and _is_plain(data)):
+            return None
+        pixels: Pixels = simplejpeg.decode_jpeg(data, min_height=size, min_width=size)
+    except (KeyError, ValueError):  # even for what libjpeg only warns of, such as missing data
+        return None
+    pixels.flags.writeable = False
+    return (pixels, width) if pixels.shape == (size, size, 3) else None
+
+
+def _is_plain(data: bytes) -> bool:
+    """Whether it is not progressive, and has no metadata that could hold an orientation."""
+    at = len(_START)
+    while (marker := data[at : at + 2]) in _PLAIN_MARKERS:
+        length = int.from_bytes(data[at + 2 : at + 4], "big")
+        if marker == _JFIF and length < _JFIF_LENGTH:  # libjpeg skips it; Pillow may refuse it
+            return False
+        at += 2 + length
+    return marker == _SCAN and data.endswith(_END)

@@ -15,7 +15,7 @@ from shardsmith.engine.plan import Part, Plan
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.array.writer import ArraySink
 from shardsmith.formats.folder.source import CLASS_ORDER, ClassOrder, open_folder
-from shardsmith.images.orientation import Exif
+from shardsmith.images.decode import Exif
 from shardsmith.images.resize import Resize
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
 from shardsmith.policy.classes.select import new_labels

@@ -16,7 +16,7 @@ from shardsmith.formats.folder.writer import FolderSink, class_folders
 from shardsmith.formats.recordio.writer import RecordIOSink
 from shardsmith.formats.tfrecord.writer import TFRecordSink
 from shardsmith.formats.webdataset.writer import WebDatasetSink
-from shardsmith.images.orientation import Exif
+from shardsmith.images.decode import Exif
 from shardsmith.images.resize import Resize
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.transforms.base import Transform

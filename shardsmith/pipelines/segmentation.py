@@ -20,8 +20,8 @@ from shardsmith.formats.series import SPLITS
 from shardsmith.formats.tfrecord import codec as tfrecord
 from shardsmith.formats.tfrecord.example import encode_example
 from shardsmith.formats.tfrecord.writer import TFRecordSink
-from shardsmith.images.celebamask import PART_ORDERS
-from shardsmith.images.orientation import Exif
+from shardsmith.images.decode import Exif
+from shardsmith.images.masks import PART_ORDERS
 from shardsmith.images.resize import Resize
 from shardsmith.pipelines.packing import META, PackParams, meta_text, plan_of
 from shardsmith.policy.shares import shuffled, split_by_shares

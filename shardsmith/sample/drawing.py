@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageDraw
 
-from shardsmith.images.palette import Colour
+from shardsmith.images.masks import Colour
 
 GRID = 100
 # Shapes are drawn this much too large and then reduced, which smooths their edges.

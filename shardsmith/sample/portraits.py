@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from shardsmith.core.arrays import Pixels
-from shardsmith.images.palette import Colour
+from shardsmith.images.masks import Colour
 from shardsmith.sample.drawing import OVERSAMPLING, Dice, Place, Shape, bar, draw, oval, polygon
 from shardsmith.sample.scenes import any_site, finished, landscape
 from shardsmith.sample.things import BLACK, BLUE, BROWN, GREEN, ORANGE, PURPLE, WHITE, YELLOW

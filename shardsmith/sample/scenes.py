@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from shardsmith.core.arrays import Pixels
-from shardsmith.images.palette import Colour
+from shardsmith.images.masks import Colour
 from shardsmith.sample.drawing import OVERSAMPLING, Dice, Place, draw, lit
 from shardsmith.sample.things import Thing
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.text import Row, read_rows
-from shardsmith.images.palette import Colour, Palette
+from shardsmith.images.masks import Colour, Palette
 
 _COLUMNS = ("label", "name", "r", "g", "b")
 _SPELLINGS = {"red": "r", "green": "g", "blue": "b"}

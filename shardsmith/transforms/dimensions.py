@@ -12,8 +12,7 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import code_digest, digest
 from shardsmith.core.index import Source, Store
 from shardsmith.core.parallel import Pool
-from shardsmith.images.decode import dimensions
-from shardsmith.images.orientation import Exif
+from shardsmith.images.decode import Exif, dimensions
 from shardsmith.storage import cache
 
 _TASK_BYTES = 16 * 2**20

@@ -13,8 +13,7 @@ from shardsmith.core.index import RawPixels, Rejection
 from shardsmith.core.params import option
 from shardsmith.core.progress import counted, log
 from shardsmith.engine.job import Tally
-from shardsmith.images.decode import decode, encode_jpeg, encode_png
-from shardsmith.images.orientation import Exif
+from shardsmith.images.decode import Exif, decode, encode_jpeg, encode_png
 from shardsmith.images.resize import Resize, crop_square
 from shardsmith.images.sniff import ends_whole, image_type
 from shardsmith.transforms.base import RecordTransform, Remark

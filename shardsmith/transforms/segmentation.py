@@ -9,10 +9,8 @@ from shardsmith.core.arrays import distinct
 from shardsmith.core.errors import DataError
 from shardsmith.core.progress import counted, log
 from shardsmith.engine.job import Tally
-from shardsmith.images.celebamask import merge_parts
-from shardsmith.images.masks import Mask, decode_mask
-from shardsmith.images.orientation import Exif
-from shardsmith.images.palette import Palette
+from shardsmith.images.decode import Exif
+from shardsmith.images.masks import Mask, Palette, decode_mask, merge_parts
 from shardsmith.images.resize import Fitted, Resize, stretch_square
 from shardsmith.transforms.base import RecordTransform
 from shardsmith.transforms.images import IGNORED_ORIENTATION, warn_of_orientation

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from shardsmith.core.errors import DataError
-from shardsmith.images.celebamask import PART_ORDERS, merge_parts
+from shardsmith.images.masks import PART_ORDERS, merge_parts
 from shardsmith.images.resize import stretch_square
 from tests.support.image_bytes import noise, saved
 

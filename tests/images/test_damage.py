@@ -8,8 +8,8 @@ from PIL import Image, ImageFile
 
 from shardsmith.core.errors import DataError
 from shardsmith.images.decode import decode, dimensions
-from shardsmith.images.guard import STRICT
 from shardsmith.images.masks import decode_mask
+from shardsmith.images.opening import opened
 from shardsmith.images.resize import crop_square
 from tests.support.image_bytes import by_pillow, noise, raw_png, saved
 
@@ -117,13 +117,13 @@ def test_settings_come_back_only_when_the_last_thread_is_done(monkeypatch):
     filters, entered, leave = list(warnings.filters), threading.Event(), threading.Event()
 
     def slow_reader():
-        with STRICT:
+        with opened(FILES["PNG"]):
             entered.set()
             leave.wait(10)
             return ImageFile.LOAD_TRUNCATED_IMAGES
 
     with ThreadPoolExecutor(1) as pool:
-        with STRICT:
+        with opened(FILES["PNG"]):
             seen = pool.submit(slow_reader)
             entered.wait(10)
         leave.set()

@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -79,6 +82,14 @@ def test_a_tiff_is_turned_once_as_pillow_always_does(exif):
 def test_senseless_exif_counts_as_none(settings):
     decoded = decode(saved(noise(12, 7), "JPEG", **settings), exif="apply")
     assert (decoded.source_size, decoded.has_orientation) == ((12, 7), False)
+
+
+def test_an_orientation_after_a_pngs_pixels_is_read():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    chunk, plain = b"eXIf" + exif.tobytes()[6:], saved(noise(12, 7))
+    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    assert decode(plain[:-12] + framed + plain[-12:], exif="apply").image.size == (7, 12)
 
 
 def test_a_draft_is_smaller_but_reports_the_full_size():

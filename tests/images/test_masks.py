@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shardsmith.core.errors import DataError
-from shardsmith.images.masks import decode_mask
-from shardsmith.images.palette import Palette
+from shardsmith.images.masks import Palette, decode_mask
 from shardsmith.images.resize import stretch_square
 from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, raw_png, saved
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from shardsmith.core.errors import DataError
 from shardsmith.images import resize
-from shardsmith.images.reduced import reduced_square
+from shardsmith.images.resize import reduced_square
 from tests.support.image_bytes import UPRIGHT_VIEWS, noise, saved
 
 

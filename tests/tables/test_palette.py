@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from shardsmith.core.errors import DataError
-from shardsmith.images.palette import Palette
+from shardsmith.images.masks import Palette
 from shardsmith.tables.palette import read_palette
 
 ROWS = "0,background,0,0,0\n7,café,255,0,10\n"
