@@ -21,18 +21,8 @@ from PIL import Image, ImageFile
 from shardsmith.core.errors import DataError
 from shardsmith.core.impostors import HEAD_BYTES, impostor
 from shardsmith.core.limits import MAX_PIXELS
-from shardsmith.images.sniff import image_type
+from shardsmith.images.sniff import TYPES, image_type
 
-# Calling a plugin directly keeps out every other type, such as EPS, which runs Ghostscript.
-_PLUGINS = {
-    "jpg": "Jpeg",
-    "png": "Png",
-    "ppm": "Ppm",
-    "pgm": "Ppm",
-    "bmp": "Bmp",
-    "tif": "Tiff",
-    "webp": "WebP",
-}
 _TRUNCATED = "is truncated. Replace it with a whole copy."
 _SIGNS_OF_TRUNCATION = ("truncated", "not enough image data", "reached eof")
 
@@ -55,7 +45,8 @@ def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
             or f"is not a JPEG, PNG, PPM, PGM, BMP, TIFF or WebP picture: it begins with "
             f"{bytes(data[:8]).hex(' ')}. Convert it or remove it."
         )
-    plugin = _PLUGINS[kind]
+    # Calling a plugin directly keeps out every other type, such as EPS, which runs Ghostscript.
+    plugin = TYPES[kind].plugin
     reader = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
     with _STRICT, _WITHOUT_STDERR if kind == "tif" else contextlib.nullcontext():
         try:

@@ -16,6 +16,7 @@ from tests.support.image_bytes import by_pillow, noise, raw_png, saved
 PIXELS = noise(48, 40)
 FILES = {
     **{kind: saved(PIXELS, kind) for kind in ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")},
+    **{kind: saved(PIXELS, kind) for kind in ("GIF", "AVIF", "JPEG2000", "TGA", "PCX", "SGI")},
     "progressive": saved(PIXELS, "JPEG", 6, progressive=True),
     "lzw": saved(PIXELS, "TIFF", compression="tiff_lzw"),
     "deflate": saved(PIXELS, "TIFF", compression="tiff_adobe_deflate"),
@@ -28,10 +29,9 @@ FILES = {
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"),
         (b"<!DOCTYPE html><title>404</title>", "is an HTML page"),
-        (saved(PIXELS, "GIF"), "is not a JPEG, PNG.* begins with 47 49 46"),
-        (saved(PIXELS, "EPS"), "is not a JPEG, PNG"),
+        (saved(PIXELS, "EPS"), "is not a JPEG, PNG.* begins with 25 21 50"),
     ],
-    ids=["empty", "lfs", "html", "gif", "eps"],
+    ids=["empty", "lfs", "html", "eps"],
 )
 def test_what_is_no_image_is_named(data, message):
     with pytest.raises(DataError, match=f"^{message}"):

@@ -16,6 +16,15 @@ MODES = {
     "PPM": "RGB L 1",
     "TIFF": "RGB RGBA CMYK L P 1",
     "WEBP": "RGB RGBA",
+    "GIF": "P L",
+    "AVIF": "RGB RGBA",
+    "JPEG2000": "RGB RGBA L",
+    "MPO": "RGB",
+    "TGA": "RGB RGBA L P",
+    "PCX": "RGB L",
+    "SGI": "RGB",
+    "QOI": "RGB",
+    "DDS": "RGBA",
 }
 
 

@@ -3,7 +3,13 @@ import sys
 
 import pytest
 
-from shardsmith.images.sniff import ends_whole, image_type
+from shardsmith.images.sniff import (
+    IMAGE_EXTENSIONS,
+    ends_whole,
+    image_type,
+    is_image_name,
+    why_unreadable,
+)
 from tests.support.image_bytes import noise, saved
 
 
@@ -17,7 +23,10 @@ from tests.support.image_bytes import noise, saved
         ("BMP", 3, "bmp"),
         ("TIFF", 3, "tif"),
         ("WEBP", 3, "webp"),
-        ("GIF", 3, None),
+        ("GIF", 3, "gif"),
+        ("AVIF", 3, "avif"),
+        ("JPEG2000", 3, "jp2"),
+        *((kind, 3, kind.lower()) for kind in ("QOI", "DDS", "SGI", "PCX", "TGA")),
         ("EPS", 3, None),
     ],
 )
@@ -28,6 +37,16 @@ def test_eighteen_bytes_tell_the_type(kind, channels, expected):
 @pytest.mark.parametrize("data", [b"", b"BMW and other makes of car", b"RIFF\0\0\0\0WAVE", b"P6x"])
 def test_lookalikes_are_no_images(data):
     assert image_type(data) is None
+
+
+def test_names_tell_what_is_read_and_what_is_an_image_that_cannot_be():
+    for name in ("a.JFIF", "a.jpe", "a.gif", "a.avif", "a.jp2", "a.mpo", "b/a.pnm", "a.jpg"):
+        assert is_image_name(name, IMAGE_EXTENSIONS)
+        assert why_unreadable(name) is None
+    assert why_unreadable("IMG_1.HEIC").startswith("is a HEIC image")
+    assert why_unreadable("scan.dcm").startswith("is a DICOM image")
+    assert why_unreadable("brain.nii.gz").startswith("is a NIfTI volume")
+    assert why_unreadable("notes.txt") is None
 
 
 def test_sniffing_does_not_import_pillow():

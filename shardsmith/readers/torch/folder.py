@@ -13,7 +13,7 @@ from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline, located
 from shardsmith.core.index import ClassName, SampleIndex
 from shardsmith.core.progress import log
-from shardsmith.images.sniff import EXTENSIONS, is_image_name
+from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, is_image_name
 from shardsmith.policy.classes.select import select_classes, training_rows
 from shardsmith.readers.torch.preload import Loader, Transform, default_loader, preload
 from shardsmith.storage.walk import Listing, contents, nothing_found, require_folder, walk
@@ -50,7 +50,7 @@ class ImageFolder(DatasetFolder):
         # DatasetFolder's own would walk every class of the tree.
         VisionDataset.__init__(self, root, transform=transform, target_transform=target_transform)
         self.loader, self.load_memory, self.load_transform = loader, load_memory, load_transform
-        self.extensions = None if is_valid_file else tuple(sorted(EXTENSIONS))
+        self.extensions = None if is_valid_file else tuple(sorted(TORCHVISION_EXTENSIONS))
         self._folder = Path(root).expanduser()
         self.classes, self.class_to_idx = self.find_subclasses(nclass, phase, seed)
         self.nclass = len(self.classes)
