@@ -4,18 +4,16 @@ import contextlib
 import functools
 import io
 import os
-import threading
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import xxhash
 
-from shardsmith.core.blocks import Blocks
 from shardsmith.core.errors import DataError
 
 # Small enough to be hashed from the processor's cache, large enough to keep a disk streaming.
 CHUNK_BYTES = 2**20
-_MAPPED_CHUNK_BYTES = 2**23
 DIGEST_LETTERS = 32
 
 Hasher = xxhash.xxh3_128
@@ -34,14 +32,15 @@ def digest_after(hasher: Hasher, more: bytes) -> str:
 
 def chunks_of(path: Path, start: int = 0, length: int | None = None) -> Iterator[memoryview]:
     """A file, or a range of it, in pieces. Each piece is valid until the next is asked for."""
-    with Blocks(path) as blocks:
-        stop = blocks.size if length is None else start + length
-        while start < stop:
-            lengths = (min(each, stop - start) for each in (CHUNK_BYTES, _MAPPED_CHUNK_BYTES))
-            if not (chunk := blocks.at(start, *lengths)):
-                return
-            yield chunk
-            start += len(chunk)
+    buffer = memoryview(
+        bytearray(CHUNK_BYTES if length is None else min(CHUNK_BYTES, max(length, 0)))
+    )
+    left = sys.maxsize if length is None else length
+    with io.FileIO(path) as file:
+        file.seek(start)
+        while left > 0 and (count := file.readinto(buffer[:left])):
+            yield buffer[:count]
+            left -= count
 
 
 def file_digest(path: Path, start: int = 0, length: int | None = None) -> str:
@@ -56,45 +55,11 @@ def file_digest(path: Path, start: int = 0, length: int | None = None) -> str:
 
 @contextlib.contextmanager
 def hashing(
-    blocks: Blocks, may_use_thread: bool = True
-) -> Iterator[tuple[Hasher | None, Callable[[], str]]]:
-    """For a pass over a whole file: a hasher for it to feed, and a function for the digest.
-
-    A cached file is hashed on a second core instead, and then there is no hasher.
-    """
-    if blocks.is_mapping and may_use_thread:
-        with _hashing_aside(blocks.path) as wait:
-            yield None, wait
-    else:
-        hasher = Hasher()
-        yield hasher, hasher.hexdigest
-
-
-@contextlib.contextmanager
-def _hashing_aside(path: Path) -> Iterator[Callable[[], str]]:
-    hasher, is_over = Hasher(), threading.Event()
-    is_hashed = False
-
-    def work() -> None:
-        nonlocal is_hashed
-        with contextlib.suppress(OSError, MemoryError):
-            for chunk in chunks_of(path):
-                if is_over.is_set():
-                    return
-                hasher.update(chunk)
-            is_hashed = True
-
-    def wait() -> str:
-        thread.join()
-        return hasher.hexdigest() if is_hashed else file_digest(path)  # which names the fault
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield wait
-    finally:
-        is_over.set()
-        thread.join()
+    blocks: object, may_use_thread: bool = True
+) -> Iterator[tuple[Hasher, Callable[[], str]]]:
+    """Going away: feed a `Hasher`."""
+    hasher = Hasher()
+    yield hasher, hasher.hexdigest
 
 
 @functools.cache

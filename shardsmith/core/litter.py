@@ -1,14 +1,6 @@
-"""What operating systems and tools leave among data."""
+"""Going away: import from core.filetypes."""
 
-_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found"})
-_HIDDEN_NAMES = frozenset({".ds_store", ".directory", ".localized"})
+from shardsmith.core.filetypes import is_ignored as is_litter
+from shardsmith.core.filetypes import is_system_file as is_system_litter
 
-
-def is_system_litter(name: str) -> bool:
-    """Whether nobody would miss this file."""
-    return name.startswith("._") or name.lower() in _NAMES or name.lower() in _HIDDEN_NAMES
-
-
-def is_litter(name: str) -> bool:
-    """Whether a file or folder of this name is never a class, an image or a shard."""
-    return name.startswith(".") or name.lower() in _NAMES
+__all__ = ["is_litter", "is_system_litter"]

@@ -11,12 +11,12 @@ import numpy as np
 
 from shardsmith.core.errors import DataError, inline, located
 from shardsmith.core.hashing import CHUNK_BYTES
-from shardsmith.core.impostors import read_head
 from shardsmith.core.index import RawPixels, Source, consecutive
 from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.core.parallel import Pool
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import index_containers
+from shardsmith.storage.files import read_head
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.streams import Compression, inflate, open_stream
 from shardsmith.storage.walk import Contents, contents

@@ -18,9 +18,10 @@ from shardsmith.core.text import Row, Table, folded, top_rows, whole_number
 from shardsmith.formats.series import SPLITS, split_of_folder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.containers import Container
+from shardsmith.storage.files import exists
+from shardsmith.storage.identity import require_signature
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.names import NameIndex, keys_of
-from shardsmith.storage.stamps import require_stamp
 from shardsmith.storage.walk import list_files
 
 _PATH_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
@@ -46,14 +47,14 @@ class _Columns(Mapping[str, list[str]]):
     """The samples' cells. Only a column that is asked for is read into memory."""
 
     table: Table
-    stamp: int
+    signature: int
     rows: Ints
 
     def __getitem__(self, title: str) -> list[str]:
         if title not in self.table.header.cells:
             raise KeyError(title)
         cells = self.table.column(title)
-        require_stamp(self.table.path, self.stamp)
+        require_signature(self.table.path, self.signature)
         return [cells[row] for row in self.rows]
 
     def __iter__(self) -> Iterator[str]:
@@ -65,7 +66,7 @@ class _Columns(Mapping[str, list[str]]):
 
 def open_listed(path: Path) -> Source:
     """Rows keep the file's order within each split. Its other columns serve as metadata."""
-    stamp = Container.at(path, path.name).stamp
+    signature = Container.at(path, path.name).signature
     table, path_place, label_place = _table(path)
     entries = _entries(table, path_place, label_place)
     _require_distinct(path, entries)
@@ -82,7 +83,7 @@ def open_listed(path: Path) -> Source:
         labels=label_of_text[entries.text[rows]],
         splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,
-        columns=_Columns(table, stamp, rows),
+        columns=_Columns(table, signature, rows),
         rejected=listing.rejected,
     )
 
@@ -130,7 +131,7 @@ def _relative(folder: Path, cell: str) -> str:
         return name
     # macOS and Linux spell accents differently, in the list or on the disk.
     spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    return next((each for each in spellings if os.path.lexists(f"{folder}/{each}")), name)
+    return next((each for each in spellings if exists(f"{folder}/{each}")), name)
 
 
 def _split(path: Path, line: int, cell: str) -> int:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,10 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import platformdirs
 from numpy.typing import NDArray
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import DIGEST_LETTERS, digest, file_digest
+
+# Entries of any other layout are misses.
+_LAYOUT = 2
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,11 @@ class Entry:
 
 
 def cache_folder() -> Path:
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    named = os.environ.get("SHARDSMITH_CACHE")
-    folder = Path(named) if named else Path(os.environ.get("XDG_CACHE_HOME") or usual, "shardsmith")
-    try:
-        return folder.expanduser()
-    except RuntimeError:  # a container's user may have no home, and then has no cache
-        return Path(os.devnull, "shardsmith")
+    """SHARDSMITH_CACHE, or else the platform's usual place."""
+    named = os.environ.get("SHARDSMITH_CACHE") or platformdirs.user_cache_dir("shardsmith")
+    folder = os.path.expanduser(named)
+    # A container's user may have no home, and then has no cache.
+    return Path(os.devnull, "shardsmith") if folder.startswith("~") else Path(folder)
 
 
 def entry_path(name: str) -> Path:
@@ -54,7 +55,7 @@ def load(name: str, version: str) -> Entry | None:
                 return None
             file.seek(0)
             head = json.loads(file.readline())
-            if (head["name"], head["version"]) != (name, version):
+            if head.get("key") != [_LAYOUT, name, version]:
                 return None
             return Entry({key: np.load(file) for key in head["arrays"]}, head["facts"])
     except (DataError, EOFError, OSError, ValueError):
@@ -63,7 +64,7 @@ def load(name: str, version: str) -> Entry | None:
 
 def store(name: str, version: str, entry: Entry) -> None:
     """Keep an entry in place of any other version of it, if the cache can be written."""
-    head = {"name": name, "version": version, "arrays": list(entry.arrays), "facts": entry.facts}
+    head = {"key": [_LAYOUT, name, version], "arrays": list(entry.arrays), "facts": entry.facts}
     path = entry_path(name)
     with contextlib.suppress(DataError, OSError), contextlib.ExitStack() as cleanup:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shardsmith.core.errors import UsageError, inline
-from shardsmith.core.litter import is_system_litter
+from shardsmith.core.filetypes import is_system_file
 
 
 @contextlib.contextmanager
@@ -16,7 +16,7 @@ def fresh_folder(folder: Path) -> Iterator[Path]:
         raise UsageError(f"{folder}: is a file. Name a folder that is new or empty.")
     folder.mkdir(parents=True, exist_ok=True)
     names = sorted(path.name for path in folder.iterdir())
-    if held := [name for name in names if name != ".git" and not is_system_litter(name)]:
+    if held := [name for name in names if name != ".git" and not is_system_file(name)]:
         raise UsageError(f"{folder}: holds {inline(held, 5)}. Name a folder that is new or empty.")
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
         yield Path(draft)

@@ -13,7 +13,7 @@ from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
 from shardsmith.core.index import Fingerprint, Origins, Source, Stamp
 from shardsmith.core.parallel import Pool
-from shardsmith.storage.fingerprint import fingerprint
+from shardsmith.storage.identity import fingerprint
 
 T = TypeVar("T")
 

@@ -20,8 +20,13 @@ from shardsmith.storage.digests import (
     store_digests,
     with_notes,
 )
-from shardsmith.storage.fingerprint import combined, fingerprint, fingerprint_of_file
-from shardsmith.storage.stamps import changed, require_stamp
+from shardsmith.storage.identity import (
+    changed,
+    combined,
+    fingerprint,
+    fingerprint_of_file,
+    require_signature,
+)
 from shardsmith.storage.walk import Listing, unreadable
 
 _HASH_TASK_BYTES = 64 * 2**20
@@ -91,15 +96,15 @@ class LooseFiles:
         listing = self.listing
         cached = load_digests(listing.root)
         known = with_notes(cached, hashed)
-        if len(missing := rows[places_of(known, listing.stamps[rows]) < 0]):
+        if len(missing := rows[places_of(known, listing.signatures[rows]) < 0]):
             known = with_notes(known, _hash_in_parallel(listing.take(missing), pool))
         if len(known) > len(cached):
-            store_digests(listing.root, known, listing.stamps[listing.settled])
-        return look_up(known, listing.stamps[rows])
+            store_digests(listing.root, known, listing.signatures[listing.settled])
+        return look_up(known, listing.signatures[rows])
 
     def stamp(self, rows: Ints) -> Stamp:
         used = distinct(rows)
-        stamps = self.listing.stamps[used]
+        stamps = self.listing.signatures[used]
         is_hashed = not len(rows) or places_of(load_digests(self.listing.root), stamps).min() >= 0
         return Stamp(
             lambda: self._fingerprint(used, map(np.generic.tobytes, stamps)).xxh3_128,
@@ -112,7 +117,7 @@ class LooseFiles:
 
     def require_unchanged(self, rows: Ints) -> None:
         for row in distinct(rows):
-            require_stamp(self._path(row), int(self.listing.stamps[row]))
+            require_signature(self._path(row), int(self.listing.signatures[row]))
 
     def _path(self, row: int) -> str:
         return f"{self.listing.root}/{self.listing.names[row]}"
@@ -127,7 +132,7 @@ class LooseFiles:
                 content = os.read(descriptor, size)
                 while len(content) < size and (more := os.read(descriptor, size - len(content))):
                     content += more
-                require_stamp(path, int(self.listing.stamps[row]), descriptor)
+                require_signature(path, int(self.listing.signatures[row]), descriptor)
             finally:
                 os.close(descriptor)
         except FileNotFoundError:
@@ -151,5 +156,5 @@ def _hash_each(files: LooseFiles) -> bytes:
 
 
 def _notes(listing: Listing, contents: Iterable[bytes | Rejection]) -> bytes:
-    stamped = zip(listing.stamps.tolist(), contents, strict=True)
+    stamped = zip(listing.signatures.tolist(), contents, strict=True)
     return b"".join(note_of(stamp, each) for stamp, each in stamped if isinstance(each, bytes))

@@ -13,10 +13,9 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import code_digest, file_digest
 from shardsmith.core.index import Fingerprint, Origins, Stamp
 from shardsmith.core.parallel import Pool
-from shardsmith.storage.containers import Container, digest_of
-from shardsmith.storage.fingerprint import fingerprint
+from shardsmith.storage.containers import Container
+from shardsmith.storage.identity import fingerprint, require_signature
 from shardsmith.storage.ranges import Loaded, read_ranges
-from shardsmith.storage.stamps import require_stamp
 
 # From records in a buffer, by their starts and stops, to their payloads'. None if any is unusual.
 Locate = Callable[[memoryview, Ints, Ints], tuple[Ints, Ints] | None]
@@ -88,7 +87,7 @@ class PackedFiles:
                 for loaded in read_ranges(container, self.offset[rows], self.sizes[rows]):
                     in_source_order.extend(self._payloads(loaded, may_lend))
             except DataError as error:
-                require_stamp(container.path, container.stamp)
+                require_signature(container.path, container.signature)
                 position = self.position[order[len(in_source_order)]]
                 raise DataError(f"{container.path}, record {position}: {error}") from None
         return list(map(in_source_order.__getitem__, np.argsort(order).tolist()))
@@ -111,11 +110,11 @@ class PackedFiles:
         return Origins([file.name for file in self.files], self.file, self.position)
 
     def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
-        return fingerprint((f.name, f.size, bytes.fromhex(digest_of(f, pool))) for f in self.files)
+        return fingerprint((f.name, f.size, bytes.fromhex(f.xxh3_128)) for f in self.files)
 
     def stamp(self, rows: Ints) -> Stamp:
         return Stamp(
-            lambda: fingerprint((f.name, f.size, b"%d" % f.stamp) for f in self.files).xxh3_128,
+            lambda: fingerprint((f.name, f.size, b"%d" % f.signature) for f in self.files).xxh3_128,
             all(file.is_settled for file in self.files),
             all(file.xxh3_128 for file in self.files),
         )
@@ -143,7 +142,7 @@ class PackedFiles:
 
     def require_unchanged(self, rows: Ints) -> None:
         for file in self.files:
-            require_stamp(file.path, file.stamp)
+            require_signature(file.path, file.signature)
 
 
 def _unpack(task: tuple[Container, Path, int]) -> Container:
@@ -158,6 +157,6 @@ def _unpack(task: tuple[Container, Path, int]) -> Container:
     if not (receipt.exists() and target.exists() and receipt.read_bytes() == proof()):
         receipt.unlink(missing_ok=True)
         file.unpack(file.path, target)
-        require_stamp(file.path, file.stamp)
+        require_signature(file.path, file.signature)
         receipt.write_bytes(proof())
     return Container.at(target, file.name)

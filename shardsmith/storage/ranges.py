@@ -11,7 +11,7 @@ import numpy as np
 from shardsmith.core.arrays import Ints, boundaries, views_of, windows
 from shardsmith.core.errors import DataError
 from shardsmith.storage.containers import Container
-from shardsmith.storage.stamps import changed, require_stamp
+from shardsmith.storage.identity import changed, require_signature
 
 # Reading over a gap this small costs less than another call, let alone a seek.
 _NEAR_BYTES = 16 * 2**10
@@ -84,7 +84,7 @@ def _opened(container: Container) -> Iterator[int]:
     try:
         with container.path.open("rb", buffering=0) as file:
             yield file.fileno()
-            require_stamp(container.path, container.stamp, file.fileno())
+            require_signature(container.path, container.signature, file.fileno())
     except FileNotFoundError:
         raise changed(container.path) from None
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The one directory walker: sorted, blind to litter, and safe against link cycles."""
+"""The one directory walker: sorted, blind to ignored files, and safe against link cycles."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
-from shardsmith.core.impostors import read_head
+from shardsmith.core.filetypes import is_ignored
 from shardsmith.core.index import Skipped
-from shardsmith.core.litter import is_litter
-from shardsmith.storage.stamps import is_settled, stamp_of
+from shardsmith.storage.files import read_head
+from shardsmith.storage.identity import is_settled, stat_signature
 
 BROKEN_LINK = "is a broken link. Mend or remove it."
 
@@ -28,24 +28,32 @@ class Listing:
     root: Path
     names: list[str]
     sizes: Ints
-    stamps: Ints
+    signatures: Ints
     settled: NDArray[np.bool_]
     rejected: tuple[Skipped, ...] = ()
-    litter: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+
+    @property
+    def stamps(self) -> Ints:
+        return self.signatures
+
+    @property
+    def litter(self) -> tuple[str, ...]:
+        return self.ignored
 
     def take(self, rows: Ints, rejected: tuple[Skipped, ...] = ()) -> "Listing":
         names = [self.names[row] for row in rows.tolist()]
-        columns = (self.sizes[rows], self.stamps[rows], self.settled[rows])
+        columns = (self.sizes[rows], self.signatures[rows], self.settled[rows])
         return Listing(self.root, names, *columns, rejected)
 
 
 @dataclass(frozen=True)
 class Contents:
-    """The sorted names in one folder, without litter."""
+    """The sorted names in one folder, without the ignored ones."""
 
     folders: list[str]
     files: list[str]
-    litter: list[str]  # folders only
+    ignored: list[str]  # folders only
     broken: list[str] = field(default_factory=list)  # of the files, links that may be to folders
 
 
@@ -54,7 +62,7 @@ class _Walk:
     root: Path
     wanted: Callable[[str], bool]
     rejected: list[Skipped] = field(default_factory=list)
-    litter: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
 
     def folders(self, folder: str, above: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
         """Each folder at or below this one, with the wanted files in it."""
@@ -74,8 +82,8 @@ class _Walk:
         self.rejected += [Skipped(prefix + name, BROKEN_LINK) for name in broken]
         files = []
         for name, is_folder in entries:
-            if is_litter(name):
-                self.litter += [prefix + name] * (is_folder or self.wanted(name))
+            if is_ignored(name):
+                self.ignored += [prefix + name] * (is_folder or self.wanted(name))
             elif is_folder:
                 yield from self.folders(prefix + name, above | {real})
             elif self.wanted(name):
@@ -92,33 +100,34 @@ def walk(root: Path, wanted: Callable[[str], bool], within: list[str] | None = N
         for _, files in sorted(state.folders(top, _ancestors(root, top)))
         for name in files
     ]
-    return list_files(root, names, state.rejected, state.litter)
+    return list_files(root, names, state.rejected, state.ignored)
 
 
 def list_files(
-    root: Path, names: list[str], rejected: list[Skipped], litter: list[str] | None = None
+    root: Path, names: list[str], rejected: list[Skipped], ignored: list[str] | None = None
 ) -> Listing:
     """Look these files up. Those that cannot be are added to ``rejected``."""
     found: list[str] = []
-    sizes, stamps = np.zeros(len(names), np.int64), np.zeros(len(names), np.uint64)
+    sizes, signatures = np.zeros(len(names), np.int64), np.zeros(len(names), np.uint64)
     settled = np.zeros(len(names), bool)
     prefix = f"{root.absolute()}/"
     for name in names:
         try:
-            status = os.stat(prefix + name)  # noqa: PTH116 - a Path for each record is slow
+            status = os.stat(prefix + name)  # a Path for each record is slow
         except OSError as error:
-            is_link = os.path.islink(prefix + name)  # noqa: PTH114
+            is_link = os.path.islink(prefix + name)
             rejected.append(Skipped(name, BROKEN_LINK if is_link else unreadable(error)))
             continue
         except UnicodeEncodeError:
             rejected.append(Skipped(name, "is no file name in this locale. Use a UTF-8 one."))
             continue
         row = len(found)
-        sizes[row], stamps[row], settled[row] = status.st_size, stamp_of(status), is_settled(status)
+        sizes[row], signatures[row] = status.st_size, stat_signature(status)
+        settled[row] = is_settled(status)
         found.append(name)
     kept = slice(len(found))
-    columns = (sizes[kept], stamps[kept], settled[kept])
-    return Listing(root.absolute(), found, *columns, tuple(rejected), tuple(litter or ()))
+    columns = (sizes[kept], signatures[kept], settled[kept])
+    return Listing(root.absolute(), found, *columns, tuple(rejected), tuple(ignored or ()))
 
 
 def joined(listings: list[Listing]) -> Listing:
@@ -127,10 +136,10 @@ def joined(listings: list[Listing]) -> Listing:
         listings[0].root,
         [name for each in listings for name in each.names],
         np.concatenate([each.sizes for each in listings]),
-        np.concatenate([each.stamps for each in listings]),
+        np.concatenate([each.signatures for each in listings]),
         np.concatenate([each.settled for each in listings]),
         tuple(item for each in listings for item in each.rejected),
-        tuple(name for each in listings for name in each.litter),
+        tuple(name for each in listings for name in each.ignored),
     )
 
 
@@ -139,11 +148,11 @@ def contents(folder: Path) -> Contents:
         entries, broken = _entries(folder)
     except OSError as error:
         raise DataError(f"{folder}: {unreadable(error)}") from None
-    kept = [(name, is_folder) for name, is_folder in entries if not is_litter(name)]
+    kept = [(name, is_folder) for name, is_folder in entries if not is_ignored(name)]
     return Contents(
         [name for name, is_folder in kept if is_folder],
         [name for name, is_folder in kept if not is_folder],
-        [name for name, is_folder in entries if is_folder and is_litter(name)],
+        [name for name, is_folder in entries if is_folder and is_ignored(name)],
         broken,
     )
 
@@ -175,8 +184,8 @@ def require_not_archive(path: Path, expected: str) -> None:
 
 
 def require_exists(path: Path) -> None:
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises where access is denied
-        reason = "is a broken link" if os.path.islink(path) else "does not exist"  # noqa: PTH114
+    if not os.path.exists(path):  # Path.exists raises where access is denied
+        reason = "is a broken link" if os.path.islink(path) else "does not exist"
         raise DataError(f"{path}: {reason}. Check the path, and that its disk is mounted.")
 
 
@@ -199,7 +208,7 @@ def _entries(folder: Path) -> tuple[list[tuple[str, bool]], list[str]]:
     with os.scandir(folder) as scan:
         for entry in scan:
             entries.append((entry.name, _is_folder(entry)))
-            if "." not in entry.name and entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110
+            if "." not in entry.name and entry.is_symlink() and not os.path.exists(entry):
                 broken.append(entry.name)
     return sorted(entries), sorted(broken)
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from shardsmith.cli.main import main
-from shardsmith.storage.stamps import is_settled
+from shardsmith.storage.identity import is_settled
 from tests.support.launcher import run, wait_until
 from tests.support.small_builds import command, tree, write_sources
 

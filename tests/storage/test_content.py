@@ -7,9 +7,9 @@ import xxhash
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.storage.content import content_digests, with_digests
+from shardsmith.storage.identity import is_settled
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.packed import PackedFiles
-from shardsmith.storage.stamps import is_settled
 from tests.support.files import put, tar_of
 from tests.support.launcher import wait_until
 from tests.support.plain_tfrecord import write_shard

@@ -9,10 +9,11 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.errors import DataError, located
+from shardsmith.core.filetypes import wrong_file_type
 from shardsmith.core.hashing import CHUNK_BYTES
-from shardsmith.core.impostors import impostor, read_head
 from shardsmith.formats.cifar.forms import FORMS, require_within_limit
 from shardsmith.storage.cache import Entry
+from shardsmith.storage.files import read_head
 from shardsmith.storage.streams import Stream, open_stream
 
 _FORM_OF_BATCH = {name: form for form in FORMS for name in form.batches}
@@ -68,6 +69,6 @@ def _known_files(stream: Stream) -> Iterator[tuple[str, bytes]]:
 
 def _batch(name: str, content: bytes) -> tuple[Pixels, Ints]:
     with located(name):
-        if reason := impostor(content):
+        if reason := wrong_file_type(content):
             raise DataError(reason)
         return _FORM_OF_BATCH[name].parse(content)

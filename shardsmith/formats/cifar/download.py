@@ -1,16 +1,17 @@
 """Fetch an official CIFAR archive, and prove that it is the official one."""
 
-import hashlib
-import http.client
+import shutil
+import sys
 import tempfile
+import urllib.parse
 import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
+import pooch
+
 from shardsmith.core.errors import DataError, UsageError
-from shardsmith.core.hashing import CHUNK_BYTES, chunks_of
-from shardsmith.core.limits import MAX_RECORD_BYTES
-from shardsmith.core.progress import progress
+from shardsmith.core.hashing import CHUNK_BYTES
 
 _HOME = "https://www.cs.toronto.edu/~kriz/"
 _TIMEOUT_SECONDS = 60
@@ -55,7 +56,7 @@ def download(archive: Archive, folder: Path, url: str | None, quiet: bool) -> Pa
                     "Try again, or set url to another mirror."
                 )
             draft.replace(path)
-    except (OSError, ValueError, http.client.HTTPException) as error:
+    except (OSError, ValueError) as error:
         raise DataError(
             f"{url}: could not be fetched ({error}). Set url to a mirror, "
             f"or put {archive.name} into {folder} yourself."
@@ -64,15 +65,14 @@ def download(archive: Archive, folder: Path, url: str | None, quiet: bool) -> Pa
 
 
 def _fetch(url: str, target: Path, quiet: bool) -> None:
-    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as reply, target.open("wb") as file:
-        total = int(reply.headers.get("Content-Length") or 0)
-        with progress("downloading", total, "B", quiet) as advance:
-            while file.tell() <= MAX_RECORD_BYTES and (chunk := reply.read(CHUNK_BYTES)):
-                advance(file.write(chunk))
+    """Not by `pooch.retrieve`, which replaces a file that differs and knows no file:// address."""
+    if url.lower().startswith("file://"):
+        shutil.copyfile(urllib.request.url2pathname(urllib.parse.urlsplit(url).path), target)
+        return
+    shows_progress = not quiet and sys.stderr is not None and sys.stderr.isatty()
+    fetch = pooch.HTTPDownloader(shows_progress, CHUNK_BYTES, timeout=_TIMEOUT_SECONDS)
+    fetch(url, target, None)
 
 
 def _md5(path: Path) -> str:
-    hasher = hashlib.md5(usedforsecurity=False)
-    for chunk in chunks_of(path):
-        hasher.update(chunk)
-    return hasher.hexdigest()
+    return str(pooch.file_hash(str(path), "md5"))

@@ -11,6 +11,7 @@ from shardsmith.core.errors import DataError, inline
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats.cifar import batches as cifar
 from shardsmith.formats.cifar import safe_pickle
+from shardsmith.storage.files import is_folder
 from shardsmith.storage.walk import Contents, contents, descend, nothing_found, require_exists
 
 _ARCHIVE_ENDINGS = (".tar.gz", ".tgz", ".tar")
@@ -78,7 +79,7 @@ def has_batches(found: Contents) -> bool:
 def find_cifar(path: Path) -> Path:
     """The folder of batches, or the archive, at or just below ``path``."""
     require_exists(path)
-    if not path.is_dir():
+    if not is_folder(path):
         return path
     folder = descend(path, lambda _, found: has_batches(found) or bool(_named(found)))
     if folder is None:

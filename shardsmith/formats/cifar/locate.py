@@ -28,7 +28,7 @@ def fetched(params: DownloadParams, source: Path, runtime: Runtime) -> Path:
     """``source`` or, if a download is asked for, the archive in it."""
     if params.download is None:
         return source
-    from shardsmith.formats.cifar.download import ARCHIVES, download  # urllib is slow to import
+    from shardsmith.formats.cifar.download import ARCHIVES, download  # pooch is slow to import
 
     archive = ARCHIVES[params.download]
     is_dry_run = isinstance(runtime, BuildRuntime) and runtime.dry_run

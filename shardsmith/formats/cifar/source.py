@@ -1,18 +1,14 @@
 """CIFAR as a source of raw pixels: the training batches, then the test batch."""
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.blocks import Blocks
 from shardsmith.core.errors import located
 from shardsmith.core.hashing import digest
-from shardsmith.core.impostors import read_head
 from shardsmith.core.index import ClassName, RawPixels, Source, consecutive
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.cifar.archive import scan_archive, unpack_archive
@@ -20,6 +16,7 @@ from shardsmith.formats.cifar.batches import IMAGE_BYTES
 from shardsmith.formats.cifar.forms import Form, find_cifar, form_of, require_within_limit
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import Container, hash_containers, index_containers
+from shardsmith.storage.files import is_folder, read_bytes, read_head, size_of
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.walk import contents
 
@@ -37,7 +34,7 @@ class _Batch:
 
 def open_cifar(path: Path, pool: Pool) -> Source:
     place = find_cifar(path)
-    files, batches, names = (_open_folder if place.is_dir() else _open_archive)(place, pool)
+    files, batches, names = (_open_folder if is_folder(place) else _open_archive)(place, pool)
     counts = [len(batch.labels) for batch in batches]
     file = np.repeat([batch.file for batch in batches], counts)
     position = np.arange(len(file)) - np.searchsorted(file, file)
@@ -68,34 +65,26 @@ def _open_folder(folder: Path, pool: Pool) -> tuple[tuple[Container, ...], list[
         for n, labels in enumerate(entry.arrays["label"] for _, entry in indexed)
     ]
     meta = hash_containers(folder, [form.meta] * (form.meta in present), pool)
-    names = _class_names(form, meta[0].path) if meta and meta[0].size else []
+    names = form.class_names(_content(meta[0].path)) if meta and meta[0].size else []
     return (*(dataclasses.replace(f, unpack=unpack) for f, _ in indexed), *meta), batches, names
 
 
 def _scan(form: Form, path: Path) -> Entry:
-    with _content(form, path) as content, located(path):
+    content = _content(path)
+    with located(path):
         return Entry({"label": form.parse(content)[1]}, {"xxh3_128": digest(content)})
 
 
 def _unpack(form: Form, path: Path, target: Path) -> None:
-    with _content(form, path) as content, located(path):
+    content = _content(path)
+    with located(path):
         target.write_bytes(np.ascontiguousarray(form.parse(content)[0]).data)
 
 
-def _class_names(form: Form, path: Path) -> list[str]:
-    with _content(form, path) as content:
-        return form.class_names(bytes(content))
-
-
-@contextlib.contextmanager
-def _content(form: Form, path: Path) -> Iterator[bytes | memoryview]:
+def _content(path: Path) -> bytes:
     read_head(path)
-    require_within_limit(path, path.stat().st_size)
-    if form.is_binary:
-        with Blocks(path) as blocks:
-            yield blocks.at(0, blocks.size)
-    else:
-        yield path.read_bytes()  # unpickling needs bytes, and would copy a view
+    require_within_limit(path, size_of(path))
+    return read_bytes(path)
 
 
 def _open_archive(path: Path, pool: Pool) -> tuple[tuple[Container, ...], list[_Batch], list[str]]:

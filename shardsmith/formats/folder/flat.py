@@ -9,6 +9,7 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.index import Skipped
 from shardsmith.core.text import read_table, read_words
 from shardsmith.images.sniff import is_image_name
+from shardsmith.storage.files import is_file, real_path
 from shardsmith.storage.walk import Listing
 
 _TINY_IMAGENET = "val_annotations.txt"
@@ -20,9 +21,9 @@ _FOLDERS_UP = 3
 def find_labels(root: Path, folder: str) -> Path:
     """The file that labels the images of ``root / folder``."""
     near = [root / folder, root]
-    above = root.resolve().parents[:_FOLDERS_UP]
+    above = real_path(root).parents[:_FOLDERS_UP]
     places = [*(at / _TINY_IMAGENET for at in near), *(at / _KAGGLE for at in (*near, *above))]
-    if path := next(filter(Path.is_file, places), None):
+    if path := next(filter(is_file, places), None):
         return path
     raise DataError(
         f"{root / folder}: holds images but no class folders, and no {_TINY_IMAGENET} or "

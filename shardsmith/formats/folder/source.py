@@ -59,7 +59,7 @@ def open_folder(
             *(root, classes[0]),
         )
     listing = joined([each.listing for each in splits.values()])
-    listing = dataclasses.replace(listing, litter=(*top.litter, *splits["train"].listing.litter))
+    listing = dataclasses.replace(listing, ignored=(*top.ignored, *splits["train"].listing.ignored))
     labels_file = splits["val"].labels_file if "val" in splits else None
     label_of = {name: label for label, name in enumerate(classes)}
     labels = (label_of[name] for each in splits.values() for name in each.classes)

@@ -7,7 +7,7 @@ from shardsmith.core.errors import DataError
 from shardsmith.formats.tfrecord import runs
 from shardsmith.formats.tfrecord.runs import Keys, located_records, runs_of
 from shardsmith.formats.tfrecord.source import open_tfrecords
-from shardsmith.storage import windows
+from shardsmith.storage import streams
 from tests.support.opened import labelled_payloads, opened
 from tests.support.plain_tfrecord import example, framed, labelled, write_shard
 from tests.support.validation import checked
@@ -17,7 +17,7 @@ SIZES = [0, 1, 900, 5000, 3, 20_000, 9000, 7]
 
 @pytest.fixture(params=[(12, 4096), (64, 1), (1000, 2), (2**19, 3), (2**19, 4096)], ids=str)
 def _any_window(request, monkeypatch):
-    monkeypatch.setattr(windows, "_HELD_BYTES", request.param[0])
+    monkeypatch.setattr(streams, "_HELD_BYTES", request.param[0])
     monkeypatch.setattr(runs, "_RECORDS_AT_MOST", request.param[1])
     monkeypatch.setattr(runs, "_GLANCED_FROM", 1)
 
@@ -30,7 +30,7 @@ def test_records_smaller_and_larger_than_the_window(tmp_path, compression):
     if compression == "gzip":
         shard.write_bytes(gzip.compress(shard.read_bytes()))
     labels, contents, data = [], [], []
-    with windows.open_window(shard, compression) as window:
+    with streams.open_window(shard, compression) as window:
         for run in runs_of(window, Keys(), wants_contents=True):
             assert run.is_usual.all()
             labels += run.labels.tolist()
@@ -47,7 +47,7 @@ def test_a_cut_anywhere_inside_a_record_is_placed_and_the_file_still_hashed(tmp_
     record, shard = framed(example(labelled("p", 1))), tmp_path / "train.tfrecord"
     for end in range(1, len(record)):
         shard.write_bytes(record + record[:end])
-        with windows.open_window(shard, "none") as window:
+        with streams.open_window(shard, "none") as window:
             sound, cut = located_records(window)
             assert window.xxh3_128() == xxhash.xxh3_128_hexdigest(shard.read_bytes())
         assert (sound.fault, cut.place) == (None, f"record 1 at offset {len(record)}")
@@ -80,6 +80,6 @@ def test_both_crcs_are_checked_again_when_many_records_are_fetched(tmp_path, mon
     content = bytearray(shard.read_bytes())
     content[11 * len(content) // 20 + place] ^= 1
     shard.write_bytes(content)
-    monkeypatch.setattr("shardsmith.storage.packed.require_stamp", lambda *_: None)  # bit rot
+    monkeypatch.setattr("shardsmith.storage.packed.require_signature", lambda *_: None)  # bit rot
     with pytest.raises(DataError, match=f"record {10 if place < 0 else 11}: fails"):
         store.read()

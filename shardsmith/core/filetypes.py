@@ -1,0 +1,34 @@
+"""Tell data from what lies among it: files to ignore, and files that only stand in for data."""
+
+HEAD_BYTES = 512
+
+_SYSTEM_NAMES = frozenset(
+    {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found"}
+)
+_HIDDEN_SYSTEM_NAMES = frozenset({".ds_store", ".directory", ".localized"})
+_ARCHIVE_SIGNS = (b"PK\x03\x04", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\xfd7zXZ\0")
+
+
+def is_system_file(name: str) -> bool:
+    """Whether an operating system left this file, so that nobody would miss it."""
+    lower = name.lower()
+    return name.startswith("._") or lower in _SYSTEM_NAMES or lower in _HIDDEN_SYSTEM_NAMES
+
+
+def is_ignored(name: str) -> bool:
+    """Whether a file or folder of this name is never a class, an image or a shard."""
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def wrong_file_type(head: bytes) -> str | None:
+    """What a file that begins with ``head`` really is, and what to do; None if it may be data."""
+    text = head[:HEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if not head:
+        return "is empty. Copy or download it again."
+    if text.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the data. Run `git lfs pull`."
+    if text.startswith((b"<!doctype html", b"<html")):
+        return "is an HTML page, probably from a failed download. Download it again."
+    if head.startswith(_ARCHIVE_SIGNS):
+        return "is an archive. Unpack it first."
+    return None

@@ -1,0 +1,106 @@
+"""Open, read and look at one file of a source. Formats never call the file system themselves."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from shardsmith.core.errors import DataError
+from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
+
+
+def exists(path: Path | str) -> bool:
+    """False also for a broken link, and where access is denied."""
+    return os.path.exists(path)
+
+
+def is_file(path: Path | str) -> bool:
+    return os.path.isfile(path)
+
+
+def is_folder(path: Path | str) -> bool:
+    return os.path.isdir(path)
+
+
+def is_link(path: Path | str) -> bool:
+    return os.path.islink(path)
+
+
+def real_path(path: Path) -> Path:
+    """Absolute, with every link followed."""
+    return Path(os.path.realpath(path))
+
+
+def size_of(path: Path) -> int:
+    with reading(path):
+        return path.stat().st_size
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a failure of the file system into an error that names ``path``."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise DataError(f"{path}: cannot be read ({cause}). Check the path.") from None
+
+
+@contextlib.contextmanager
+def open_file(path: Path) -> Iterator[io.BufferedReader]:
+    """A binary file that can seek, for a library such as tarfile or pyarrow."""
+    with reading(path), path.open("rb") as file:
+        yield file
+
+
+def open_sequential(path: Path) -> io.FileIO:
+    """Unbuffered, and with a longer read-ahead, for one pass from front to back."""
+    file = io.FileIO(path)
+    if hasattr(os, "posix_fadvise"):  # macOS has none
+        with contextlib.suppress(OSError):  # it is only advice
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
+    return file
+
+
+def read_bytes(path: Path, start: int = 0, length: int | None = None) -> bytes:
+    """A file, or a range of it. Fewer than ``length`` bytes only where the file ends."""
+    with open_file(path) as file:
+        file.seek(start)
+        return file.read(length)
+
+
+def read_head(path: Path) -> bytes:
+    """The first bytes of a file that must hold data. Refuses a Git LFS pointer and its like."""
+    head = read_bytes(path, 0, HEAD_BYTES)
+    if reason := wrong_file_type(head):
+        raise DataError(f"{path}: {reason}")
+    return head
+
+
+class Blocks:
+    """A large file, read block by block into one buffer. Use it in a ``with`` block."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._file = path, open_sequential(path)
+        self.size = os.fstat(self._file.fileno()).st_size
+        self._buffer = memoryview(b"")
+
+    def __enter__(self) -> "Blocks":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def at(self, start: int, length: int) -> memoryview:
+        """Fewer than ``length`` bytes only where the file ends. Valid until the next call."""
+        length = max(0, min(length, self.size - start))
+        if length > len(self._buffer):
+            self._buffer = np.empty(length, np.uint8).data
+        self._file.seek(start)
+        count = 0
+        while count < length and (more := self._file.readinto(self._buffer[count:length])):
+            count += more
+        return self._buffer[:count]
