@@ -8,7 +8,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.policy.partition import partition
-from shardsmith.policy.schemes.skew import skew_of_counts
+from shardsmith.policy.skew import skew_of_counts
 
 CLASSES, CLIENTS, PER_CLASS = 10, 6, 300
 LABELS = np.repeat(np.arange(CLASSES), PER_CLASS)

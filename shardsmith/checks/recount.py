@@ -18,7 +18,7 @@ from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import Origins
 from shardsmith.core.parallel import Pool
-from shardsmith.policy.schemes.skew import skew_of_counts
+from shardsmith.policy.skew import skew_of_counts
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.manifest import (
     CLASSES,

@@ -1,6 +1,5 @@
 """Split CIFAR among workers as pickles, as Zeno++ (Xie et al., ICML 2020) reads them."""
 
-import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,10 +22,15 @@ from shardsmith.formats.cifar.locate import DownloadParams, fetched
 from shardsmith.formats.cifar.source import open_cifar
 from shardsmith.formats.worker_pickle.codec import ArrayType
 from shardsmith.formats.worker_pickle.writer import WorkerPickleSink
-from shardsmith.pipelines.partitioning import partition_of, warn_of_moves
-from shardsmith.policy.batches import deal_batches, shuffle_and_hold_out
+from shardsmith.pipelines.partitioning import (
+    Holdouts,
+    draw_partition,
+    read_partition,
+    warn_of_moves,
+)
+from shardsmith.policy.batches import assign_batches, shuffle_and_hold_out
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
-from shardsmith.policy.schemes.table import SchemeName
+from shardsmith.policy.partitioners import SchemeName
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile, encode
 from shardsmith.tables.columns import with_columns
@@ -98,14 +102,14 @@ def choose(params: CifarParams, index: SampleIndex) -> _Deal:
     val, rest = shuffle_and_hold_out(count, params.batch_size, params.val, params.seed)
     if (scheme := params.scheme) is None:
         with located(index.path):
-            return _Deal(val, deal_batches(rest, params.batch_size, params.clients))
-    partition = partition_of(scheme, HoldoutParams(), index, np.sort(rest))
-    if scheme.from_partition is None:
-        unused = np.setdiff1d(partition.unused, val)
-        used = {**partition.parameters, "val": params.val}
-        partition = dataclasses.replace(partition, parameters=used, val=np.sort(val), unused=unused)
-    elif len(partition.test):
-        raise DataError(f"{scheme.from_partition}: holds out a test set, but CIFAR has its own.")
+            return _Deal(val, assign_batches(rest, params.batch_size, params.clients))
+    if path := scheme.from_partition:
+        partition = read_partition(path, scheme.clients, index)
+        if len(partition.test):
+            raise DataError(f"{path}: holds out a test set, but CIFAR has its own.")
+    else:
+        held = Holdouts(np.sort(rest), np.sort(val), params=HoldoutParams(val=params.val))
+        partition = draw_partition(scheme, index, held)
     place = np.argsort(np.concatenate([val, rest]))
     val, *clients = (rows[np.argsort(place[rows])] for rows in (partition.val, *partition.clients))
     return _Deal(val, clients, partition)

@@ -1,11 +1,13 @@
-"""The first two steps of `split` and `sweep`: index any source, and divide it."""
+"""The steps that `split` and `sweep` share: index, filter, hold out, partition."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, bullets, inline
 from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
@@ -13,8 +15,9 @@ from shardsmith.core.params import SEED, option
 from shardsmith.core.progress import log
 from shardsmith.engine.job import BuildParams
 from shardsmith.formats.detect import AnySourceParams, open_any
-from shardsmith.pipelines.partitioning import partition_of
+from shardsmith.pipelines.partitioning import draw_holdouts, draw_partition, read_partition
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
+from shardsmith.policy.filters import Dropped, Filter, Filtered, apply_filters
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.sidecars.partition import PartitionFile
 from shardsmith.storage.loose import LooseFiles
@@ -34,10 +37,19 @@ class ClassParams(SubsetParams):
     def subset(self, index: SampleIndex) -> Subset:
         return subset_of(self, index, self.class_seed, self.source_label_base)
 
+    def drop_other_classes(self, index: SampleIndex, rows: Ints) -> Iterator[Dropped]:
+        """The filter for `classes`, `num_classes` and `per_class`."""
+        outside = np.delete(index.rows("train"), self.subset(index).rows)
+        yield Dropped(outside, "is outside the class selection", is_listed=False)
+
 
 @dataclass(frozen=True, kw_only=True)
 class DivisionParams(ClassParams, HoldoutParams, PartitionParams):
     """What decides the partition."""
+
+    def filters(self) -> list[Filter]:
+        """The filters that these parameters ask for, in the order in which they run."""
+        return [self.drop_other_classes] if self.selects or self.per_class else []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,19 +78,25 @@ def _warn_of_uncounted(path: Path, names: list[str]) -> None:
 
 
 def divide(params: DivisionParams, index: SampleIndex) -> PartitionFile:
+    """Decide the place of every sample: dropped, held out, or on a client."""
     _require_lacking(index, val=params.val, test=params.test)
-    subset = params.subset(index)
-    holdouts = params.part(HoldoutParams)
-    partition = partition_of(params.part(PartitionParams), holdouts, index, subset.rows)
+    filtered = apply_filters(index, params.filters())
     if params.from_partition:
-        _require_lacking(index, val=len(partition.val), test=len(partition.test))
-        is_stray = np.ones(partition.samples, bool)
-        is_stray[partition.unused] = is_stray[subset.rows] = False
-        if is_stray.any():
-            raise DataError(
-                f"{params.from_partition}: uses samples that the class selection leaves out. "
-                "Select what it was made with, or nothing."
-            )
+        return _published(params.from_partition, params.clients, index, filtered)
+    held = draw_holdouts(params, index, filtered.rows(index.splits["train"]))
+    return replace(draw_partition(params, index, held), dropped=filtered.listed)
+
+
+def _published(
+    path: Path, clients: int | None, index: SampleIndex, filtered: Filtered
+) -> PartitionFile:
+    partition = read_partition(path, clients, index)
+    _require_lacking(index, val=len(partition.val), test=len(partition.test))
+    if not np.delete(filtered.is_kept[: partition.samples], partition.unused).all():
+        raise DataError(
+            f"{path}: uses samples that the class selection leaves out. "
+            "Select what it was made with, or nothing."
+        )
     return partition
 
 

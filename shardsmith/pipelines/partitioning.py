@@ -1,7 +1,8 @@
-"""From partition parameters to a partition.json, for `split`, `sweep` and `cifar`."""
+"""The steps from a sample index to a partition.json: hold out, then partition."""
 
 import dataclasses
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,40 +14,111 @@ from shardsmith.core.impostors import read_head
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
 from shardsmith.core.sequences import Ragged
-from shardsmith.policy.assignment import assign
+from shardsmith.policy.assignment import assign_clients
+from shardsmith.policy.columns import Column, column_of
+from shardsmith.policy.counting import members, numbered, run_numbers
+from shardsmith.policy.holdouts import hold_out
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
-from shardsmith.policy.schemes.counting import numbered, run_numbers
-from shardsmith.policy.schemes.skew import skew
+from shardsmith.policy.partitioners.base import Samples
+from shardsmith.policy.skew import skew
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.partition import PartitionFile
 from shardsmith.tables.matrix import read_matrix
 
 
-def partition_of(
-    params: PartitionParams, holdouts: HoldoutParams, index: SampleIndex, eligible: Ints
-) -> PartitionFile:
-    """Divide the ``eligible`` rows of the training split, or apply a published partition."""
-    labels = index.labels_of("train")
-    if params.from_partition:
-        return _published(params.from_partition, params.clients, labels)
+@dataclass(frozen=True, eq=False)
+class Holdouts:
+    """Ascending rows of the source's training split, once validation and test are set aside."""
+
+    train: Ints
+    val: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    test: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    groups: Ints | None = None  # of each row in train; a client's test set takes them whole
+    params: HoldoutParams = field(default_factory=HoldoutParams)
+
+
+def draw_holdouts(params: HoldoutParams, index: SampleIndex, rows: Ints) -> Holdouts:
+    """Set validation and test samples aside from these rows of the training split."""
+    with located(index.path):
+        if not len(rows):
+            raise DataError(
+                "there are no samples to divide. Check the source and the chosen classes."
+            )
+        column = _column(index, params.group_by, rows)
+        groups = None if column is None else column.places
+        val, test = hold_out(numbered(index.labels[rows])[1], groups, params)
+    free = ~(val | test)
+    return Holdouts(
+        rows[free],
+        rows[val],
+        rows[test],
+        None if groups is None else groups[free],
+        params.part(HoldoutParams),
+    )
+
+
+def draw_partition(params: PartitionParams, index: SampleIndex, held: Holdouts) -> PartitionFile:
+    """Divide the training rows among the clients, if ``params`` ask for any."""
+    labels, rows = index.labels_of("train"), held.train
+    partition = PartitionFile(
+        scheme=params.partition,
+        parameters=held.params.recorded(),
+        samples=len(labels),
+        labels_digest=partition_file.labels_digest(labels),
+        clients=Ragged.of([]),
+        client_test=Ragged.of([]),
+        val=held.val,
+        test=held.test,
+        unused=_all_but(len(labels), rows, held.val, held.test),
+        moved=0,
+        skew=0.0,
+    )
+    if not params.has_clients:
+        return partition
     matrix = read_matrix(params.matrix) if params.matrix else None
     names = {label: each.name for label, each in index.classes.items() if each.name}
-    by, groups = (
-        index.column_of(name, "train") if name else None for name in (params.by, holdouts.group_by)
-    )
     with located(index.path):
-        assigned = assign(
-            labels,
-            eligible,
-            params,
-            holdouts,
-            by=by,
-            groups=groups,
-            matrix=matrix,
-            class_names=names,
+        samples = Samples.of(labels[rows], _column(index, params.by, rows), matrix, names)
+        assigned = assign_clients(samples, params, held.groups)
+    used = partition.parameters | params.scheme_settings() | {"clients": assigned.clients}
+    if assigned.alpha is not None:
+        used["alpha"] = assigned.alpha
+    train, test = (
+        members(each, assigned.clients, rows) for each in (assigned.train, assigned.test)
+    )
+    return dataclasses.replace(
+        partition,
+        parameters=dict(sorted(used.items())),
+        clients=train,
+        client_test=test,
+        unused=_all_but(len(labels), train.values, test.values, held.val, held.test),
+        moved=assigned.moved,
+        skew=skew(assigned.train, samples.classes),
+    )
+
+
+def read_partition(path: Path, clients: int | None, index: SampleIndex) -> PartitionFile:
+    """Read a partition.json, and refuse one that is for other labels or other ``clients``."""
+    read_head(path)
+    partition = partition_file.decode(path.read_bytes(), str(path))
+    partition.check_labels(index.labels_of("train"), str(path))
+    if clients not in (None, len(partition.clients)):
+        raise DataError(
+            f"{path}: has {len(partition.clients):,} clients, but clients is {clients}. "
+            "Make them agree."
         )
-    shared = {each.name: getattr(assigned, each.name) for each in dataclasses.fields(assigned)}
-    return PartitionFile(labels_digest=partition_file.labels_digest(labels), **shared)
+    return partition
+
+
+def _column(index: SampleIndex, name: str | None, rows: Ints) -> Column | None:
+    return None if name is None else column_of(name, index.columns[name], len(index), rows)
+
+
+def _all_but(count: int, *taken: Ints) -> Ints:
+    is_left = np.ones(count, bool)
+    for rows in taken:
+        is_left[rows] = False
+    return np.flatnonzero(is_left)
 
 
 def warn_of_moves(partition: PartitionFile) -> None:
@@ -83,15 +155,3 @@ def _kept(lists: Ragged, is_kept: NDArray[np.bool_]) -> Ragged:
 
 def _skew(clients: Ragged, labels: Ints) -> float:
     return skew(run_numbers(clients.sizes), numbered(labels[clients.values])[1])
-
-
-def _published(path: Path, clients: int | None, labels: Ints) -> PartitionFile:
-    read_head(path)
-    partition = partition_file.decode(path.read_bytes(), str(path))
-    partition.check_labels(labels, str(path))
-    if clients not in (None, len(partition.clients)):
-        raise DataError(
-            f"{path}: has {len(partition.clients):,} clients, but clients is {clients}. "
-            "Make them agree."
-        )
-    return partition

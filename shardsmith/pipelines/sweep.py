@@ -20,8 +20,9 @@ from shardsmith.engine.plan import Plan
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.indices import IndicesSink
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_with_columns
-from shardsmith.policy.partition_params import MAX_ALPHA, MIN_ALPHA
-from shardsmith.policy.schemes.table import SCHEMES, SchemeName
+from shardsmith.policy.partition_params import schemes_with
+from shardsmith.policy.partitioners import SchemeName
+from shardsmith.policy.partitioners.dirichlet import MAX_ALPHA, MIN_ALPHA
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, encode_pieces
 
@@ -37,7 +38,7 @@ class SweepParams(IndexParams, DivisionParams):
     """Those of `split`, with lists for three of them."""
 
     partition: SchemeName = option("dirichlet", "the scheme that divides the samples")
-    alpha: tuple[float, ...] = option(  # type: ignore[assignment]
+    alpha: tuple[float, ...] = option(
         (0.5,), "the concentrations to try", between(MIN_ALPHA, MAX_ALPHA), metavar="LIST"
     )
     seed: tuple[int, ...] = option((0,), "the seeds to try", SEED, metavar="LIST")  # type: ignore[assignment]
@@ -53,13 +54,12 @@ class SweepParams(IndexParams, DivisionParams):
             values = getattr(self, name)
             if values is not None and not 0 < len(set(values)) == len(values):
                 raise UsageError(f"{name} is {list(values)}, but must list different values.")
-        if not self.has_clients:
+        if not all(each.has_clients for each in self.combinations().values()):
             raise UsageError("clients is missing. Give the numbers of clients to try.")
-        self.combinations()  # each checks itself
 
     def combinations(self) -> dict[str, DivisionParams]:
         """By a name that spells each out, such as dirichlet_alpha0.5_clients10_seed0."""
-        uses_alpha = "alpha" in SCHEMES[self.partition].uses and self.target_skew is None
+        uses_alpha = self.partition in schemes_with("alpha") and not self.changed("target_skew")
         named = {}
         for alpha, clients, seed in itertools.product(
             self.alpha, self.clients or [None], self.seed

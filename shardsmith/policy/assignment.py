@@ -1,109 +1,119 @@
-"""Decide the place of every sample of a training split: a holdout, a client, or unused."""
+"""Assign samples to clients: the partitioner's draw, the minimum size, the clients' test sets."""
 
-import dataclasses
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.random import RandomState
 
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, boundaries, ranges
 from shardsmith.core.errors import DataError
-from shardsmith.core.sequences import Ragged
-from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
-from shardsmith.policy.schemes.columns import column_of
-from shardsmith.policy.schemes.counting import compact, members, numbered
-from shardsmith.policy.schemes.draw import draw
-from shardsmith.policy.schemes.holdouts import hold_out
-from shardsmith.policy.schemes.inputs import checked_labels, request_for
-from shardsmith.policy.schemes.request import NOBODY, Matrix
-from shardsmith.policy.schemes.skew import skew
+from shardsmith.core.limits import MAX_CLIENTS
+from shardsmith.policy.counting import fill_evenly, run_numbers, shuffled_within
+from shardsmith.policy.holdouts import hold_out_on_clients
+from shardsmith.policy.partition_params import PartitionParams
+from shardsmith.policy.partitioners.base import NO_CLIENT, Partitioner, Samples
+from shardsmith.policy.partitioners.dirichlet import MAX_ALPHA, MIN_ALPHA, AlphaPartitioner
+from shardsmith.policy.shares import as_typed
+from shardsmith.policy.skew import find_alpha, skew
 
-# Keeps the holdouts' stream apart from the partition's when both seeds are the same number.
-_HOLDOUT_STREAM = 1
-_HOLDOUT_SETTINGS = ("group_by", "holdout_seed", "test", "val")
+_DRAWS = 5
+# With more clients too small than this, another draw is all but certain to fail as well.
+_WORTH_A_REDRAW = 5
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Assignment:
-    """Ascending indices. Each of ``samples`` is in exactly one of the lists, or in `train`."""
+    """For each sample, the client that trains on it and the one that tests, or `NO_CLIENT`."""
 
-    scheme: str
-    parameters: dict[str, Any]
-    samples: int
-    clients: Ragged
-    client_test: Ragged  # as long as clients
-    val: Ints
+    clients: int
+    train: Ints
     test: Ints
-    unused: Ints
-    moved: int = 0
-    skew: float = 0.0  # of clients, without client_test
-
-    @property
-    def train(self) -> Ints:
-        """The training samples that are on no client: all of them, if there are no clients."""
-        free = np.ones(self.samples, bool)
-        free[
-            np.concatenate([self.clients.values, self.client_test.values, self.val, self.test])
-        ] = False
-        free[self.unused] = False
-        return np.flatnonzero(free)
+    moved: int  # samples that left the partitioner's choice to meet min_size
+    alpha: float | None  # the one that target_skew found
 
 
-def assign(
-    labels: ArrayLike,
-    eligible: Ints,
-    params: PartitionParams,
-    holdouts: HoldoutParams,
-    *,
-    by: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    matrix: Matrix | None = None,
-    class_names: Mapping[int, str] | None = None,
+def assign_clients(
+    samples: Samples, params: PartitionParams, groups: Ints | None = None
 ) -> Assignment:
-    """Take the holdouts from ``eligible``, divide the rest, then take each client's test set.
+    """Divide ``samples`` as ``params`` say. No group is both trained and tested on."""
+    partitioner = params.partitioner
+    clients = params.clients or partitioner.count_clients(samples)
+    if clients > MAX_CLIENTS:
+        raise DataError(f"that makes {clients:,} clients, but the limit is {MAX_CLIENTS:,}.")
 
-    ``labels``, ``by`` and ``groups`` cover the whole split. ``class_names``, by label, lets a
-    matrix name its columns.
-    """
-    checked, eligible = checked_labels(labels), compact(np.asarray(eligible))
-    if not len(eligible):
-        raise DataError("there are no samples to divide. Check the source and the chosen classes.")
-    group_of = None
-    if holdouts.group_by is not None or groups is not None:
-        group_of = column_of(holdouts.group_by or "groups", groups, len(checked), eligible).places
-    rng = np.random.RandomState([holdouts.holdout_seed, _HOLDOUT_STREAM])
-    val, test = hold_out(numbered(checked[eligible])[1], group_of, holdouts, rng)
-    unused = np.ones(len(checked), bool)
-    unused[eligible] = False
-    undivided = Assignment(
-        scheme=params.partition,
-        parameters={each: getattr(holdouts, each) for each in _HOLDOUT_SETTINGS},
-        samples=len(checked),
-        clients=Ragged.of([]),
-        client_test=Ragged.of([]),
-        val=eligible[val],
-        test=eligible[test],
-        unused=np.flatnonzero(unused),
-    )
-    if not params.has_clients:
-        return undivided
+    def draw(alpha: float | None = None) -> Assignment:
+        # Every draw starts from the seed, so giving the alpha that was found repeats the partition.
+        changes = {} if alpha is None else {"alpha": alpha, "target_skew": None}
+        chosen, rng = partitioner.part(type(partitioner), **changes), RandomState(params.seed)
+        owners, moved = _assign_with_min_size(chosen, samples, clients, params, rng)
+        held = hold_out_on_clients(owners, samples.classes, groups, params, rng)
+        train, test = np.where(held, NO_CLIENT, owners), np.where(held, owners, NO_CLIENT)
+        return Assignment(clients, train, test, moved, alpha)
 
-    free = ~(val | test)
-    rows = eligible if free.all() else eligible[free]
-    request = request_for(checked, rows, params, by, matrix, class_names or {})
-    drawn = draw(request, None if group_of is None else group_of[free])
-    unused[rows[(drawn.train == NOBODY) & (drawn.test == NOBODY)]] = True
-    used = undivided.parameters | params.scheme_settings() | {"clients": request.clients}
-    if "alpha" in used:
-        used["alpha"] = drawn.alpha
-    return dataclasses.replace(
-        undivided,
-        parameters=dict(sorted(used.items())),
-        skew=skew(drawn.train, request.classes),
-        clients=members(drawn.train, request.clients, rows),
-        client_test=members(drawn.test, request.clients, rows),
-        unused=np.flatnonzero(unused),
-        moved=drawn.moved,
+    if not isinstance(partitioner, AlphaPartitioner) or partitioner.target_skew is None:
+        return draw()
+    found = find_alpha(
+        lambda alpha: skew(draw(alpha).train, samples.classes),
+        partitioner.target_skew,
+        (MIN_ALPHA, MAX_ALPHA),
+        len(samples),
     )
+    return draw(found)
+
+
+def _assign_with_min_size(
+    partitioner: Partitioner,
+    samples: Samples,
+    clients: int,
+    params: PartitionParams,
+    rng: RandomState,
+) -> tuple[Ints, int]:
+    """Return each sample's client, and how many samples were moved to clients that had too few."""
+    # The smallest size that leaves min_size once client_test has taken its share.
+    least = math.floor((params.min_size - 1) / (1 - as_typed(params.client_test))) + 1
+    need = f"{least:,}" + (" with client_test" if least > params.min_size else "")
+    if clients * least > len(samples):
+        raise DataError(
+            f"{clients:,} clients need {clients * least:,} samples (each at least "
+            f"{need}), but there are only {len(samples):,} to divide. "
+            f"Lower clients{' or min_size' if least > 1 else ''}."
+        )
+    owners, sizes = _best_draw(partitioner, samples, clients, least, rng)
+    if sizes.min() >= least:
+        return owners, 0
+    if remedy := partitioner.small_client_fix:
+        advice = f"Lower min_size, or {remedy}" if least > 1 else remedy.capitalize()
+        raise DataError(
+            f"partition {params.partition} gives client {sizes.argmin()} only {sizes.min():,} "
+            f"samples, but min_size needs {need}, and moving any would break the scheme. {advice}."
+        )
+    return owners, _move(owners, sizes, np.maximum(least - sizes, 0), rng)
+
+
+def _best_draw(
+    partitioner: Partitioner, samples: Samples, clients: int, least: int, rng: RandomState
+) -> tuple[Ints, Ints]:
+    """Return each sample's client and each client's size, from the draw that lacks the fewest."""
+    best: tuple[int, Ints, Ints] | None = None
+    for _ in range(_DRAWS):
+        owners = partitioner.assign(samples, clients, rng)
+        sizes = np.bincount(owners + 1, minlength=clients + 1)[1:]
+        lacking = int(np.maximum(least - sizes, 0).sum())
+        if best is None or lacking < best[0]:
+            best = lacking, owners, sizes
+        if not 0 < np.count_nonzero(sizes < least) <= _WORTH_A_REDRAW:
+            break
+    assert best is not None
+    return best[1:]
+
+
+def _move(owners: Ints, sizes: Ints, lacking: Ints, rng: RandomState) -> int:
+    """Level down the largest clients by exactly what the small ones lack, in place."""
+    spare = sizes - fill_evenly(sizes, int(sizes.sum() - lacking.sum()), rng)
+    by_client = shuffled_within(owners + 1, rng)[len(owners) - sizes.sum() :]
+    moved = by_client[ranges(boundaries(sizes)[:-1], spare)]
+    takers = rng.permutation(np.flatnonzero(lacking))
+    # A donor at a time, so that a taker's labels are about as skewed as those of the scheme.
+    owners[moved] = takers[run_numbers(lacking[takers])]
+    return len(moved)

@@ -1,4 +1,4 @@
-"""Shuffle into batches and deal them to workers, as Zeno++ (Xie et al., ICML 2020) does."""
+"""Shuffle into batches and assign them to workers, as Zeno++ (Xie et al., ICML 2020) does."""
 
 import math
 
@@ -10,14 +10,14 @@ from shardsmith.policy.shares import as_typed
 
 
 def shuffle_and_hold_out(count: int, batch_size: int, val: float, seed: int) -> tuple[Ints, Ints]:
-    """All rows in shuffled order, cut after the batches that are the validation set."""
+    """Return the validation rows, which are whole batches, and the rest, both shuffled."""
     order = np.random.RandomState(seed).permutation(count)
     held = round(math.ceil(count / batch_size) * as_typed(val)) * batch_size
     return order[:held], order[held:]
 
 
-def deal_batches(rows: Ints, batch_size: int, clients: int) -> list[Ints]:
-    """A batch to each client in turn."""
+def assign_batches(rows: Ints, batch_size: int, clients: int) -> list[Ints]:
+    """Return each client's rows, giving a batch to each in turn."""
     if (batches := math.ceil(len(rows) / batch_size)) < clients:
         raise DataError(
             f"has {batches:,} batches of {batch_size} to deal, but clients is {clients:,}. "

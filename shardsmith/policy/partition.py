@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.errors import UsageError
+from shardsmith.core.errors import DataError, UsageError
+from shardsmith.policy.assignment import assign_clients
+from shardsmith.policy.columns import column_of
+from shardsmith.policy.counting import members
 from shardsmith.policy.partition_params import PartitionParams
-from shardsmith.policy.schemes.counting import members
-from shardsmith.policy.schemes.draw import draw
-from shardsmith.policy.schemes.inputs import checked_labels, request_for
-from shardsmith.policy.schemes.request import Matrix
+from shardsmith.policy.partitioners.base import Matrix, Samples
 
 __all__ = ["partition"]
 
@@ -25,11 +25,10 @@ def partition(
     matrix: ArrayLike | Matrix | None = None,
     **settings: float | str | Sequence[float] | None,
 ) -> list[Ints]:
-    """The ascending indices of each client's samples.
+    """Return the ascending indices of each client's samples.
 
-    ``settings`` are ``seed``, ``alpha``, ``balance``, ``sizes``, ``classes_per_client``,
-    ``shards_per_client``, ``strictness``, ``min_size`` and ``target_skew``, as declared in
-    `PartitionParams`. ``by`` holds a value for each sample, and ``matrix`` a row for each client.
+    ``labels`` and ``by`` hold a value for each sample, and ``matrix`` a row for each client.
+    ``settings`` are ``seed``, ``min_size`` and the scheme's own parameters, such as ``alpha``.
 
     >>> [len(part) for part in partition([0, 0, 1, 1, 2, 2], "iid", sizes=[4, 2], seed=1)]
     [4, 2]
@@ -42,10 +41,28 @@ def partition(
     params = PartitionParams.parse({"partition": scheme, "clients": clients, **named, **settings})
     if not params.has_clients:
         raise UsageError("clients is missing. Give their number.")
-    checked = checked_labels(labels)
+    checked = _checked_labels(labels)
     rows = np.arange(len(checked))
-    request = request_for(checked, rows, params, by, _as_matrix(matrix), {})
-    return list(members(draw(request).train, request.clients, rows))
+    column = None if by is None else column_of("by", by, len(rows), rows)
+    assigned = assign_clients(Samples.of(checked, column, _as_matrix(matrix)), params)
+    return list(members(assigned.train, assigned.clients, rows))
+
+
+def _checked_labels(labels: ArrayLike) -> Ints:
+    array = np.asarray(labels)
+    if array.ndim != 1:
+        raise UsageError(f"labels has the shape {array.shape}. Give one label for each sample.")
+    if array.dtype.kind not in "biuf":
+        raise UsageError(f"labels has the type {array.dtype}. Give whole numbers from 0.")
+    with np.errstate(invalid="ignore"):
+        whole = array if array.dtype == np.int32 else array.astype(np.int64, copy=False)
+    if (bad := (whole < 0) | (whole != array)).any():
+        raise DataError(
+            f"sample {bad.argmax()} has the label {array[bad.argmax()]}. Give whole numbers from 0."
+        )
+    if not len(whole):
+        raise DataError("there are no samples to divide. Give at least one label.")
+    return whole
 
 
 def _as_matrix(matrix: ArrayLike | Matrix | None) -> Matrix | None:

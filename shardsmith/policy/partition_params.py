@@ -1,67 +1,88 @@
 """The parameters of a partition and of its holdouts."""
 
-from dataclasses import dataclass, fields
+import dataclasses
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shardsmith.core.errors import UsageError
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.params import (
+    REQUIRED,
     SEED,
     SHARE,
     Params,
     at_least,
     between,
     option,
+    options_of,
     require_training_share,
 )
-from shardsmith.policy.schemes.size_rule import size_rule
-from shardsmith.policy.schemes.table import SCHEMES, SchemeName
+from shardsmith.policy.partitioners import PARTITIONERS, SchemeName
+from shardsmith.policy.partitioners.base import Partitioner
+from shardsmith.policy.partitioners.sizes import SizedPartitioner
 
-MIN_ALPHA, MAX_ALPHA = 0.0001, 10_000
-
-_OF_SOME_SCHEME = tuple(dict.fromkeys(name for each in SCHEMES.values() for name in each.uses))
+_DECLARED = {each.name: each for kind in PARTITIONERS.values() for each in options_of(kind)}
 _OF_EVERY_SCHEME = ("min_size", "client_test")
 
 
-@dataclass(frozen=True, kw_only=True)
-class PartitionParams(Params):
-    """How samples are divided among clients."""
+def schemes_with(parameter: str) -> list[str]:
+    """The names of the schemes that take this parameter."""
+    return [
+        scheme
+        for scheme, kind in PARTITIONERS.items()
+        if any(each.name == parameter for each in options_of(kind))
+    ]
 
-    partition: SchemeName = option("iid", "the scheme that divides the samples among the clients")
-    clients: int | None = option(None, "the number of clients", between(1, MAX_CLIENTS))
+
+@dataclass(frozen=True, kw_only=True)
+class _SchemeChoice(Params):
+    partition: SchemeName = option(
+        "iid", "the scheme that divides the samples among the clients", common=True
+    )
+    clients: int | None = option(
+        None, "the number of clients", between(1, MAX_CLIENTS), common=True
+    )
     seed: int = option(0, "the seed of the partition", SEED)
-    alpha: float = option(
-        0.5,
-        "dirichlet, inner-dirichlet: the concentration; lower is more skewed",
-        between(MIN_ALPHA, MAX_ALPHA),
+
+
+def _with_partitioner_fields(base: type[Params]) -> type:
+    """Add the parameters of all partitioners. One that a scheme requires is None until given."""
+    fields = []
+    for name, each in _DECLARED.items():
+        is_required = each.default is REQUIRED
+        declared = option(
+            None if is_required else each.default,
+            f"{', '.join(schemes_with(name))}: {each.help}",
+            each.check,
+            recorded=each.recorded,
+            metavar=each.metavar,
+            released=each.released,
+            common=each.common,
+        )
+        fields.append((name, each.type | None if is_required else each.type, declared))
+    return dataclasses.make_dataclass(
+        "_SchemeParams", fields, bases=(base,), frozen=True, kw_only=True
     )
-    balance: bool = option(False, "dirichlet: a client that has the mean size gets no later class")
-    sizes: tuple[str, ...] = option(
-        ("equal",),
-        "iid, inner-dirichlet: the clients' sizes: equal, linear, square, exponential, "
-        "lognormal:SIGMA, or a list of counts or shares",
-    )
-    classes_per_client: int | None = option(
-        None, "pathological: the number of classes on each client", at_least(1)
-    )
-    shards_per_client: int = option(2, "shard: the number of shards on each client", at_least(1))
-    matrix: Path | None = option(
-        None,
-        "distribution: a CSV of clients by classes, in counts or in shares of each class",
-        recorded="file",
-        metavar="FILE",
-    )
-    by: str | None = option(
-        None, "natural, continuous: the column that decides the client", metavar="COLUMN"
-    )
-    strictness: float | None = option(
-        None, "continuous: from 0 (at random) to 1 (sorted by the column)", between(0, 1)
-    )
+
+
+if TYPE_CHECKING:
+
+    class _SchemeParams(_SchemeChoice):
+        """The two fields whose contents a pipeline must load for a partitioner."""
+
+        by: str | None
+        matrix: Path | None
+
+else:
+    _SchemeParams = _with_partitioner_fields(_SchemeChoice)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartitionParams(_SchemeParams):
+    """How samples are divided among clients: a scheme, its parameters, and what all share."""
+
     min_size: int = option(1, "the fewest training samples that a client may have", at_least(1))
-    target_skew: float | None = option(
-        None, "dirichlet, inner-dirichlet: find the alpha that gives this skew", between(0, 1)
-    )
     client_test: float = option(0.0, "the share of each client's samples kept for testing", SHARE)
     metadata: Path | None = option(
         None,
@@ -74,27 +95,28 @@ class PartitionParams(Params):
     )
 
     @property
+    def partitioner(self) -> Partitioner:
+        """The chosen scheme, with its own parameters."""
+        return self.part(PARTITIONERS[self.partition])
+
+    @property
     def has_clients(self) -> bool:
         """Whether the scheme makes clients: their number is given, or follows from the rest."""
-        return (
-            self.clients is not None
-            or self.partition in ("natural", "distribution")
-            or bool(size_rule(self.sizes).listed)
-        )
+        return self.clients is not None or self.partitioner.implies_clients
 
     def changed(self, *names: str) -> list[str]:
         """Those of the named parameters that are not at their defaults."""
-        defaults = {each.name: each.default for each in fields(self)}
+        defaults = {each.name: each.default for each in options_of(type(self))}
         return [name for name in names if getattr(self, name) != defaults[name]]
 
     def scheme_settings(self) -> dict[str, Any]:
         """The recorded values of the parameters that the chosen scheme reads."""
-        names = {"seed", *_OF_EVERY_SCHEME, *SCHEMES[self.partition].uses}
-        return {name: value for name, value in self.recorded().items() if name in names}
+        shared = {name: getattr(self, name) for name in ("seed", *_OF_EVERY_SCHEME)}
+        return shared | self.partitioner.recorded()
 
     def check_together(self) -> None:
         super().check_together()
-        changed = self.changed("partition", *_OF_SOME_SCHEME, *_OF_EVERY_SCHEME)
+        changed = self.changed("partition", *_DECLARED, *_OF_EVERY_SCHEME)
         if self.from_partition is not None:
             if changed:
                 raise UsageError(
@@ -102,36 +124,30 @@ class PartitionParams(Params):
                     "Remove one of them."
                 )
             return
-        self._check_scheme(changed)
+        for name in self.changed(*_DECLARED):
+            if self.partition not in schemes_with(name):
+                raise UsageError(
+                    f"partition {self.partition} does not use {name}. "
+                    f"Remove it, or set partition to {' or '.join(schemes_with(name))}."
+                )
+        for each in options_of(PARTITIONERS[self.partition]):
+            if each.default is REQUIRED and getattr(self, each.name) is None:
+                raise UsageError(f"partition {self.partition} needs {each.name}. Give it.")
+        partitioner = self.partitioner  # checks itself
         if changed and not self.has_clients:
             raise UsageError(f"{changed[0]} is set, but clients is missing. Give their number.")
-        listed = len(size_rule(self.sizes).listed)
+        listed = len(partitioner.listed_sizes) if isinstance(partitioner, SizedPartitioner) else 0
         if listed and self.clients not in (None, listed):
             raise UsageError(
                 f"sizes lists {listed:,} clients, but clients is {self.clients:,}. Make them agree."
             )
-
-    def _check_scheme(self, changed: list[str]) -> None:
-        uses = SCHEMES[self.partition].uses
-        for name in changed:
-            if name in _OF_SOME_SCHEME and name not in uses:
-                users = " or ".join(key for key, each in SCHEMES.items() if name in each.uses)
-                raise UsageError(
-                    f"partition {self.partition} does not use {name}. "
-                    f"Remove it, or set partition to {users}."
-                )
-        for name in uses:
-            if getattr(self, name) is None and name != "target_skew":
-                raise UsageError(f"partition {self.partition} needs {name}. Give it.")
-        if "alpha" in changed and self.target_skew is not None:
-            raise UsageError("target_skew finds alpha, so both cannot be given. Remove one.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class HoldoutParams(Params):
     """What is set aside before any client gets a sample."""
 
-    val: float = option(0.0, "the share of each class held out for validation", SHARE)
+    val: float = option(0.0, "the share of each class held out for validation", SHARE, common=True)
     test: float = option(0.0, "the share of each class held out for testing", SHARE)
     holdout_seed: int = option(0, "the seed of the holdouts", SEED)
     group_by: str | None = option(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.policy.schemes.skew import skew
+from shardsmith.policy.skew import skew
 from shardsmith.report.words import CLASS, Noun
 from shardsmith.sidecars.manifest import ClassEntry, LabelCounts
 

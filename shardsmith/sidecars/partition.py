@@ -15,6 +15,7 @@ from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import digest
 from shardsmith.core.impostors import impostor
+from shardsmith.core.index import SampleIndex, Skipped
 from shardsmith.core.json_lines import json_numbers, lift_lists
 from shardsmith.core.sequences import Ragged
 
@@ -41,6 +42,14 @@ class PartitionFile:
     unused: Ints
     moved: int
     skew: float
+    # The keys from here on are written only where they are not empty.
+    # Rows of any split that a filter left out, by reason. Those of train are also in unused.
+    dropped: dict[str, Ints] = dataclasses.field(default_factory=dict)
+
+    def dropped_samples(self, index: SampleIndex) -> list[Skipped]:
+        """The samples of `dropped` by name, in the source's order."""
+        reasons = {row: why for why, rows in self.dropped.items() for row in rows.tolist()}
+        return [Skipped(index.name(row), reasons[row]) for row in sorted(reasons)]
 
     def check_labels(self, labels: Ints, name: str) -> None:
         """Refuse labels other than those that the file called ``name`` was made for."""
@@ -70,8 +79,10 @@ def encode_pieces(partition: PartitionFile) -> Iterator[bytes]:
     """One line for each key and for each client."""
     yield b'{\n  "format_version": %d' % FORMAT_VERSION
     for field in dataclasses.fields(partition):
-        yield b',\n  "%b": ' % field.name.encode()
         value = getattr(partition, field.name)
+        if field.default_factory is not dataclasses.MISSING and not len(value):
+            continue
+        yield b',\n  "%b": ' % field.name.encode()
         if isinstance(value, np.ndarray):
             yield from _indices_text(value)
         elif isinstance(value, Ragged):
@@ -79,7 +90,13 @@ def encode_pieces(partition: PartitionFile) -> Iterator[bytes]:
                 yield from _indices_text(member, b",\n    " if place else b"[\n    ")
             yield b"\n  ]" if value else b"[]"
         else:
-            yield json.dumps(value, sort_keys=True, ensure_ascii=False, allow_nan=False).encode()
+            yield json.dumps(
+                value,
+                sort_keys=True,
+                ensure_ascii=False,
+                allow_nan=False,
+                default=np.ndarray.tolist,
+            ).encode(errors="backslashreplace")
     yield b"\n}\n"
 
 
@@ -163,6 +180,12 @@ def _decoded(top: dict[str, Any], lifted: dict[str, Ragged], name: str) -> Parti
         unused=lists["unused"].values,
         moved=get("moved", "a count", int),
         skew=float(get("skew", "a number from 0", int, float)),
+        dropped={
+            reason: _checked("dropped", [rows], 2**63, name).values
+            for reason, rows in (
+                get("dropped", "a mapping", dict) if "dropped" in top else {}
+            ).items()
+        },
     )
 
 

@@ -1,6 +1,6 @@
-import dataclasses
 import hashlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,23 +8,35 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardsmith.core.errors import DataError
-from shardsmith.policy.assignment import assign
+from shardsmith.core.index import ClassName, SampleIndex
+from shardsmith.pipelines.dividing import DivisionParams
+from shardsmith.pipelines.partitioning import draw_holdouts, draw_partition
 from shardsmith.policy.partition import partition
-from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
-from shardsmith.policy.schemes.request import Matrix
-from shardsmith.policy.schemes.skew import skew_of_counts
+from shardsmith.policy.skew import skew_of_counts
 from tests.support.partitions import count_table, joined, plain_skew, sizes_of, sorted_labels
 
 LABELS = sorted_labels(10, 100)
-HOLDOUT_NAMES = {field.name for field in dataclasses.fields(HoldoutParams)}
 
 
-def assigned(labels=LABELS, eligible=None, data=None, **values):
-    holdouts = {name: values.pop(name) for name in HOLDOUT_NAMES & set(values)}
-    eligible = np.arange(len(labels)) if eligible is None else eligible
-    return assign(
-        labels, eligible, PartitionParams(**values), HoldoutParams(**holdouts), **data or {}
+def assigned(labels=LABELS, eligible=None, data=None, class_names=None, **values):
+    """Hold out and partition. ``data`` has the contents of the columns ``by`` and ``groups``."""
+    named = {"by": values.get("by"), "groups": values.get("group_by")}
+    index = SampleIndex(
+        path=Path("source"),
+        labels=labels,
+        splits={"train": range(len(labels))},
+        classes={label: ClassName(label, name) for label, name in (class_names or {}).items()},
+        columns={named[key]: cells for key, cells in (data or {}).items()},
     )
+    params = DivisionParams(**values)
+    rows = np.arange(len(labels)) if eligible is None else eligible
+    return draw_partition(params, index, draw_holdouts(params, index, rows))
+
+
+def on_no_client(result):
+    """The training samples of a split without clients."""
+    taken = [*result.clients, *result.client_test, result.val, result.test, result.unused]
+    return np.delete(np.arange(result.samples), joined(taken))
 
 
 @given(
@@ -58,7 +70,7 @@ def test_every_sample_has_one_place_and_no_group_straddles(
     sides = [joined(result.clients), joined(result.client_test), result.val, result.test]
     assert joined(sides) == eligible.tolist()
     assert joined([eligible, result.unused]) == list(range(1000))
-    assert not len(result.train)
+    assert not len(on_no_client(result))
     assert min(sizes_of(result.clients)) >= min_size
     assert sum(len(set(groups[side])) for side in sides) == len(set(groups[eligible]))
     assert len(result.val) == pytest.approx(val * len(eligible), abs=12)
@@ -72,7 +84,12 @@ def test_every_sample_has_one_place_and_no_group_straddles(
 def test_seeded_holdouts_and_repairs_never_change(groups, pinned):
     shares = {"val": 0.105, "test": 0.2, "client_test": 0.1}
     result = assigned(
-        data={"groups": groups}, partition="dirichlet", clients=20, min_size=20, **shares
+        data={"groups": groups},
+        group_by=None if groups is None else "patient",
+        partition="dirichlet",
+        clients=20,
+        min_size=20,
+        **shares,
     )
     lists = [*result.clients, *result.client_test, result.val, result.test]
     text = str([each.tolist() for each in lists])
@@ -83,13 +100,17 @@ def test_seeded_holdouts_and_repairs_never_change(groups, pinned):
 def test_without_clients_the_rest_is_train():
     result = assigned(eligible=np.arange(100, 1000), val=0.1)
     assert list(result.clients) == list(result.client_test) == []
-    assert joined([result.train, result.val]) == list(range(100, 1000))
+    assert joined([on_no_client(result), result.val]) == list(range(100, 1000))
     assert result.unused.tolist() == list(range(100))
 
 
 def test_what_a_scheme_leaves_is_unused():
     result = assigned(sizes=(10, 20))
-    assert (sizes_of(result.clients), len(result.unused), len(result.train)) == ([10, 20], 970, 0)
+    assert (sizes_of(result.clients), len(result.unused), len(on_no_client(result))) == (
+        [10, 20],
+        970,
+        0,
+    )
 
 
 def test_holdouts_take_their_exact_share_of_each_class():
@@ -102,7 +123,7 @@ def test_holdouts_reach_their_total_but_leave_each_class_a_sample():
     labels = sorted_labels(60, [1] * 10 + [3] * 50)
     result = assigned(labels, val=0.25, test=0.25)
     assert len(result.val) == len(result.test) == 40
-    assert set(labels[result.train]) == set(range(60))
+    assert set(labels[on_no_client(result)]) == set(range(60))
 
 
 def test_only_its_own_seed_moves_the_validation_set():
@@ -191,12 +212,9 @@ def test_the_parameters_are_those_that_were_used():
 
 
 def _by_matrix(tmp_path, titles):
-    (tmp_path / "matrix.csv").write_text("only its digest is read")
-    data = {
-        "matrix": Matrix(np.array([[5.0, 2.0]]), titles),
-        "class_names": {0: "cat", 1: "Dog", 2: "crane", 3: "crane"},
-    }
-    return assigned(partition="distribution", matrix=tmp_path / "matrix.csv", data=data)
+    (tmp_path / "matrix.csv").write_text(f"client,{','.join(titles)}\nnorth,5,2\n")
+    names = {0: "cat", 1: "Dog", 2: "crane", 3: "crane"}
+    return assigned(partition="distribution", matrix=tmp_path / "matrix.csv", class_names=names)
 
 
 @pytest.mark.parametrize("titles", [("Dog", "cat"), ("DOG", "CAT"), ("1", "0")])

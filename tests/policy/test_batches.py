@@ -1,18 +1,18 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardsmith.policy.batches import deal_batches, shuffle_and_hold_out
+from shardsmith.policy.batches import assign_batches, shuffle_and_hold_out
 
 
 def test_the_published_sizes():
     val, rest = shuffle_and_hold_out(50_000, 10, 0.05, 0)
     assert len(val) == 2500
-    assert list(map(len, deal_batches(rest, 10, 20))) == [2380] * 10 + [2370] * 10
+    assert list(map(len, assign_batches(rest, 10, 20))) == [2380] * 10 + [2370] * 10
 
 
 @given(st.integers(60, 300), st.integers(1, 7), st.sampled_from([0, 0.05, 0.3]), st.integers(1, 5))
 def test_every_row_lands_exactly_once(count, batch_size, share, clients):
     val, rest = shuffle_and_hold_out(count, batch_size, share, count)
-    dealt = deal_batches(rest, batch_size, clients)
+    dealt = assign_batches(rest, batch_size, clients)
     assert len(dealt) == clients
     assert sorted(row for rows in (val, *dealt) for row in rows) == list(range(count))

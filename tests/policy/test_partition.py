@@ -1,10 +1,7 @@
 """What holds for every scheme."""
 
 import hashlib
-import subprocess
-import sys
 import tracemalloc
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -13,7 +10,6 @@ from hypothesis import strategies as st
 
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.policy.partition import partition
-from shardsmith.policy.schemes.table import SCHEMES, SchemeName
 from tests.support.partitions import EVERY_SCHEME, joined, settings_for, sizes_of, sorted_labels
 
 LABELS = sorted_labels(6, 20)
@@ -153,12 +149,3 @@ def test_what_the_data_cannot_give_is_refused(arguments, words):
 def test_wrong_arguments_are_named(labels, arguments, error, words):
     with pytest.raises(error, match=words):
         partition(labels, **arguments)
-
-
-def test_the_table_and_the_choices_agree():
-    assert list(SCHEMES) == list(get_args(SchemeName))
-
-
-def test_the_parameters_import_without_numpy():
-    code = "import sys, shardsmith.policy.partition_params; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from shardsmith.policy.partition import partition
-from shardsmith.policy.schemes.dirichlet_counts import dirichlet_counts
+from shardsmith.policy.partitioners.dirichlet import dirichlet_counts
 from tests.support.partitions import count_table, joined, plain_skew, sizes_of, sorted_labels
 
 UNLIKELY = 0.001

@@ -31,8 +31,6 @@ def closure(graph, stage):
     while waiting:
         modules.add(module := waiting.pop())
         waiting += graph.find_modules_directly_imported_by(module) - modules
-        if module == "shardsmith.policy.schemes.table":
-            waiting += graph.find_children("shardsmith.policy.schemes") - modules
     return modules
 
 

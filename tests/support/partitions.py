@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shardsmith.policy.schemes.table import SCHEMES
+from shardsmith.policy.partitioners import PARTITIONERS
 
-EVERY_SCHEME = [*SCHEMES, "dirichlet balanced"]
+EVERY_SCHEME = [*PARTITIONERS, "dirichlet balanced"]
 
 
 def sorted_labels(classes, each):

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from shardsmith.checks.findings import DatasetResult, Validation, error, warning
-from shardsmith.policy.schemes.skew import skew_of_counts
+from shardsmith.policy.skew import skew_of_counts
 from shardsmith.sidecars.manifest import LabelCounts
 
 MARKUP = ["<img src=x onerror=alert(1)>", "<script>alert(2)<", "'\"><b id=bold>&amp;", "{{7*7}}"]

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from typing import get_args
 
-from shardsmith.policy.schemes.table import SchemeName
+from shardsmith.policy.partitioners import SchemeName
 from tests.support.examples import ROOT
 from tests.support.files import files_below
 from tests.support.known_images import FORMATS

@@ -33,10 +33,6 @@ class Column:
         return self.as_numbers[self.places]
 
 
-def texts(values: ArrayLike) -> list[str]:
-    return [str(value) for value in np.asarray(values).tolist()]
-
-
 def column_of(name: str, values: ArrayLike | None, samples: int, rows: Ints) -> Column:
     """The ``rows`` of a column that must have a value for each of ``samples``."""
     is_text = isinstance(values, list) and set(map(type, values)) == {str}
@@ -49,7 +45,7 @@ def column_of(name: str, values: ArrayLike | None, samples: int, rows: Ints) -> 
         column = Column(name, distinct, distinct.astype(np.float64), places)
         blank = np.isnan(column.as_numbers)
     else:
-        column = _from_text(name, texts(whole[rows]))
+        column = _from_text(name, [str(value) for value in whole[rows].tolist()])
         blank = column.values == ""
     if len(empty := rows[blank[column.places]]):
         raise DataError(

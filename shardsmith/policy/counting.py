@@ -8,11 +8,14 @@ from shardsmith.core.arrays import Floats, Ints, boundaries
 from shardsmith.core.sequences import Ragged
 from shardsmith.policy.shares import as_typed
 
+# Shares that miss 1 by no more than this were rounded, as in 0.333 three times.
+ROUNDING = 0.002
+
 _RADIX_BITS = 16
 
 
 def compact(values: Ints) -> Ints:
-    """In 32 bits where they fit. Millions of samples make every column count."""
+    """The same values in 32 bits if they fit, which halves the memory of a long column."""
     fits = values.min(initial=0) >= -(2**31) and values.max(initial=0) < 2**31
     return values.astype(np.int32, copy=False) if fits else values
 
@@ -69,6 +72,13 @@ def apportion(weights: Floats, total: int) -> Ints:
     sizes: Ints = np.floor(exact).astype(np.int64)
     sizes[np.argsort(sizes - exact, kind="stable")[: total - sizes.sum()]] += 1
     return sizes
+
+
+def counts_for_shares(shares: Floats, available: int) -> Ints:
+    """Whole numbers that are these shares of ``available``. The shares add up to at most 1."""
+    whole = math.fsum(shares.tolist())
+    total = available if whole >= 1 - ROUNDING else round(whole * available)
+    return apportion(shares, total) if total else np.zeros(len(shares), np.int64)
 
 
 def fill_evenly(caps: Ints, total: int, rng: np.random.RandomState) -> Ints:

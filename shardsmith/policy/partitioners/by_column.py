@@ -1,0 +1,76 @@
+"""The schemes that follow a column of metadata."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import RandomState
+
+from shardsmith.core.arrays import Floats, Ints, even_sizes
+from shardsmith.core.errors import DataError
+from shardsmith.core.params import REQUIRED, between, option
+from shardsmith.policy.counting import run_numbers
+from shardsmith.policy.partitioners.base import Partitioner, Samples, assign_runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnPartitioner(Partitioner):
+    """A scheme that reads `Samples.by`."""
+
+    by: str = option(REQUIRED, "the column that decides the client", metavar="COLUMN")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NaturalPartitioner(ColumnPartitioner):
+    """One client for each value of a column, such as LEAF's writers (Caldas et al. 2018).
+
+    With fewer clients than values, each gets a run of the sorted values. No seed is involved.
+    """
+
+    @property
+    def implies_clients(self) -> bool:
+        return True
+
+    def count_clients(self, samples: Samples) -> int:
+        assert samples.by is not None
+        return len(samples.by.values)
+
+    @property
+    def small_client_fix(self) -> str:
+        return "group the values into fewer clients"
+
+    def assign(self, samples: Samples, clients: int, rng: RandomState) -> Ints:
+        assert samples.by is not None
+        values = len(samples.by.values)
+        if clients > values:
+            raise DataError(
+                f"column {self.by} has only {values:,} values, but clients is {clients:,}. "
+                "Lower it, or leave it out."
+            )
+        return run_numbers(even_sizes(values, clients))[samples.by.places]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContinuousPartitioner(ColumnPartitioner):
+    """Sort by a noisy copy of a numeric column, then cut, as Flower Datasets' class of this name.
+
+    Departures: equal values are in random order, not in the source's, and a constant column is
+    allowed.
+    """
+
+    strictness: float = option(
+        REQUIRED, "from 0 (at random) to 1 (sorted by the column)", between(0, 1)
+    )
+
+    def assign(self, samples: Samples, clients: int, rng: RandomState) -> Ints:
+        assert samples.by is not None
+        noise = rng.standard_normal(len(samples))
+        score = self.strictness * _z_scores(samples.by.numbers()) + (1 - self.strictness) * noise
+        return assign_runs(np.lexsort((noise, score)), even_sizes(len(samples), clients))
+
+
+def _z_scores(values: Floats) -> Floats:
+    if values.min() == values.max():
+        return np.zeros_like(values)
+    scaled = values / np.abs(values).max()  # so that no square overflows
+    scores: Floats = (scaled - scaled.mean()) / scaled.std()
+    return scores
