@@ -1,26 +1,36 @@
 """Strips of thumbnails: by client if there are clients, else by class, else by split."""
 
+import base64
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from PIL import Image, ImageColor
 
 from shardsmith.checks.dataset import Dataset, Owner
 from shardsmith.checks.findings import DatasetResult
 from shardsmith.checks.images import Album, Preview, album_of
 from shardsmith.checks.params import ReadingParams
+from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import ShardsmithError
-from shardsmith.report.holdings import ClassNames
-from shardsmith.report.thumbnails import MASK_COLOURS, image_uri, overlay_uri
+from shardsmith.report.class_counts import ClassNames
 from shardsmith.report.words import CLASS, CLIENT, SPLIT, Noun, clipped
 
 T = TypeVar("T")
 
 _STRIPS, _EACH, _SIDE, _MASKED_SIDE = 10, 6, 128, 192
-_FOREIGN_SHARDS = 4  # to find a few images, a whole ImageNet need not be indexed
+_EXTERNAL_SHARDS = 4  # to find a few images, a whole ImageNet need not be indexed
+# Okabe and Ito's colours, then Paul Tol's, chosen by them to stay apart for colour-blind eyes.
+MASK_COLOURS = (
+    *("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7"),
+    *("#332288", "#882255", "#999933", "#44aa99", "#aa4499", "#117733", "#ddcc77"),
+    *("#cc6677", "#88ccee", "#bbcc33", "#ffaabb", "#dddddd"),
+)
+_FILL_OPACITY = 140
 
 
 @dataclass(frozen=True)
@@ -92,7 +102,7 @@ def _trimmed(dataset: Dataset, split: str, client: int | None) -> Dataset:
     if dataset.manifest or dataset.format == "folder":
         return dataset
     shards = [each for each in dataset.shards if each.owner == (split, client)]
-    return dataclasses.replace(dataset, shards=_spread(shards, _FOREIGN_SHARDS) or dataset.shards)
+    return dataclasses.replace(dataset, shards=_spread(shards, _EXTERNAL_SHARDS) or dataset.shards)
 
 
 def _spread(items: Sequence[T], at_most: int) -> list[T]:
@@ -101,7 +111,7 @@ def _spread(items: Sequence[T], at_most: int) -> list[T]:
 
 
 def _images(strip: _Strip) -> list[Preview]:
-    """Those that decode."""
+    """Return a few of the strip's images, leaving out those that do not decode."""
     found = []
     with contextlib.suppress(ShardsmithError, OSError):
         for image in strip.album.fetch(_spread(strip.rows, _EACH)) if strip.rows else []:
@@ -113,7 +123,7 @@ def _images(strip: _Strip) -> list[Preview]:
 def _thumbnail(
     image: Preview, strip: _Strip, names: ClassNames, colours: dict[int, str]
 ) -> Thumbnail:
-    """Gives ``colours`` the mask's new values."""
+    """Draw one thumbnail, and add a colour to ``colours`` for each new value of its mask."""
     place = strip.noun.named(strip.name)
     if image.mask is not None:
         values = [value for value in np.unique(image.mask).tolist() if value]
@@ -128,3 +138,36 @@ def _thumbnail(
         return Thumbnail(uri, "", "", place)
     name = names.name(strip.client, image.label)
     return Thumbnail(uri, "", clipped(name, 40), f"{names.noun.named(name)}, on {place}")
+
+
+def image_uri(pixels: Pixels, side: int) -> str:
+    """A new JPEG, so that none of the stored image's metadata reaches the page."""
+    image = Image.fromarray(np.ascontiguousarray(pixels)).convert("RGB")
+    small = image.resize(_fitted(image, side), Image.Resampling.LANCZOS)
+    return _uri(small, "jpeg", quality=82, optimize=True)
+
+
+def overlay_uri(mask: Pixels, colours: Mapping[int, str], side: int) -> str:
+    """Each region tinted, with a solid edge. Values without a colour stay clear."""
+    image = Image.fromarray(np.ascontiguousarray(mask))
+    scale = side / max(image.size)  # also upward, so that edges stay thin
+    size = (max(round(image.width * scale), 1), max(round(image.height * scale), 1))
+    values = np.asarray(image.resize(size, Image.Resampling.NEAREST))
+    table = np.zeros((256, 4), np.uint8)
+    for value, colour in colours.items():
+        table[value] = (*ImageColor.getrgb(colour), _FILL_OPACITY)
+    overlay, padded = table[values], np.pad(values, 1, "edge")
+    beside = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
+    overlay[(np.stack(beside) != values).any(axis=0) & (overlay[..., 3] > 0), 3] = 255
+    return _uri(Image.fromarray(overlay), "png")
+
+
+def _fitted(image: Image.Image, side: int) -> tuple[int, int]:
+    scale = min(side / max(image.size), 1)
+    return max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+
+
+def _uri(image: Image.Image, kind: str, **settings: int) -> str:
+    encoded = io.BytesIO()
+    image.save(encoded, kind, **settings)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -1,20 +1,26 @@
 """One self-contained HTML page about one dataset, or many."""
 
+import base64
+import functools
+import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from shardsmith.checks.findings import Validation, shown_path
+import jinja2
+
+from shardsmith.checks.findings import CHECKS, DatasetResult, Validation, shown_path
 from shardsmith.checks.params import ReadingParams
 from shardsmith.checks.validate import validate
 from shardsmith.core.coerce import coerce
-from shardsmith.core.errors import UsageError
+from shardsmith.core.errors import ShardsmithError, UsageError
 from shardsmith.core.params import options_of
-from shardsmith.report.budget import DETAILED_AT_MOST, Budget
-from shardsmith.report.render import render
-from shardsmith.report.saving import require_place, save
-from shardsmith.report.section import section_of
+from shardsmith.core.progress import counted, human_bytes
+from shardsmith.report.section import DETAILED_AT_MOST, Budget, Section, section_of
+from shardsmith.report.words import clipped
+from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
 
 __all__ = ["report", "write_report"]
 
@@ -74,7 +80,7 @@ def write_report(
         )
         for place, (result, folder, name) in enumerate(zip(results, folders, names, strict=True))
     ]
-    save(out, render(validation, names[0] if len(names) == 1 else root.name, sections, budget))
+    save(out, _render(validation, names[0] if len(names) == 1 else root.name, sections, budget))
 
 
 def _absolute(path: Path) -> Path:
@@ -84,3 +90,86 @@ def _absolute(path: Path) -> Path:
 def _worst_first(validation: Validation) -> Sequence[int]:
     results = validation.datasets
     return sorted(range(len(results)), key=lambda n: (results[n].ok, not results[n].findings))
+
+
+def _render(validation: Validation, title: str, sections: Sequence[Section], budget: Budget) -> str:
+    """Fill the templates. Autoescape is on, and only our own script is marked safe."""
+    script = (resources.files(__package__) / "templates/page.js").read_text("utf-8")
+    page = _environment().get_template("page.html")
+    return page.render(
+        validation=validation,
+        title=title,
+        sections=sections,
+        budget=budget,
+        checks=_check_states(validation),
+        proves=CHECKS,
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters.update(
+        bytes=human_bytes,
+        clipped=clipped,
+        counted=counted,
+        number=lambda value: f"{value:,.1f}".removesuffix(".0"),
+        percent=lambda share: f"{100 * share:.2f}%",
+        state=_state,
+    )
+    return environment
+
+
+def _state(result: Validation | DatasetResult) -> str:
+    return "error" if result.errors else "warning" if result.warnings else "ok"
+
+
+def _check_states(validation: Validation) -> dict[str, str]:
+    """The worst that each check found in any dataset, or "none" if it ran on none."""
+    states = dict.fromkeys(CHECKS, "none")
+    states |= {check: "ok" for dataset in validation.datasets for check in dataset.checks}
+    return states | {f.check: f.severity for f in (*validation.warnings, *validation.errors)}
+
+
+def require_place(out: Path, datasets: Iterable[Path] = ()) -> None:
+    """Refuse a place at which the report would spoil data."""
+    if out.is_dir():
+        raise UsageError(f"{out}: is a folder. Name a file, such as {out / 'report.html'}.")
+    if out.exists() and out.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{out}: exists, and is not an .html file. Name another file.")
+    known = {dataset.resolve() for dataset in datasets}
+    for folder in out.resolve().parents:
+        if folder in known or all((folder / name).exists() for name in (MANIFEST, PROVENANCE)):
+            raise UsageError(
+                f"{out}: is inside the dataset {folder}, where it would be an extra file. "
+                "Name a file outside it."
+            )
+
+
+def save(out: Path, text: str) -> None:
+    """Write the file in one step, so that a reader sees the old page or the new one."""
+    target = out.resolve()
+    draft = target.with_name(f".report-{os.urandom(8).hex()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                file.write(text.encode(errors="backslashreplace"))  # names need not be UTF-8
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ShardsmithError(
+            f"{out}: could not be written ({error.strerror}). Check the folder and its free space."
+        ) from None

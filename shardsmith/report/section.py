@@ -1,28 +1,122 @@
 """All that the page says of one dataset."""
 
 import contextlib
+import csv
+import dataclasses
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from shardsmith.checks.dataset import Dataset
 from shardsmith.checks.discover import find_datasets
-from shardsmith.checks.findings import DatasetResult
+from shardsmith.checks.findings import CHECKS, DatasetResult, Finding
 from shardsmith.checks.params import ReadingParams
 from shardsmith.core.errors import DataError
-from shardsmith.report.bars import Bars, bars_of
-from shardsmith.report.budget import Budget
+from shardsmith.pipelines.sweep import TABLE
+from shardsmith.report.charts import Bars, HeatMap, bars_of, heat_map
+from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classes
 from shardsmith.report.command import Rebuild, Setting, rebuild_of, settings_of
-from shardsmith.report.findings import Group, groups_of
 from shardsmith.report.gallery import Gallery, gallery_of
-from shardsmith.report.heatmap import HeatMap, heat_map
-from shardsmith.report.holdings import ClassNames, Holdings, holdings_of
-from shardsmith.report.sweeps import Trial, trials_of
-from shardsmith.report.words import CLASS, CLIENT, IDENTITY, SPLIT, Noun
+from shardsmith.report.words import CLASS, CLIENT, IDENTITY, SPLIT, Noun, clipped
 from shardsmith.sidecars.manifest import ClassEntry, Manifest, read_classes, read_manifest
+
+DETAILED_AT_MOST = 40
+_MESSAGE_LENGTH = 700
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much each dataset may show, so that the page stays small however much it describes."""
+
+    cells: int
+    findings: int
+    rows: int
+    image_bytes: int
+
+    @classmethod
+    def shared_by(cls, datasets: int, with_findings: int) -> "Budget":
+        share = min(max(datasets, 1), DETAILED_AT_MOST)
+        return cls(
+            cells=min(10_000, 60_000 // share),
+            findings=min(200, 600 // min(max(with_findings, 1), DETAILED_AT_MOST)),
+            rows=min(200, 600 // share),
+            image_bytes=1_600_000 // share,
+        )
+
+
+@dataclass(frozen=True)
+class FindingGroup:
+    """Findings of one kind, so that a thousand of them cannot hide a single one of another."""
+
+    severity: str
+    check: str
+    total: int
+    shown: list[Finding]
+
+
+def groups_of(result: DatasetResult, at_most: int) -> list[FindingGroup]:
+    """Errors first. The groups share ``at_most`` findings, and each shows one at least."""
+    grouped: dict[tuple[str, str], list[Finding]] = {}
+    for each in result.findings:
+        grouped.setdefault((each.severity, each.check), []).append(each)
+    rank = {check: place for place, check in enumerate(CHECKS)}
+    keys = sorted(grouped, key=lambda key: (key[0] != "error", rank.get(key[1], len(rank))))
+    share = max(at_most // max(len(keys), 1), 1)
+    return [
+        FindingGroup(
+            *key, len(grouped[key]), [_portable(each, result) for each in grouped[key][:share]]
+        )
+        for key in keys
+    ]
+
+
+def _portable(finding: Finding, result: DatasetResult) -> Finding:
+    """Return the finding with a short message that holds no absolute path."""
+    message = finding.message
+    for folder in (result.path.absolute(), result.path.resolve()):
+        message = message.replace(f"{folder}{os.sep}", "").replace(str(folder), folder.name)
+    return dataclasses.replace(finding, message=clipped(message, _MESSAGE_LENGTH))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A line of sweep.csv."""
+
+    name: str
+    alpha: str
+    seed: str
+    clients: int
+    skew: float
+    sizes: tuple[float, ...]  # the least, the median and the largest
+    moved: int
+
+
+def trials_of(folder: Path) -> list[Trial]:
+    """Read a sweep's table. A damaged one gives no lines, since the findings report it."""
+    try:
+        with (folder / TABLE).open(encoding="utf-8", newline="") as file:
+            return [_trial(row) for row in csv.DictReader(file)]
+    except (OSError, csv.Error, KeyError, TypeError, ValueError):
+        return []
+
+
+def _trial(row: dict[str, str]) -> Trial:
+    return Trial(
+        row["name"],
+        row["alpha"].removesuffix(".0"),
+        row["seed"],
+        int(row["clients"]),
+        float(row["skew"]),
+        tuple(float(row[f"{which}_size"]) for which in ("min", "median", "max")),
+        int(row["moved"]),
+    )
 
 
 @dataclass(frozen=True)
 class Detail:
-    groups: list[Group]
+    """The charts, thumbnails and parameters of one dataset, as dataset.html reads them."""
+
+    groups: list[FindingGroup]
     splits: str
     scheme: str
     row: Noun
@@ -58,24 +152,24 @@ def section_of(
     reading: ReadingParams | None,
     command: str | None,
 ) -> Section:
-    """With no ``budget`` it has no detail, and with no ``reading`` no images."""
+    """Describe a dataset: no detail if ``budget`` is None, no images if ``reading`` is."""
     manifest, entries = _described(result)
     needs_files = (budget and reading) or (result.format == "folder" and not manifest)
     dataset = _dataset(result) if needs_files and result.format != "indices" else None
     entries = entries or list(dataset.classes if dataset else [])
     column = IDENTITY if result.pipeline == "face" else CLASS
     names = ClassNames(entries, column)
-    holdings = holdings_of(result.label_counts, names)
+    table = count_classes(result.label_counts, names)
     sizes = result.records
-    classes = max(len({each.source for each in entries}), len(holdings.columns) if holdings else 0)
+    classes = max(len({each.source for each in entries}), len(table.columns) if table else 0)
     if budget is None:
         return Section(name, anchor, result, sum(sizes.values()), classes, None)
     row = CLIENT if result.client_sizes else SPLIT
     gallery, heat = None, None
     if dataset and reading:
         gallery = gallery_of(dataset, result, names, reading, budget.image_bytes)
-    if holdings and len(holdings.rows) > 1:  # one row is better as a bar chart
-        heat = heat_map(holdings, row, column, budget.cells)
+    if table and len(table.rows) > 1:  # one row is better as a bar chart
+        heat = heat_map(table, row, column, budget.cells)
     detail = Detail(
         groups=groups_of(result, budget.findings),
         splits=" · ".join(f"{split} {count:,}" for split, count in list(sizes.items())[:4]),
@@ -83,8 +177,8 @@ def section_of(
         row=row,
         column=column,
         heat=heat,
-        bars=_bars(holdings, heat, column) if holdings else None,
-        shuffled_skew=holdings.shuffled_skew() if holdings and result.skew is not None else None,
+        bars=_bars(table, heat, column) if table else None,
+        shuffled_skew=table.shuffled_skew() if table and result.skew is not None else None,
         trials=trials_of(result.path) if result.pipeline == "sweep" else [],
         gallery=gallery,
         manifest=manifest,
@@ -112,10 +206,10 @@ def _dataset(result: DatasetResult) -> Dataset | None:
     return None
 
 
-def _bars(holdings: Holdings, heat: HeatMap | None, column: Noun) -> Bars | None:
+def _bars(table: ClassCounts, heat: HeatMap | None, column: Noun) -> Bars | None:
     """The sizes of the clients; else of the classes, unless a table has them already."""
-    if heat and holdings.holder == "client":
-        return bars_of(CLIENT, holdings.rows, holdings.row_totals.tolist())
+    if heat and table.holder == "client":
+        return bars_of(CLIENT, table.rows, table.row_totals.tolist())
     if heat and heat.is_table:
         return None
-    return bars_of(column, holdings.columns, holdings.column_totals.tolist())
+    return bars_of(column, table.columns, table.column_totals.tolist())

@@ -14,13 +14,13 @@ GRID = 100
 OVERSAMPLING = 2
 
 
-class Dice:
+class IntegerRng:
     """Whole numbers from a stream that is the same in every version of NumPy."""
 
     def __init__(self, seed: int) -> None:
         self._state = np.random.RandomState(seed)
 
-    def roll(self, low: int, high: int) -> int:
+    def between(self, low: int, high: int) -> int:
         """From ``low`` to ``high``, both included."""
         return int(self._state.randint(low, high + 1))
 
@@ -68,7 +68,7 @@ def polygon(colour: Colour, *points: int) -> Shape:
 
 
 @dataclass(frozen=True)
-class Place:
+class Placement:
     """The square of an image, in pixels, that the grid is laid on."""
 
     left: int
@@ -78,7 +78,7 @@ class Place:
 
 
 def draw(
-    image: Image.Image, shapes: Iterable[Shape], place: Place, label: int | None = None
+    image: Image.Image, shapes: Iterable[Shape], place: Placement, label: int | None = None
 ) -> None:
     """Paint shapes in their own colours or, on a mask, with a label."""
     pen = ImageDraw.Draw(image)

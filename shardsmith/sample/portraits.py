@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.images.masks import Colour
-from shardsmith.sample.drawing import OVERSAMPLING, Dice, Place, Shape, bar, draw, oval, polygon
+from shardsmith.sample.drawing import (
+    OVERSAMPLING,
+    IntegerRng,
+    Placement,
+    Shape,
+    bar,
+    draw,
+    oval,
+    polygon,
+)
 from shardsmith.sample.scenes import any_site, finished, landscape
 from shardsmith.sample.things import BLACK, BLUE, BROWN, GREEN, ORANGE, PURPLE, WHITE, YELLOW
 
@@ -30,35 +39,35 @@ class Identity:
     has_beard: bool
 
 
-def identities(dice: Dice) -> list[Identity]:
+def identities(rng: IntegerRng) -> list[Identity]:
     """Sixty faces, of which no two have the same skin, hair colour and hair style."""
     faces = [
         Identity(
             skin,
             hair,
             style,
-            eyes=(BLUE, BROWN, GREEN)[dice.roll(0, 2)],
-            half_width=dice.roll(24, 32),
-            eye_gap=dice.roll(10, 14),
-            has_glasses=dice.roll(0, 2) == 0,
-            has_beard=dice.roll(0, 3) == 0,
+            eyes=(BLUE, BROWN, GREEN)[rng.between(0, 2)],
+            half_width=rng.between(24, 32),
+            eye_gap=rng.between(10, 14),
+            has_glasses=rng.between(0, 2) == 0,
+            has_beard=rng.between(0, 3) == 0,
         )
         for skin in _SKINS
         for hair in _HAIRS
         for style in _STYLES
     ]
-    return [faces[place] for place in dice.permutation(len(faces))]
+    return [faces[place] for place in rng.permutation(len(faces))]
 
 
-def portrait(who: Identity, dice: Dice) -> Pixels:
+def portrait(who: Identity, rng: IntegerRng) -> Pixels:
     """One image, with its own backdrop, clothes, light, glance and expression."""
-    image = landscape(dice, (SIZE, SIZE), any_site(dice))
-    side = dice.roll(104, 120)
-    left, top = ((SIZE - side) // 2 + dice.roll(-4, 4) for _ in range(2))
-    shoulders = oval(dice.near((128, 128, 128), 100), 50, 112, 42, 26)
-    place = Place(left * OVERSAMPLING, top * OVERSAMPLING, side * OVERSAMPLING)
-    draw(image, [shoulders, *_head(who), *_features(who, dice)], place)
-    return finished(image, dice.roll(88, 108))
+    image = landscape(rng, (SIZE, SIZE), any_site(rng))
+    side = rng.between(104, 120)
+    left, top = ((SIZE - side) // 2 + rng.between(-4, 4) for _ in range(2))
+    shoulders = oval(rng.near((128, 128, 128), 100), 50, 112, 42, 26)
+    place = Placement(left * OVERSAMPLING, top * OVERSAMPLING, side * OVERSAMPLING)
+    draw(image, [shoulders, *_head(who), *_features(who, rng)], place)
+    return finished(image, rng.between(88, 108))
 
 
 def _head(who: Identity) -> list[Shape]:
@@ -78,13 +87,13 @@ def _head(who: Identity) -> list[Shape]:
     return shapes
 
 
-def _features(who: Identity, dice: Dice) -> list[Shape]:
-    middle, glance, opening = 50 + dice.roll(-3, 3), dice.roll(-2, 2), dice.roll(3, 5)
+def _features(who: Identity, rng: IntegerRng) -> list[Shape]:
+    middle, glance, opening = 50 + rng.between(-3, 3), rng.between(-2, 2), rng.between(3, 5)
     shapes = [bar(BLACK, middle - 4, 50, middle + 4, 52)] if who.has_glasses else []
     for x in (middle - who.eye_gap, middle + who.eye_gap):
         if who.has_glasses:
             shapes += [oval(BLACK, x, 52, 9), oval(who.skin, x, 52, 7)]
         shapes += [oval(WHITE, x, 52, 6, opening), oval(who.eyes, x + glance, 52, 3)]
     shapes.append(polygon(BROWN, middle, 58, middle - 3, 66, middle + 3, 66))
-    shapes.append(oval(_LIPS, middle, 76, dice.roll(5, 11), dice.roll(1, 5)))
+    shapes.append(oval(_LIPS, middle, 76, rng.between(5, 11), rng.between(1, 5)))
     return shapes

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.images.masks import Colour
-from shardsmith.sample.drawing import OVERSAMPLING, Dice, Place, draw, lit
+from shardsmith.sample.drawing import OVERSAMPLING, IntegerRng, Placement, draw, lit
 from shardsmith.sample.things import Thing
 
 # The colours of the sky and of the ground.
@@ -17,27 +17,27 @@ SITES: dict[str, tuple[Colour, Colour]] = {
 }
 
 
-def any_site(dice: Dice) -> str:
-    return list(SITES)[dice.roll(0, len(SITES) - 1)]
+def any_site(rng: IntegerRng) -> str:
+    return list(SITES)[rng.between(0, len(SITES) - 1)]
 
 
-def landscape(dice: Dice, size: tuple[int, int], site: str) -> Image.Image:
+def landscape(rng: IntegerRng, size: tuple[int, int], site: str) -> Image.Image:
     """An oversampled backdrop for an image of this size."""
     width, height = (side * OVERSAMPLING for side in size)
     sky, ground = SITES[site]
-    image = Image.new("RGB", (width, height), dice.near(sky, 18))
-    left, right = (dice.roll(height * 2 // 5, height * 4 // 5) for _ in range(2))
+    image = Image.new("RGB", (width, height), rng.near(sky, 18))
+    left, right = (rng.between(height * 2 // 5, height * 4 // 5) for _ in range(2))
     outline = [(0, left), (width, right), (width, height), (0, height)]
-    ImageDraw.Draw(image).polygon(outline, fill=dice.near(ground, 18))
+    ImageDraw.Draw(image).polygon(outline, fill=rng.near(ground, 18))
     return image
 
 
-def put(image: Image.Image, thing: Thing, dice: Dice, percent: tuple[int, int]) -> Place:
+def put(image: Image.Image, thing: Thing, rng: IntegerRng, percent: tuple[int, int]) -> Placement:
     """Draw a thing anywhere, its size a percentage of the image's within these bounds."""
-    side = min(image.size) * dice.roll(*percent) // 100
-    left, top = (dice.roll(0, room - side) for room in image.size)
-    place = Place(left, top, side, mirrored=bool(dice.roll(0, 1)))
-    tint = dice.tint(22)
+    side = min(image.size) * rng.between(*percent) // 100
+    left, top = (rng.between(0, room - side) for room in image.size)
+    place = Placement(left, top, side, mirrored=bool(rng.between(0, 1)))
+    tint = rng.tint(22)
     draw(image, (shape.tinted(tint) for shape in thing.shapes), place)
     return place
 
@@ -48,12 +48,12 @@ def finished(image: Image.Image, light: int) -> Pixels:
 
 def scene(
     thing: Thing,
-    dice: Dice,
+    rng: IntegerRng,
     size: tuple[int, int],
     site: str | None = None,
     light: int | None = None,
 ) -> Pixels:
     """One image of a class. The site and the light, in percent, are drawn unless given."""
-    image = landscape(dice, size, site or any_site(dice))
-    put(image, thing, dice, (68, 96))
-    return finished(image, light or dice.roll(80, 110))
+    image = landscape(rng, size, site or any_site(rng))
+    put(image, thing, rng, (68, 96))
+    return finished(image, light or rng.between(80, 110))

@@ -14,8 +14,8 @@ from shardsmith.core.errors import ShardsmithError, UsageError
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
-from shardsmith.report.budget import Budget
 from shardsmith.report.page import report, write_report
+from shardsmith.report.section import Budget
 from tests.support import reports
 from tests.support.reports import MARKUP, result_of, write_pairs, write_photos
 

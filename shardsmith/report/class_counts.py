@@ -1,4 +1,4 @@
-"""Who holds how many records of each class: the sparse table behind every chart."""
+"""The table of records by client and class that every chart is drawn from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class ClassNames:
 
 
 @dataclass(frozen=True)
-class Holdings:
+class ClassCounts:
     """``rows[row[i]]`` has ``count[i]`` records of the class ``columns[column[i]]``."""
 
     holder: str  # "client", with only the training records counted; or "split"
@@ -59,15 +59,15 @@ class Holdings:
         return self.binned(len(self.rows), 1).ravel()
 
     def shuffled_skew(self) -> float | None:
-        """The skew of one random deal into clients of these sizes: what chance alone gives."""
+        """The skew of one random assignment to clients of these sizes: what chance alone gives."""
         if self.count.sum() > _SHUFFLED_AT_MOST:
             return None
         labels = np.random.RandomState(0).permutation(np.repeat(self.column, self.count))
         return skew(np.repeat(self.row, self.count), labels)
 
 
-def holdings_of(counts: Sequence[LabelCounts], names: ClassNames) -> Holdings | None:
-    """By client if there are clients, else by split. None where no record has a label."""
+def count_classes(counts: Sequence[LabelCounts], names: ClassNames) -> ClassCounts | None:
+    """Tabulate by client if there are clients, else by split. None if no record has a label."""
     of_clients = {n.client: n for n in counts if n.client is not None and n.split == "train"}
     parts = [of_clients[client] for client in sorted(of_clients)] or list(counts)
     owners = [str(part.client) if of_clients else part.split for part in parts]
@@ -85,7 +85,7 @@ def holdings_of(counts: Sequence[LabelCounts], names: ClassNames) -> Holdings | 
         return None
     ranked = sorted(range(len(order)), key=order.__getitem__)
     columns = [name for _, name in found.values()]
-    return Holdings(
+    return ClassCounts(
         "client" if of_clients else "split",
         list(rows),
         [columns[place] for place in ranked],
