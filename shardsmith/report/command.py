@@ -47,7 +47,7 @@ def settings_of(manifest: Manifest) -> list[Setting]:
             name not in changed,
             declared[name].help if name in declared else "",
         )
-        for name, value in manifest.parameters.items()
+        for name, value in _parameters(manifest).items()
     ]
     return sorted(settings, key=lambda each: each.is_default)
 
@@ -71,8 +71,10 @@ def rebuild_of(manifest: Manifest) -> Rebuild | None:
         elif declared[name].recorded == "file" and isinstance(value, dict):
             pieces.append(f'{flag} "${name.upper()}"')
             variables[name.upper()] = f"the file whose XXH3-128 is {value.get('xxh3_128')}"
+        elif isinstance(value, bool):
+            pieces.append(flag if value else f"--no-{flag.removeprefix('--')}")
         else:
-            pieces += [flag] if value is True else [_with(flag, word) for word in _words(value)]
+            pieces += [_with(flag, word) for word in _words(value)]
             inexact += [name] * (not _reads_back(declared[name], value))
     return Rebuild(pieces, variables, inexact)
 
@@ -81,13 +83,18 @@ def _params(manifest: Manifest) -> type[Params]:
     return pipeline_named(manifest.pipeline).params if manifest.pipeline in PIPELINES else Params
 
 
+def _parameters(manifest: Manifest) -> dict[str, Any]:
+    """The recorded parameters, and those that a missing key implies."""
+    return _params(manifest).with_released(manifest.parameters)
+
+
 def _declared(manifest: Manifest) -> dict[str, Option]:
     return {each.name: each for each in options_of(_params(manifest))}
 
 
 def _changed(manifest: Manifest) -> dict[str, Any]:
     """The values that differ from their defaults, which a switch such as `preset` may move."""
-    declared, values = _declared(manifest), manifest.parameters
+    declared, values = _declared(manifest), _parameters(manifest)
     switches = {n: v for n, v in values.items() if n in declared and _is_switch(declared[n])}
 
     def is_default(name: str) -> bool:

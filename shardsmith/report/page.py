@@ -144,8 +144,8 @@ def require_place(out: Path, datasets: Iterable[Path] = ()) -> None:
     """Refuse a place at which the report would spoil data."""
     if out.is_dir():
         raise UsageError(f"{out}: is a folder. Name a file, such as {out / 'report.html'}.")
-    if out.exists() and out.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"{out}: exists, and is not an .html file. Name another file.")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{out}: is not an .html file, but the report is a web page. Name one.")
     known = {dataset.resolve() for dataset in datasets}
     for folder in out.resolve().parents:
         if folder in known or all((folder / name).exists() for name in (MANIFEST, PROVENANCE)):

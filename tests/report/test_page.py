@@ -164,6 +164,7 @@ def test_places_that_would_spoil_data_are_refused(built, tmp_path):
         (tmp_path / "link/page.html", "inside the dataset"),
         (photos / "page.html", "inside the dataset"),
         (tmp_path / "train.rec", "not an .html file"),
+        (tmp_path / "figure.pdf", "not an .html file"),
         (tmp_path, "is a folder"),
     ]:
         with pytest.raises(UsageError, match=reason):
