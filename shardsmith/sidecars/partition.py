@@ -1,29 +1,28 @@
 """partition.json: which sample of a source's training split went where."""
 
-import contextlib
 import dataclasses
-import io
+import itertools
 import json
-from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from shardsmith.core.arrays import Ints, boundaries
-from shardsmith.core.errors import DataError
+from shardsmith.core.errors import DataError, located
 from shardsmith.core.hashing import digest
 from shardsmith.core.impostors import impostor
 from shardsmith.core.index import SampleIndex, Skipped
-from shardsmith.core.json_lines import json_numbers, lift_lists
 from shardsmith.core.sequences import Ragged
+from shardsmith.sidecars.typed_json import Count, parse_json, typed
 
 FILE_NAME = "partition.json"
 FORMAT_VERSION = 1
 
 _FIX = "Get the file again, or make it anew with shardsmith split."
-_NESTED, _FLAT = ("clients", "client_test"), ("val", "test", "unused")
+_NESTED = ("clients", "client_test")
 _INDICES_AT_ONCE = 2**16
 
 
@@ -107,139 +106,99 @@ def _indices_text(indices: Ints, before: bytes = b"") -> Iterator[bytes]:
         yield (b"" if start else before + b"[") + (b"%d," * len(some) % some)[:-1] + after
 
 
+_Indices = Annotated[list[Count], Field(fail_fast=True)]
+
+
+@dataclass(frozen=True)
+class _Version:
+    format_version: Count
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """`PartitionFile`, in JSON's types."""
+
+    scheme: str
+    parameters: dict[str, Any]
+    samples: Count
+    labels_digest: str
+    clients: list[_Indices]
+    client_test: list[_Indices]
+    val: _Indices
+    test: _Indices
+    unused: _Indices
+    moved: Count
+    skew: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
+    dropped: dict[str, _Indices] = dataclasses.field(default_factory=dict)
+
+
 def decode(data: bytes, name: str) -> PartitionFile:
     """Read and check the file called ``name``. ``client_test`` comes out as long as ``clients``."""
-    with contextlib.suppress(DataError, ValueError):  # then all of it is parsed, to say why
-        return _decode_by_lines(data, name)
-    return _decoded(_parse(data, name), {}, name)
+    with located(name):
+        stored = _parse(data)
+        if stored.client_test and len(stored.client_test) != len(stored.clients):
+            raise DataError(
+                f"has {len(stored.clients):,} clients, but {len(stored.client_test):,} lists in "
+                f"client_test. {_FIX}"
+            )
+        lists = {
+            "clients": _ascending(stored.clients),
+            "client_test": _ascending(stored.client_test or [[]] * len(stored.clients)),
+            "val": _ascending([stored.val]),
+            "test": _ascending([stored.test]),
+            "unused": _ascending([stored.unused]),
+        }
+        _require_one_place(lists, stored.samples)
+    arrays: dict[str, Any] = {
+        **{key: each if key in _NESTED else each.values for key, each in lists.items()},
+        "dropped": {reason: _ascending([rows]).values for reason, rows in stored.dropped.items()},
+    }
+    return PartitionFile(**vars(stored) | arrays)
 
 
-def _decode_by_lines(data: bytes, name: str) -> PartitionFile:
-    """As it is written here, without a Python object for each index."""
-    lists = {key: _Lists() for key in (*_NESTED, *_FLAT)}
-    rest = lift_lists(io.BytesIO(data), {key: each.add for key, each in lists.items()}, _FLAT)
-    top = _parse(rest, name)
-    if any(top.get(key) != [] for key in lists) or any(len(lists[key].sizes) != 1 for key in _FLAT):
-        raise ValueError("another layout")
-    return _decoded(top, {key: each.ragged() for key, each in lists.items()}, name)
-
-
-class _Lists:
-    def __init__(self) -> None:
-        self.sizes, self._values = array("q"), array("q")
-
-    def add(self, text: bytes) -> None:
-        before = len(self._values)
-        for numbers in json_numbers(text):
-            self._values.frombytes(numbers.tobytes())
-        self.sizes.append(len(self._values) - before)
-
-    def ragged(self) -> Ragged:
-        values, bounds = np.frombuffer(self._values, np.int64), boundaries(np.array(self.sizes))
-        descents = np.flatnonzero(values[1:] < values[:-1]) + 1
-        if (bounds[bounds.searchsorted(descents)] != descents).any():
-            raise ValueError("a list does not ascend")
-        return Ragged(values, bounds)
-
-
-def _decoded(top: dict[str, Any], lifted: dict[str, Ragged], name: str) -> PartitionFile:
-    def get(key: str, expected: str, *types: type) -> Any:
-        value: Any = top.get(key)
-        if type(value) not in types or (int in types and not 0 <= value < 2**63):
-            found = f"is {json.dumps(value):.40}" if key in top else "is missing"
-            raise DataError(f"{name}: {key} {found}, but must be {expected}. {_FIX}")
-        return value
-
-    if (version := get("format_version", "a whole number", int)) != FORMAT_VERSION:
+def _parse(data: bytes) -> _Stored:
+    if reason := impostor(data):
+        raise DataError(reason)
+    fields = parse_json(data, _FIX)
+    if (version := typed(_Version, fields, _FIX).format_version) != FORMAT_VERSION:
         raise DataError(
-            f"{name}: has format_version {version}, but this shardsmith reads {FORMAT_VERSION}. "
+            f"has format_version {version}, but this shardsmith reads {FORMAT_VERSION}. "
             + ("Upgrade shardsmith." if version > FORMAT_VERSION else _FIX)
         )
-    samples = get("samples", "a count", int)
-    lists = lifted or {
-        **{key: _checked(key, get(key, "a list of lists", list), samples, name) for key in _NESTED},
-        **{key: _checked(key, [get(key, "a list", list)], samples, name) for key in _FLAT},
-    }
-    clients, tests = (lists[key] for key in _NESTED)
-    if not tests:
-        tests = Ragged(tests.values, np.zeros_like(clients.bounds))
-    if len(tests) != len(clients):
-        raise DataError(
-            f"{name}: has {len(clients):,} clients, but {len(tests):,} lists in client_test. {_FIX}"
-        )
-    _require_one_place(lists, samples, name)
-    return PartitionFile(
-        scheme=get("scheme", "text", str),
-        parameters=get("parameters", "a mapping", dict),
-        samples=samples,
-        labels_digest=get("labels_digest", "text", str),
-        clients=clients,
-        client_test=tests,
-        val=lists["val"].values,
-        test=lists["test"].values,
-        unused=lists["unused"].values,
-        moved=get("moved", "a count", int),
-        skew=float(get("skew", "a number from 0", int, float)),
-        dropped={
-            reason: _checked("dropped", [rows], 2**63, name).values
-            for reason, rows in (
-                get("dropped", "a mapping", dict) if "dropped" in top else {}
-            ).items()
-        },
-    )
+    return typed(_Stored, fields, _FIX)
 
 
-def _parse(data: bytes, name: str) -> dict[str, Any]:
-    if reason := impostor(data):
-        raise DataError(f"{name}: {reason}")
-    try:
-        top = json.loads(data)
-    except (RecursionError, ValueError) as error:
-        raise DataError(f"{name}: is not JSON ({error}). {_FIX}") from None
-    if not isinstance(top, dict):
-        raise DataError(f"{name}: must hold a JSON object with a format_version. {_FIX}")
-    return top
-
-
-def _list_name(key: str, number: int) -> str:
-    return f"{key}[{number}]" if key in _NESTED else key
-
-
-def _checked(key: str, lists: list[Any], samples: int, name: str) -> Ragged:
-    """What JSON gave for one key, as ascending arrays."""
-    for number, each in enumerate(lists):
-        where = f"{name}: {_list_name(key, number)}"
-        if type(each) is not list:
-            raise DataError(f"{where} is {json.dumps(each):.40}, but must be a list. {_FIX}")
-        if each and (set(map(type, each)) != {int} or min(each) < 0 or max(each) >= samples):
-            bad = next(item for item in each if type(item) is not int or not 0 <= item < samples)
-            raise DataError(
-                f"{where} holds {json.dumps(bad):.40}, but an index must be a whole number "
-                f"from 0 to {samples - 1:,}. {_FIX}"
-            )
-    values = np.fromiter((index for each in lists for index in sorted(each)), np.int64)
+def _ascending(lists: list[list[int]]) -> Ragged:
+    values = np.fromiter(itertools.chain.from_iterable(map(sorted, lists)), np.int64)
     return Ragged(values, boundaries([len(each) for each in lists]))
 
 
-def _require_one_place(lists: dict[str, Ragged], samples: int, name: str) -> None:
-    """No index is repeated or, where there are clients, missing."""
+def _places_of(index: int, lists: dict[str, Ragged]) -> Iterator[str]:
+    """The lists that hold an index, such as clients[3] and val."""
+    for key, each in lists.items():
+        for place in np.flatnonzero(each.values == index):
+            number = int(each.bounds.searchsorted(place, "right")) - 1
+            yield f"{key}[{number}]" if key in _NESTED else key
+
+
+def _require_one_place(lists: dict[str, Ragged], samples: int) -> None:
+    """No index is too high, repeated or, where there are clients, missing."""
     ordered = np.concatenate([each.values for each in lists.values()])
     ordered.sort()
     if len(ordered) and ordered[-1] >= samples:
-        raise DataError(f"{name}: holds {ordered[-1]}, but has {samples:,} samples. {_FIX}")
-    if len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
-        one, other, *_ = (
-            _list_name(key, int(each.bounds.searchsorted(place, "right")) - 1)
-            for key, each in lists.items()
-            for place in np.flatnonzero(each.values == repeats[0])[:2]
-        )
         raise DataError(
-            f"{name}: index {repeats[0]} is in {one} and again in {other}, but a "
-            f"sample has one place. {_FIX}"
+            f"{next(_places_of(ordered[-1], lists))} holds {ordered[-1]}, but an index must be "
+            f"from 0 to {samples - 1:,}. {_FIX}"
+        )
+    if len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
+        one, other = itertools.islice(_places_of(repeats[0], lists), 2)
+        raise DataError(
+            f"index {repeats[0]} is in {one} and again in {other}, but a sample has one place. "
+            f"{_FIX}"
         )
     if lists["clients"] and len(ordered) < samples:
         first = np.count_nonzero(ordered == np.arange(len(ordered)))
         raise DataError(
-            f"{name}: places only {len(ordered):,} of {samples:,} samples; the first without a "
+            f"places only {len(ordered):,} of {samples:,} samples; the first without a "
             f"place is {first}. List those that no client gets under unused."
         )

@@ -23,11 +23,22 @@ def test_round_trip_as_utf_8_in_a_fixed_order():
     [
         ({"format_version": 2}, "format_version 2.*Upgrade"),
         ({"format_version": True}, "no format_version"),
-        ({"pipeline": None}, "'pipeline' is missing or wrong"),
-        ({"files": [{**FILE, "bytes": "9"}]}, "'bytes' is missing or wrong"),
-        ({"files": [{**FILE, "records": -1}]}, "a count of c/é.rec"),
-        ({"label_counts": [{"split": "a", "labels": ["0"], "counts": [1]}]}, "label_counts"),
-        ({"label_counts": [{"split": "a", "labels": [0], "counts": []}]}, "label_counts"),
+        ({"pipeline": None}, "pipeline is null, but should be a valid string"),
+        (
+            {"files": [{**FILE, "bytes": "9"}]},
+            r'files\[0\].bytes is "9", but should be a valid integer',
+        ),
+        ({"files": [{**FILE, "records": -1}]}, r"files\[0\].records is -1"),
+        ({"files": "a"}, 'files is "a", but should be a list'),
+        ({"files": [1]}, "is 1, but should be an object"),
+        (
+            {"label_counts": [{"split": "a", "client": 0, "labels": ["0"], "counts": [1]}]},
+            r"labels\[0\]",
+        ),
+        (
+            {"label_counts": [{"split": "a", "client": 0, "labels": [0], "counts": []}]},
+            "lacks a count",
+        ),
         *(
             ({"files": [{**FILE, "path": path}]}, "outside the dataset")
             for path in ("/a", "a/../../b", "", ".", "a\0", "\ud800")
@@ -45,18 +56,16 @@ def test_a_folder_without_one(tmp_path):
 
 
 @pytest.fixture
-def written(tmp_path, monkeypatch):
-    """The path and text of a manifest that counts as large."""
-    monkeypatch.setattr(manifest, "_LARGE_BYTES", 0)
+def written(tmp_path):
+    """The path and text of a manifest whose file names are not UTF-8."""
     files = [{**FILE, "path": f"c/{n}, \udcff]"} for n in range(3)]
     text = b"".join(manifest.manifest_text(parsed(files=files)))
     (tmp_path / "manifest.json").write_bytes(text)
     return tmp_path / "manifest.json", text
 
 
-def test_a_large_one_is_read_by_lines_or_however_it_was_saved_again(written):
+def test_it_is_read_however_it_was_saved_again(written):
     path, text = written
-    assert not isinstance(manifest.read_manifest(path.parent).files, list)
     for saved in (
         text,
         text.replace(b"\n", b"\r\n"),
@@ -72,11 +81,11 @@ def test_a_large_one_is_read_by_lines_or_however_it_was_saved_again(written):
         (b"},\n    {", b"}\n    {", "is not JSON"),
         (b"}\n  ]", b"},\n  ]", "is not JSON"),
         (b'"c/1', b'"../1', "outside the dataset"),
-        (b'"path"', b'"name"', "'path' is missing"),
+        (b'"path"', b'"name"', "path is missing"),
         (b'"format_version": 1', b'"format_version": 2', "Upgrade"),
     ],
 )
-def test_damage_to_a_large_one(written, old, new, message):
+def test_damage_to_the_text(written, old, new, message):
     path, text = written
     path.write_bytes(text.replace(old, new, 1))
     with pytest.raises(DataError, match=message):

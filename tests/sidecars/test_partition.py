@@ -83,11 +83,11 @@ def test_without_clients_the_training_samples_are_not_listed():
         ({"moved": True}, "moved is true"),
         ({"clients": [[0, 4], 2]}, r"clients\[1\] is 2"),
         ({"client_test": [[1]]}, "2 clients, but 1 lists"),
-        ({"val": [3, 5.0]}, "val holds 5.0"),
-        ({"val": [3, True]}, "val holds true"),
-        ({"val": [3, [5]]}, r"val holds \[5\]"),
+        ({"val": [3, 5.0]}, r"val\[1\] is 5.0"),
+        ({"val": [3, True]}, r"val\[1\] is true"),
+        ({"val": [3, [5]]}, r"val\[1\] is \[5\]"),
         ({"val": [3, 7]}, "val holds 7.*from 0 to 6"),
-        ({"val": [3, -1]}, "val holds -1"),
+        ({"val": [3, -1]}, r"val\[1\] is -1"),
         ({"test": [2]}, r"index 2 is in clients\[1\] and again in test"),
         ({"val": [3, 5, 5]}, "index 5 is in val and again in val"),
         ({"val": [5]}, "only 6 of 7 samples; the first without a place is 3"),
@@ -106,7 +106,7 @@ def test_wrong_content_is_refused(keys, words):
         (TEXT.encode()[:-30], "is not JSON.*line"),
         (b"\x80\x04K", "is not JSON"),
         (b"[" * 100_000, "is not JSON"),
-        (b"[]", "JSON object"),
+        (b"[]", "should be an object"),
         (b"{}", "format_version is missing"),
     ],
     ids=range(7),
@@ -125,7 +125,7 @@ def test_a_partition_fits_only_its_own_labels():
         partition.check_labels(LABELS[::-1], "p.json")
 
 
-def test_long_lists_are_written_and_read_in_pieces(monkeypatch):
+def test_long_lists_are_written_in_pieces():
     rows = list(range(200_000))
     whole = changed(
         samples=len(rows),
@@ -136,7 +136,6 @@ def test_long_lists_are_written_and_read_in_pieces(monkeypatch):
     )
     text = encode(whole)
     assert json.loads(text)["clients"] == [rows[: 2**16], rows[2**16 : -3]]
-    monkeypatch.setattr("shardsmith.sidecars.partition._checked", None)  # the way by Python lists
     assert encode(decode(text, "p.json")) == text
 
 
