@@ -4,6 +4,9 @@ import os
 
 import numpy as np
 import torch
+from torchvision import transforms
+
+from tests.support.known_images import as_bytes
 
 # Classes of 11, 7, 2 and no samples, interleaved.
 LABELS = [0, 1, 0, 2, 0, 1, 0, 1, 0, 0, 1, 2, 0, 1, 0, 0, 1, 0, 1, 0]
@@ -72,3 +75,14 @@ def labelled_numbers(batches):
         assert target.tolist() == [LABELS[i] for i in numbers(data)]
         seen += numbers(data)
     return seen
+
+
+def resize(size, library=transforms, **settings):
+    """torchvision's way to a square uint8 tensor."""
+    steps = [library.Resize(size, **settings), library.CenterCrop(size), library.PILToTensor()]
+    return library.Compose(steps)
+
+
+def exactly(samples):
+    """Pairs of an image and a label, in a form that compares exactly."""
+    return as_bytes((x.numpy() if torch.is_tensor(x) else x, y) for x, y in samples)

@@ -7,13 +7,14 @@ Nothing here sets a seed.
 from shardsmith.core.errors import MissingExtraError
 
 try:
-    from shardsmith.readers.torch.datasets import ShardDataset
+    from shardsmith.readers.torch.datasets import ShardDataset, TensorDataset
     from shardsmith.readers.torch.folder import ImageFolder
-    from shardsmith.readers.torch.idc import load_resized_data
+    from shardsmith.readers.torch.idc import load_data, load_resized_data, save_img
     from shardsmith.readers.torch.loaders import (
         ClassDataLoader,
         ClassMemDataLoader,
         ClassMemDataLoader_indices,
+        ClassPartMemDataLoader,
         MultiEpochsDataLoader,
     )
     from shardsmith.readers.torch.samplers import ClassBatchSampler
@@ -22,7 +23,11 @@ try:
         STDS,
         ColorJitter,
         Lighting,
+        transform_cifar,
+        transform_fashion,
         transform_imagenet,
+        transform_mnist,
+        transform_svhn,
     )
 except ModuleNotFoundError as error:
     if error.name not in ("torch", "torchvision"):
@@ -36,11 +41,19 @@ __all__ = [
     "ClassDataLoader",
     "ClassMemDataLoader",
     "ClassMemDataLoader_indices",
+    "ClassPartMemDataLoader",
     "ColorJitter",
     "ImageFolder",
     "Lighting",
     "MultiEpochsDataLoader",
     "ShardDataset",
+    "TensorDataset",
+    "load_data",
     "load_resized_data",
+    "save_img",
+    "transform_cifar",
+    "transform_fashion",
     "transform_imagenet",
+    "transform_mnist",
+    "transform_svhn",
 ]

@@ -1,4 +1,4 @@
-"""Any dataset that shardsmith wrote, as a PyTorch dataset."""
+"""PyTorch datasets: of anything that shardsmith wrote, and of tensors in memory."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +10,7 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from shardsmith.core.coerce import StrPath
+from shardsmith.core.errors import UsageError
 from shardsmith.readers.datasets import Arrays, EncodedImages, Examples
 from shardsmith.readers.opening import open_dataset
 
@@ -58,3 +59,31 @@ class ShardDataset(Dataset[Any]):
         planes = self.dataset.planes
         # A pickle's floats may begin at any byte, and PyTorch needs them aligned.
         return None if planes is None else np.require(planes, requirements=["A"])
+
+
+class TensorDataset(Dataset[Any]):
+    """Pairs of a row of ``images`` (N x C x H x W) and its label, as IDC wraps condensed data.
+
+    The images become float32, unscaled, on the CPU and without gradients.
+    """
+
+    def __init__(
+        self,
+        images: torch.Tensor,
+        labels: torch.Tensor,
+        transform: Callable[[Any], Any] | None = None,
+    ) -> None:
+        if len(images) != len(labels):
+            raise UsageError(
+                f"There are {len(images):,} images but {len(labels):,} labels. Give one for each."
+            )
+        self.images = images.detach().to("cpu", torch.float32)
+        self.targets = labels.detach().cpu()
+        self.transform = transform
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, index: int) -> tuple[Any, torch.Tensor]:
+        image = self.images[index]
+        return self.transform(image) if self.transform else image, self.targets[index]

@@ -8,24 +8,25 @@ from typing import Any
 import numpy as np
 import torch
 from torchvision.datasets import DatasetFolder, VisionDataset
+from torchvision.datasets.folder import IMG_EXTENSIONS, is_image_file
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline, located
 from shardsmith.core.index import ClassName, SampleIndex
 from shardsmith.core.progress import log
-from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, is_image_name
 from shardsmith.policy.classes.select import select_classes, training_rows
 from shardsmith.readers.torch.preload import Loader, Transform, default_loader, preload
 from shardsmith.storage.walk import Listing, contents, nothing_found, require_folder, walk
 from shardsmith.tables.class_list import read_class_file
 
-_ALL_FROM = 1000
-_OWN_CLASS_LIST = Path("misc/class100.txt")
+_ALL_CLASSES_FROM = 1000
+_IDC_CLASS_LIST = Path("misc/class100.txt")  # relative, since IDC runs from its checkout
 
 
 class ImageFolder(DatasetFolder):
-    """The classes and samples that `shardsmith imagefolder` selects, in torchvision's order.
+    """torchvision's ``ImageFolder``, limited to the classes that IDC would choose.
 
+    Labels, order, extensions and pixels follow torchvision, not shardsmith's own pipelines.
     ``nclass`` of 1000 or more means all, and ``ipc`` above 0 keeps the first so many of each
     class. ``load_memory`` applies ``load_transform`` once and holds the results in ``imgs``.
     """
@@ -50,11 +51,11 @@ class ImageFolder(DatasetFolder):
         # DatasetFolder's own would walk every class of the tree.
         VisionDataset.__init__(self, root, transform=transform, target_transform=target_transform)
         self.loader, self.load_memory, self.load_transform = loader, load_memory, load_transform
-        self.extensions = None if is_valid_file else tuple(sorted(TORCHVISION_EXTENSIONS))
+        self.extensions = None if is_valid_file else IMG_EXTENSIONS
         self._folder = Path(root).expanduser()
         self.classes, self.class_to_idx = self.find_subclasses(nclass, phase, seed)
         self.nclass = len(self.classes)
-        listing, self.targets = self._selected(is_valid_file, ipc)
+        listing, self.targets = self._list_samples(is_valid_file, ipc)
         paths = map(self._path, listing.names)
         self.samples = list(zip(paths, self.targets, strict=True))
         self.imgs: Any = self.samples
@@ -64,19 +65,24 @@ class ImageFolder(DatasetFolder):
     def find_subclasses(
         self, nclass: int = 100, phase: int = 0, seed: int = 0
     ) -> tuple[list[str], dict[str, int]]:
-        """The chosen folders in label order, and the label of each."""
-        if nclass < 1 or phase < 0 or not -1 <= seed < 2**32:
+        """The chosen folders in label order, and the label of each.
+
+        They are slice number ``phase`` of a list of classes that ``seed`` decides.
+        """
+        if nclass < 1 or phase < -1 or not -1 <= seed < 2**32:
             raise UsageError(
                 f"nclass is {nclass}, phase {phase} and seed {seed}, but they must be at least "
-                "1, 0 and -1, and the seed below 2**32."
+                "1, -1 and -1, and the seed below 2**32."
             )
+        phase, seed = max(phase, 0), max(seed, 0)  # IDC's arguments say -1 for "not given"
         require_folder(self._folder, "a folder of classes")
         names = contents(self._folder).folders
-        count = None if nclass >= _ALL_FROM else nclass
-        listed = _own_classes(names) if count and seed <= 0 else None
+        count = None if nclass >= _ALL_CLASSES_FROM else nclass
         with located(self._folder):
-            known = {label: ClassName(name) for label, name in enumerate(names)}
-            chosen = [names[n] for n in select_classes(known, listed, count, phase, max(seed, 0))]
+            chosen = _from_idc_list(names, count, phase) if count and seed == 0 else None
+            if chosen is None:
+                known = {label: ClassName(name) for label, name in enumerate(names)}
+                chosen = [names[n] for n in select_classes(known, None, count, phase, seed)]
         return chosen, {name: label for label, name in enumerate(chosen)}
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
@@ -100,10 +106,11 @@ class ImageFolder(DatasetFolder):
         listing = walk(self._folder, wanted, present)
         return listing, [name.partition("/")[0] for name in listing.names]
 
-    def _selected(
+    def _list_samples(
         self, is_valid_file: Callable[[str], bool] | None, ipc: int
     ) -> tuple[Listing, list[int]]:
-        listing, classes = self._walk(bool if is_valid_file else is_image_name)
+        """The files that are samples, and the label of each."""
+        listing, classes = self._walk(bool if is_valid_file else is_image_file)
         for bad in listing.rejected:
             if not is_valid_file or is_valid_file(self._path(bad.item)):
                 raise DataError(f"{self._path(bad.item)}: {bad.reason}")
@@ -122,11 +129,22 @@ class ImageFolder(DatasetFolder):
         return listing.take(rows), labels[rows].tolist()
 
 
-def _own_classes(folders: list[str]) -> list[str] | None:
-    """The list that an IDC checkout keeps, if this tree has those folders."""
-    if not _OWN_CLASS_LIST.is_file():
+def _from_idc_list(folders: list[str], count: int, phase: int) -> list[str] | None:
+    """That slice of an IDC checkout's class list; None without a list, or for other classes."""
+    if not _IDC_CLASS_LIST.is_file():
         return None
-    listed = read_class_file(_OWN_CLASS_LIST)
-    if absent := sorted(set(listed).difference(folders)):
-        log.warning("%s: is not used, as the tree lacks %s.", _OWN_CLASS_LIST, inline(absent, 3))
-    return None if absent else listed
+    listed = read_class_file(_IDC_CLASS_LIST)
+    if set(listed).isdisjoint(folders):
+        return None
+    chosen = listed[count * phase : count * (phase + 1)]
+    if len(chosen) < count:
+        problem = f"nclass {count} at phase {phase} goes past the {len(listed)} classes of"
+    elif absent := sorted(set(chosen).difference(folders)):
+        problem = f"has no folder for {inline(absent, 3)} of"
+    else:
+        return chosen
+    # Choosing otherwise could give train/ and val/ different classes under the same labels.
+    raise DataError(
+        f"{problem} {_IDC_CLASS_LIST}, which the seed 0 follows. "
+        "Change the list, or give a seed (dseed) above 0 to draw from the folders instead."
+    )

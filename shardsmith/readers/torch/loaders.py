@@ -1,6 +1,6 @@
 """IDC's data loaders: with workers that outlive an epoch, and with batches of a single class."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from shardsmith.readers.torch.tensors import (
 Batch = tuple[torch.Tensor, torch.Tensor]
 IndexedBatch = tuple[torch.Tensor, torch.Tensor, list[int]]
 
+_PART_CLASS_BATCH = 64  # fixed in IDC, whatever batch_size is
 _NUM_WORKERS_POSITION = 5  # among DataLoader's arguments
 _WORKER_SETTINGS = (
     "collate_fn",
@@ -108,9 +109,8 @@ class ClassDataLoader(MultiEpochsDataLoader, _ClassIndex):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         dataset: Any = self.dataset
-        self._index_classes(
-            _read_targets(dataset), dataset.nclass, self.batch_size, default_device()
-        )
+        self._targets = _read_targets(dataset)
+        self._index_classes(self._targets, dataset.nclass, self.batch_size, default_device())
         self._stream: Iterator[Any] | None = None
 
     def sample(self) -> Batch:
@@ -129,7 +129,7 @@ class ClassDataLoader(MultiEpochsDataLoader, _ClassIndex):
     def _open_stream(self) -> Iterator[Any]:
         """Batches for ``sample``, from workers of their own so that no epoch loses any."""
         batches: Any = self.batch_sampler
-        if_empty = no_batch_message(sum(map(len, self.cls_idx)), self.cls_targets.shape[1])
+        if_empty = no_batch_message(len(self._targets), check_batch_size(self.batch_size))
         if not len(batches):
             raise DataError(if_empty)  # before any worker starts
         settings = {name: getattr(self, name) for name in _WORKER_SETTINGS}
@@ -142,6 +142,36 @@ class ClassDataLoader(MultiEpochsDataLoader, _ClassIndex):
     def _to_device(self, data: torch.Tensor, target: torch.Tensor) -> Batch:
         device = self.cls_targets.device
         return self._convert_images(data.to(device)), target.to(device)  # uint8 is less to move
+
+
+class ClassPartMemDataLoader(ClassDataLoader):
+    """A ``ClassDataLoader`` that holds the classes of ``subclass_list`` in memory.
+
+    Epochs and ``sample`` read the whole dataset. ``class_sample`` draws 64 at a time from
+    ``data_mem``, which is on CUDA if there is one, and ``cls_idx`` lists rows of that tensor.
+    """
+
+    def __init__(
+        self,
+        subclass_list: Iterable[int],
+        real_to_idx: Mapping[int, int],
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.mem_cls, self.real_to_idx = [int(c) for c in subclass_list], real_to_idx
+        if not self.mem_cls:
+            raise UsageError("subclass_list is empty. Name a class at least: set nclass_sub.")
+        held = sorted({i for c in self.mem_cls for i in self._class_indices(c, len(self._targets))})
+        self.data_mem = stack_images(self.dataset, held, default_device())
+        self._index_classes(self._targets[held], self.nclass, _PART_CLASS_BATCH, default_device())
+
+    def class_sample(self, c: int, ipc: int = -1) -> Batch:
+        """A random batch of class c or, with ``ipc`` above 0, its first ``ipc`` samples."""
+        if c not in self.mem_cls:
+            raise UsageError(f"Class {c} is not in memory. Add it to subclass_list.")
+        rows = torch.tensor(self._class_indices(c, ipc), device=self.data_mem.device)
+        return self._to_device(copy_rows(self.data_mem, rows), torch.full((len(rows),), int(c)))
 
 
 class ClassMemDataLoader(_ClassIndex):

@@ -35,6 +35,41 @@ _IMAGENET_EIGVEC = (
 )
 
 
+TrainAndTest = tuple[transforms.Compose, transforms.Compose]
+
+
+def transform_cifar(
+    augment: bool = False, from_tensor: bool = False, normalize: bool = True
+) -> TrainAndTest:
+    """``ToTensor``; with ``augment``, a random shift and mirror for training; normalisation."""
+    augmentation = [transforms.RandomCrop(32, padding=4), transforms.RandomHorizontalFlip()]
+    return _compose("cifar", augmentation if augment else [], from_tensor, normalize)
+
+
+def transform_svhn(
+    augment: bool = False, from_tensor: bool = False, normalize: bool = True
+) -> TrainAndTest:
+    """``ToTensor``; with ``augment``, a random shift for training; normalisation."""
+    augmentation = [transforms.RandomCrop(32, padding=4)]
+    return _compose("svhn", augmentation if augment else [], from_tensor, normalize)
+
+
+def transform_mnist(
+    augment: bool = False, from_tensor: bool = False, normalize: bool = True
+) -> TrainAndTest:
+    """As `transform_svhn`, for MNIST."""
+    augmentation = [transforms.RandomCrop(28, padding=4)]
+    return _compose("mnist", augmentation if augment else [], from_tensor, normalize)
+
+
+def transform_fashion(
+    augment: bool = False, from_tensor: bool = False, normalize: bool = True
+) -> TrainAndTest:
+    """As `transform_svhn`, for Fashion-MNIST."""
+    augmentation = [transforms.RandomCrop(28, padding=4)]
+    return _compose("fashion", augmentation if augment else [], from_tensor, normalize)
+
+
 def transform_imagenet(
     size: int = -1,
     augment: bool = False,
@@ -42,7 +77,7 @@ def transform_imagenet(
     normalize: bool = True,
     rrc: bool = True,
     rrc_size: int = -1,
-) -> tuple[transforms.Compose, transforms.Compose]:
+) -> TrainAndTest:
     """The training and test transforms: geometry, ``ToTensor``, augmentation, normalisation.
 
     A ``size`` above 0 resizes and crops the centre; 0 leaves the geometry alone; below 0 is the
@@ -56,17 +91,27 @@ def transform_imagenet(
         test = [transforms.Resize(256), transforms.CenterCrop(224)]
     else:
         train = test = [transforms.Resize(size), transforms.CenterCrop(size)] if size else []
-    cast = [] if from_tensor else [transforms.ToTensor()]
     crop = (rrc_size if rrc_size > 0 else size) if rrc and size >= 0 else None
-    augmentation = _augmentation(crop) if augment else []
-    scale = [transforms.Normalize(MEANS["imagenet"], STDS["imagenet"])] if normalize else []
+    augmentation = _imagenet_augmentation(crop) if augment else []
+    return _compose("imagenet", augmentation, from_tensor, normalize, (train, test))
+
+
+def _compose(
+    dataset: str,
+    augmentation: list[Any],
+    from_tensor: bool,
+    normalize: bool,
+    geometry: tuple[Sequence[Any], Sequence[Any]] = ((), ()),
+) -> TrainAndTest:
+    cast = [] if from_tensor else [transforms.ToTensor()]
+    scale = [transforms.Normalize(MEANS[dataset], STDS[dataset])] if normalize else []
     return (
-        transforms.Compose([*train, *cast, *augmentation, *scale]),
-        transforms.Compose([*test, *cast, *scale]),
+        transforms.Compose([*geometry[0], *cast, *augmentation, *scale]),
+        transforms.Compose([*geometry[1], *cast, *scale]),
     )
 
 
-def _augmentation(crop: int | None) -> list[Any]:
+def _imagenet_augmentation(crop: int | None) -> list[Any]:
     return [
         *([transforms.RandomResizedCrop(crop, scale=(0.5, 1.0))] if crop else []),
         transforms.RandomHorizontalFlip(),

@@ -1,10 +1,9 @@
-"""`imagefolder`, `ImageFolder` and `load_resized_data` against torchvision."""
+"""`imagefolder` and `ImageFolder` against torchvision."""
 
 import inspect
 import os
 import shutil
 import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,21 +19,12 @@ from shardsmith.readers.torch import (
     ClassMemDataLoader,
     ImageFolder,
     ShardDataset,
-    load_resized_data,
     preload,
 )
-from tests.support.known_images import QUIETLY, as_bytes, write_tree
+from tests.support.known_images import CLASS_NAMES, QUIETLY, write_tree
+from tests.support.torch_datasets import exactly, resize
 
 UNDECODABLE = ("lfs_pointer", "lossless_12bit.jpg")
-
-
-def resize(size, library=transforms, **settings):
-    steps = [library.Resize(size, **settings), library.CenterCrop(size), library.PILToTensor()]
-    return library.Compose(steps)
-
-
-def exactly(samples):
-    return as_bytes((x.numpy() if torch.is_tensor(x) else x, y) for x, y in samples)
 
 
 def settle():
@@ -113,6 +103,49 @@ def test_idcs_own_list_of_classes_is_used(tree, tmp_path, monkeypatch):
     (tmp_path / "misc").mkdir()
     (tmp_path / "misc/class100.txt").write_text("dog\nant\nbee\n")
     assert ImageFolder(tree, nclass=2).classes == ["dog", "ant"]
+
+
+def test_idcs_list_needs_only_the_classes_that_are_asked_for(tree, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "misc").mkdir()
+    (tmp_path / "misc/class100.txt").write_text("dog\nant\nbee\nyak\n")
+    assert ImageFolder(tree, nclass=2, phase=-1, seed=0).classes == ["dog", "ant"]
+    with pytest.raises(DataError, match=r"train: has no folder for yak of misc/class100\.txt"):
+        ImageFolder(tree, nclass=2, phase=1, seed=0)
+    with pytest.raises(DataError, match="nclass 3 at phase 1 goes past the 4 classes"):
+        ImageFolder(tree, nclass=3, phase=1, seed=0)
+    (tmp_path / "misc/class100.txt").write_text("n02869837\nn01749939\n")
+    drawn = np.random.RandomState(0).permutation(CLASS_NAMES)[:2].tolist()
+    assert ImageFolder(tree, nclass=2, seed=0).classes == drawn
+
+
+@pytest.mark.parametrize("load_memory", [False, True])
+@pytest.mark.parametrize(
+    "classes", [[str(n) for n in range(12)], ["train", "test"], ["images", "masks"], ["Cat", "cat"]]
+)
+def test_it_follows_torchvision_where_the_pipelines_do_not(tmp_path, classes, load_memory):
+    rng = np.random.RandomState(0)
+    sideways = Image.Exif()
+    sideways[0x0112] = 6
+    for name in classes:
+        folder = tmp_path / "tree" / name
+        for domain in ("art", "photo"):
+            (folder / domain).mkdir(parents=True)
+            Image.fromarray(rng.randint(0, 256, (6, 9, 4), np.uint8)).save(
+                folder / domain / "a.png"
+            )
+        photo = Image.fromarray(rng.randint(0, 256, (6, 9, 3), np.uint8))
+        photo.save(folder / "10.JPG", exif=sideways)
+        photo.convert("L").save(folder / "9.bmp")
+        photo.save(folder / "left-out.gif")
+        photo.save(folder / "left-out.jfif")
+        (folder / "left-out.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    theirs = datasets.ImageFolder(tmp_path / "tree")
+    ours = ImageFolder(tmp_path / "tree", nclass=1000, load_memory=load_memory)
+    assert len(theirs) == 4 * len(classes)
+    for name in ("classes", "class_to_idx", "samples", "targets", "extensions"):
+        assert getattr(ours, name) == getattr(theirs, name)
+    assert exactly(ours) == exactly(theirs)
 
 
 def test_the_callers_loader_filter_and_target_transform(tree):
@@ -205,39 +238,3 @@ def test_a_damaged_entry_is_a_miss_and_the_cache_clears(tree, tmp_path, decoded)
 def test_a_loader_takes_the_images_in_memory_without_a_copy(tree):
     dataset = in_memory(tree, resize(8))
     assert ClassMemDataLoader(dataset, 4).data.data_ptr() == dataset.imgs.data_ptr()
-
-
-def arguments(path, **changes):
-    settings = {"nclass": 1000, "phase": 0, "dseed": 0, "size": 8, "load_memory": True}
-    return SimpleNamespace(**{"dataset": "imagenet", "data_path": str(path), **settings, **changes})
-
-
-@pytest.mark.parametrize("load_memory", [True, False])
-@pytest.mark.parametrize("is_built", [True, False])
-def test_load_resized_data(tree, tmp_path, is_built, load_memory):
-    imagefolder(tree.parent, tmp_path / "built", size=8, **QUIETLY)
-    path = tmp_path / "built" if is_built else tree.parent
-    train, val = load_resized_data(arguments(path, load_memory=load_memory))
-    as_float = transforms.Compose([resize(8), transforms.ConvertImageDtype(torch.float)])
-    theirs = datasets.ImageFolder(tree, resize(8) if load_memory else as_float)
-    assert (exactly(train), train.targets, train.nclass) == (exactly(theirs), theirs.targets, 4)
-    normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-    expected = datasets.ImageFolder(tree.parent / "val", transforms.Compose([as_float, normalise]))
-    ((images, labels),) = val
-    assert (exactly(zip(images, labels, strict=True)), val.batch_size) == (exactly(expected), 64)
-
-
-@pytest.mark.parametrize("is_flat", [False, True])
-def test_validation_keeps_the_training_labels_without_a_class(tree, is_flat):
-    val = tree.parent / "val"
-    shutil.rmtree(val / "ant")
-    if is_flat:
-        moved = {path: f"{path.parent.name}_{path.name}" for path in val.glob("*/*")}
-        lines = [f"{name}\t{path.parent.name}\n" for path, name in moved.items()]
-        for path, name in moved.items():
-            path.rename(val / name)
-        for folder in {path.parent for path in moved}:
-            folder.rmdir()
-        (val / "val_annotations.txt").write_text("".join(lines))
-    _, loader = load_resized_data(arguments(tree.parent))
-    assert loader.dataset.targets == [1, 1, 2, 2, 3, 3]

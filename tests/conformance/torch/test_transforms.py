@@ -7,7 +7,17 @@ from PIL import Image
 from torchvision import transforms as tv
 
 from shardsmith.core.errors import UsageError
-from shardsmith.readers.torch import MEANS, STDS, ColorJitter, Lighting, transform_imagenet
+from shardsmith.readers.torch import (
+    MEANS,
+    STDS,
+    ColorJitter,
+    Lighting,
+    transform_cifar,
+    transform_fashion,
+    transform_imagenet,
+    transform_mnist,
+    transform_svhn,
+)
 
 EIGVAL = [0.2175, 0.0188, 0.0045]
 EIGVEC = [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
@@ -109,6 +119,26 @@ def test_transform_imagenet_is_the_recipe(arguments, train_geometry, test_geomet
         recipe = tv.Compose(train_geometry + cast + (augmentation if augment else []) + last)
         assert torch.equal(seeded(train, image, seed), seeded(recipe, image, seed))
         assert torch.equal(test(image), tv.Compose(test_geometry + cast + last)(image))
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "augmentation"),
+    [
+        (transform_cifar, "cifar", [tv.RandomCrop(32, 4), tv.RandomHorizontalFlip()]),
+        (transform_svhn, "svhn", [tv.RandomCrop(32, 4)]),
+        (transform_mnist, "mnist", [tv.RandomCrop(28, 4)]),
+        (transform_fashion, "fashion", [tv.RandomCrop(28, 4)]),
+    ],
+)
+def test_the_transforms_of_the_small_datasets(make, name, augmentation):
+    photo = PHOTO if len(MEANS[name]) == 3 else PHOTO.convert("L")
+    image, normalize = tv.ToTensor()(photo), tv.Normalize(MEANS[name], STDS[name])
+    train, test = make(augment=True)
+    for seed in range(8):
+        expected = seeded(tv.Compose([*augmentation, normalize]), image, seed)
+        assert torch.equal(seeded(train, photo, seed), expected)
+    assert torch.equal(test(photo), normalize(image))
+    assert torch.equal(make(from_tensor=True, normalize=False)[0](image), image)
 
 
 def test_size_0_needs_rrc_size():
