@@ -1,6 +1,7 @@
 """What a build needs to know of a source, whatever its kind."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -12,6 +13,12 @@ from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.parallel import Pool
 
 Kind = Literal["recordio", "tfrecord", "webdataset", "folder", "pixels", "pairs", "items"]
+
+_SPLIT_OF_WORD = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 # An XXH3-128 for each row. They sort and compare as bytes; `digests[row].tobytes()` gives one.
 DIGEST = np.dtype("V16")
@@ -180,9 +187,23 @@ class Source(SampleIndex):
     store: Store
     rejected: Sequence[Skipped] = ()
     pixels: RawPixels | None = None
+    # How many of the source's files hold no sample that is read: clutter, sidecars and so on.
+    ignored: int = 0
 
     def name(self, row: int) -> str:
         return self.store.name(row)
+
+
+def named_splits(names: Iterable[str]) -> dict[str, str]:
+    """The split that each name stands for, by a word between separators, as in training_set.
+
+    Names with no such word, or with the words of two splits, are left out.
+    """
+    words = {name: set(re.findall(r"[^\W\d_]+", name.lower())) for name in names}
+    has_val = any(_SPLIT_OF_WORD.get(word) == "val" for each in words.values() for word in each)
+    split_of = {**_SPLIT_OF_WORD, "eval": "test" if has_val else "val"}
+    found = {name: {split_of[w] for w in each if w in split_of} for name, each in words.items()}
+    return {name: splits.pop() for name, splits in found.items() if len(splits) == 1}
 
 
 def consecutive(counts: Mapping[str, int]) -> dict[str, range]:

@@ -1,7 +1,7 @@
 """The one directory walker: sorted, blind to ignored files, and safe against link cycles."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from shardsmith.storage.identity import is_settled, stat_signature
 
 BROKEN_LINK = "is a broken link. Mend or remove it."
 
+_LINK_CYCLE = "links to a folder above it. Remove the link."
 _ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
 _WRAPPERS_AT_MOST = 4
 
@@ -58,49 +59,82 @@ class Contents:
 
 
 @dataclass
-class _Walk:
-    root: Path
-    wanted: Callable[[str], bool]
-    rejected: list[Skipped] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
+class Folder:
+    """A folder and all below it. Every path is relative to the root of the walk, which is ""."""
 
-    def folders(self, folder: str, above: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
-        """Each folder at or below this one, with the wanted files in it."""
-        path = self.root / folder
+    path: str
+    wanted: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    folders: list["Folder"] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # hidden and system files; folders end in /
+    rejected: list[Skipped] = field(default_factory=list)  # bad links, or the folder itself
+    depth: int = -1  # how many levels down the deepest wanted file lies; -1 if there is none
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def holders(self) -> list["Folder"]:
+        """The subfolders that have a wanted file at any depth."""
+        return [each for each in self.folders if each.depth >= 0]
+
+    def walk(self) -> list["Folder"]:
+        """This folder and those below it, in torchvision's order."""
+        found = [self]
+        for each in found:
+            found += each.folders
+        return sorted(found, key=lambda each: each.path)
+
+
+def read_tree(
+    root: Path, wanted: Callable[[str], bool], top: str = "", shows_hidden: bool = False
+) -> Folder:
+    """The names below ``root / top``, sorted by whether they are ``wanted``. No file is opened."""
+
+    def read(path: str, above: frozenset[str]) -> Folder:
+        folder, real = Folder(path), os.path.realpath(root / path)
+        if any(f"{each}/".startswith(f"{real.rstrip('/')}/") for each in above):
+            return Folder(path, rejected=[Skipped(path, _LINK_CYCLE)])
         try:
-            real = os.path.realpath(path)
-            if any(f"{each}/".startswith(f"{real.rstrip('/')}/") for each in above):
-                self.rejected.append(
-                    Skipped(folder, "links to a folder above it. Remove the link.")
-                )
-                return
-            entries, broken = _entries(path)
+            entries, broken = _entries(root / path)
         except OSError as error:
-            self.rejected.append(Skipped(folder, unreadable(error)))
-            return
-        prefix = f"{folder}/" if folder else ""
-        self.rejected += [Skipped(prefix + name, BROKEN_LINK) for name in broken]
-        files = []
+            return Folder(path, rejected=[Skipped(path, unreadable(error))])
+        prefix = f"{path}/" if path else ""
         for name, is_folder in entries:
-            if is_ignored(name):
-                self.ignored += [prefix + name] * (is_folder or self.wanted(name))
+            if is_ignored(name) and not shows_hidden:
+                folder.ignored.append(prefix + name + "/" * is_folder)
             elif is_folder:
-                yield from self.folders(prefix + name, above | {real})
-            elif self.wanted(name):
-                files.append(prefix + name)
-        yield folder, files
+                folder.folders.append(read(prefix + name, above | {real}))
+            elif name in broken:
+                folder.rejected.append(Skipped(prefix + name, BROKEN_LINK))
+            else:
+                (folder.wanted if wanted(name) else folder.others).append(prefix + name)
+        depths = (each.depth + 1 for each in folder.holders)
+        folder.depth = max(depths, default=0 if folder.wanted else -1)
+        return folder
+
+    return read(top, _ancestors(root, top))
 
 
 def walk(root: Path, wanted: Callable[[str], bool], within: list[str] | None = None) -> Listing:
     """The files whose names are ``wanted``, below ``root`` or each folder ``within`` it in turn."""
-    state = _Walk(root.absolute(), wanted)
-    names = [
-        name
-        for top in ([""] if within is None else within)
-        for _, files in sorted(state.folders(top, _ancestors(root, top)))
-        for name in files
-    ]
-    return list_files(root, names, state.rejected, state.ignored)
+    tops = [""] if within is None else within
+    folders = [each for top in tops for each in read_tree(root, wanted, top).walk()]
+    names = [name for each in folders for name in each.wanted]
+    rejected = [item for each in folders for item in each.rejected]
+    return list_files(root, names, rejected, hidden_among(folders, wanted))
+
+
+def hidden_among(folders: Iterable[Folder], wanted: Callable[[str], bool]) -> list[str]:
+    """The ignored folders and wanted files: what torchvision would count, and shardsmith not."""
+    names = (name for each in folders for name in each.ignored)
+    return [name.rstrip("/") for name in names if name.endswith("/") or wanted(name)]
+
+
+def count_files(folder: Path) -> int:
+    """At any depth, hidden ones too, without following links."""
+    return sum(len(names) for _, _, names in os.walk(folder))
 
 
 def list_files(
