@@ -21,7 +21,7 @@ PROVENANCE = "provenance.bin"
 
 _FIX = "Rebuild it."
 # The keys that are written with a line for each member.
-_LISTS = ("files", "label_counts", "skipped")
+_LISTS = ("files", "label_counts", "skipped", "dropped")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +72,8 @@ class Manifest:
     files: Sequence[FileEntry]
     label_counts: Sequence[LabelCounts]
     skipped: Sequence[Skipped]
+    # The samples that a filter left out. Written only if there are any.
+    dropped: Sequence[Skipped] = ()
 
     @property
     def shards(self) -> list[FileEntry]:
@@ -82,6 +84,8 @@ def manifest_text(manifest: Manifest) -> Iterator[bytes]:
     """In pieces, with a line for each file, so that it reads and diffs well at any size."""
     yield b'{\n  "format_version": %d' % FORMAT_VERSION
     for name, value in _fields(manifest).items():
+        if name == "dropped" and not value:
+            continue
         yield b',\n  "%b": ' % name.encode()
         yield from _list_text(value, "  ") if name in _LISTS else [_json(value)]
     yield b"\n}\n"

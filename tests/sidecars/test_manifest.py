@@ -50,6 +50,13 @@ def test_damage(changes, message):
         parsed(**changes)
 
 
+def test_dropped_samples_come_last_and_only_if_there_are_any():
+    dropped = [{"item": "cat/1.jpg", "reason": "a duplicate"}]
+    assert b"dropped" not in b"".join(manifest.manifest_text(parsed(dropped=[])))
+    text = b"".join(manifest.manifest_text(parsed(dropped=dropped)))
+    assert list(json.loads(text).items())[-1] == ("dropped", dropped)
+
+
 def test_a_folder_without_one(tmp_path):
     with pytest.raises(DataError, match=r"manifest\.json: cannot be read"):
         manifest.read_manifest(tmp_path)
