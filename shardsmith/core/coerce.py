@@ -76,6 +76,13 @@ def _number(value: Any) -> int | float:
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
+def _whole_number(value: Any) -> int | float:
+    """To much of the world, 1.000 is a thousand."""
+    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}\.000\s*", value):
+        raise ValueError(value)
+    return _number(value)
+
+
 def _byte_count(value: Any) -> int:
     """pydantic's ByteSize rounds down, and so makes 4.1MB 4,099,999 bytes."""
     found = _BYTES.fullmatch(_text(value).strip())
@@ -111,7 +118,7 @@ def _pairs(value: Any) -> dict[str, Any]:
 # For each type: what to do to a value before pydantic sees it, and the words for a right one.
 _TYPES: dict[Any, tuple[Callable[[Any], Any], str]] = {
     bool: (lambda value: str(value).strip(), "true or false"),
-    int: (_number, "a whole number"),
+    int: (_whole_number, "a whole number, such as 1000"),
     ByteCount: (_byte_count, "a size, such as 1000000, 200MB or 1GiB"),
     float: (_number, "a number, such as 0.5"),
     str: (_text, "text"),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from shardsmith.core.coerce import coerce
-from shardsmith.core.errors import UsageError, did_you_mean
+from shardsmith.core.errors import DataError, UsageError, did_you_mean
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.limits import MAX_TEXT_BYTES
 
@@ -182,7 +182,7 @@ class Params:
         }
 
     def paths(self) -> list[Path]:
-        """Every file and folder that these parameters name."""
+        """Every file and folder that these parameters name, whether or not it exists yet."""
         named = [
             _path_in(each, getattr(self, each.name))
             for each in options_of(type(self))
@@ -222,16 +222,21 @@ def _path_in(declared: Option, value: Any) -> Path | None:
 
 
 def named_file(words: tuple[str, ...]) -> Path | None:
-    """The file that a list-or-file parameter names, if it names one."""
+    """The file that a list-or-file parameter names, if it names one. It may not exist."""
     try:
         path = Path(",".join(words)).expanduser()
-        return path if path.is_file() else None
-    except (OSError, RuntimeError, ValueError):  # a long list is no file name
+        is_spelled_so = "/" in words[0] or words[0].lower().endswith((".txt", ".csv"))
+        return path if (len(words) == 1 and is_spelled_so) or path.is_file() else None
+    except (IndexError, OSError, RuntimeError, ValueError):  # a long list is no file name
         return None
 
 
 def _record(declared: Option, value: Any) -> Any:
     if path := _path_in(declared, value):
+        if isinstance(value, tuple) and not path.is_file():
+            raise DataError(
+                f"{path}: {declared.name} names this file, but it does not exist. Check the path."
+            )
         if isinstance(value, tuple) and path.stat().st_size > MAX_TEXT_BYTES:
             raise UsageError(f"{path}: is over {MAX_TEXT_BYTES >> 20} MiB. Is it the right file?")
         return {"xxh3_128": file_digest(path)}

@@ -30,14 +30,14 @@ _REMARK = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$).*|sep=.?")
 def listed_classes(classes: tuple[str, ...]) -> list[str]:
     """From a file with a class on each line, the name of a published subset, or the list itself."""
     if path := named_file(classes):
+        if not path.is_file():
+            raise DataError(
+                f"{path}: classes names this file, but it does not exist. Check the path."
+            )
         return read_class_file(path)
     words = [word.strip() for word in classes if word.strip()]
     if len(words) == 1 and words[0].lower() in NAMED_SUBSETS:
         return list(NAMED_SUBSETS[words[0].lower()])
-    if len(words) == 1 and ("/" in words[0] or words[0].lower().endswith((".txt", ".csv"))):
-        raise DataError(
-            f"{words[0]}: classes names this file, but it does not exist. Check the path."
-        )
     if not words:
         raise DataError("classes is empty. List some classes, or leave it out.")
     return words

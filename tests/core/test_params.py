@@ -7,7 +7,7 @@ import pytest
 import xxhash
 
 from shardsmith.core.coerce import ByteCount, coerce
-from shardsmith.core.errors import UsageError
+from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.params import REQUIRED, SHARE, Params, at_least, option
 
 
@@ -53,7 +53,7 @@ def test_what_people_type_becomes_the_declared_type(typed, kind, value):
 @pytest.mark.parametrize(
     ("typed", "kind"),
     [
-        *((typed, int) for typed in ("2.5", "many", True, "1,000", [1], 1e400)),
+        *((typed, int) for typed in ("2.5", "many", True, "1,000", "1.000", [1], 1e400)),
         *((typed, float) for typed in ("nan", "0,5", "5%")),
         ("maybe", bool),
         ("zip", Literal["none", "gzip"]),
@@ -94,6 +94,15 @@ def test_a_manifest_records_a_file_by_its_content_and_no_path(tmp_path):
     assert params.paths() == [tmp_path, path]
     listed = Example.parse({"source": "s", "classes": ",".join(["n01440764"] * 100)})
     assert listed.recorded()["classes"] == ["n01440764"] * 100
+
+
+@pytest.mark.parametrize("name", ["raw/list", "list.txt"])
+def test_a_file_that_is_yet_to_be_made_is_among_the_paths(name):
+    params = Example.parse({"source": "s", "classes": name})
+    assert params.paths() == [Path("s"), Path(name)]
+    with pytest.raises(DataError, match="classes names this file, but it does not exist"):
+        params.recorded()
+    assert Example.parse({"source": "s", "classes": "a/b,c"}).paths() == [Path("s")]
 
 
 @dataclass(frozen=True, kw_only=True)
