@@ -10,6 +10,7 @@ import numpy as np
 
 from shardsmith.checks.images import Album, Preview
 from shardsmith.core.errors import UsageError, inline
+from shardsmith.core.saving import save_file
 from shardsmith.images.decode import encode_png
 from shardsmith.images.sniff import image_type
 
@@ -52,10 +53,8 @@ def save_images(datasets: Sequence[Sequence[Sampled[Preview]]], folder: Path) ->
         raise UsageError(f"{folder}: is a file. Name a folder to extract to.")
     if taken := [path.name for each in files for path in each if os.path.lexists(path)]:
         raise UsageError(f"{folder}: already has {inline(taken, 3)}. Name another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
     for path, data in (pair for each in files for pair in each.items()):
-        with path.open("xb") as file:
-            file.write(data)
+        save_file(path, data)
     return [list(each) for each in files]
 
 

@@ -2,8 +2,7 @@
 
 import argparse
 
-from shardsmith.cli.flags import add_flags, spellings
-from shardsmith.cli.topics import by_topic
+from shardsmith.cli.flags import add_examples, add_flags, by_topic, spellings
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import REQUIRED, Option, options_of
 from shardsmith.core.runtime import BuildRuntime
@@ -13,10 +12,27 @@ from shardsmith.pipelines.registry import pipeline_named
 # How the scripts that these commands replace spell OUT.
 _OUT_FLAGS = {"face": "output_dir", "cifar": "output"}
 
+_EXAMPLES = {
+    "face": ("ms1m out --identities 100 --clients 10", "ms1m out --preset federated"),
+    "cifar": (
+        "cifar out --clients 20",
+        "out --download cifar10 --partition dirichlet --alpha 0.5",
+    ),
+    "imagenet": ("tfrecords out --classes imagenet100", "tfrecords out --num-classes 10"),
+    "imagefolder": ("imagenet out --num-classes 10 --size 128",),
+    "segmentation": ("images out --masks masks --size 256", "CelebAMask-HQ out --official-split"),
+    "split": (
+        "photos out --clients 8 --partition dirichlet --alpha 0.3",
+        "photos out --format webdataset --val 0.1 --dry-run",
+    ),
+    "sweep": ("photos out --alpha 0.1,0.5,1 --seed 0,1,2 --clients 10,20",),
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     source = _source_option(command)
     parser.usage = f"%(prog)s {'SOURCE' if source.default is REQUIRED else '[SOURCE]'} OUT [flags]"
+    add_examples(parser, *_EXAMPLES.get(command, ["SOURCE OUT"]))
     parser.add_argument("first", nargs="?", metavar="SOURCE", help=source.help)
     parser.add_argument("second", nargs="?", metavar="OUT", help="the folder to write")
     hidden = {

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any, TextIO, cast
 
 from shardsmith.core.errors import ShardsmithError
 from shardsmith.core.progress import log
@@ -19,29 +20,53 @@ INTERRUPTED = 130
 _ECHO_SECONDS = 2.0
 
 
+class _Stream:
+    """Standard output or error. A failure to write is noted, and does not stop the command."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.failure: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            self.failure = error
+            _discard(self._stream.fileno())  # or Python would try again as it ends, and complain
+        return len(text)
+
+
 def exit_status_of(command: Callable[[], int | None]) -> int:
     """Run a command. An expected fault becomes one message, without a traceback."""
-    with _console(), _stop_signals() as received:
+    with _console() as output, _stop_signals() as received:
         try:
-            return _explained(command)
+            status = _explained(command)
+        except SystemExit:  # argparse's way out, also after --help
+            if output.failure is None:
+                raise
+            status = 1
         except BaseException as error:
             # An extension module that is interrupted as it loads raises an ImportError instead.
             if not (received or isinstance(error, KeyboardInterrupt)):
                 raise
             print("\nInterrupted. A build resumes when it is run again.", file=sys.stderr)
             return INTERRUPTED
+        if output.failure is None:
+            return status
+        if isinstance(output.failure, BrokenPipeError):  # as under `| head`
+            return status or 1
+        return _fail(f"standard output: {output.failure.strerror}.", status or 1)
 
 
 def _explained(command: Callable[[], int | None]) -> int:
     try:
-        status = command() or 0
-        sys.stdout.flush()
-        return status
+        return command() or 0
     except ShardsmithError as error:
         return _fail(str(error), error.exit_status)
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
     except MemoryError:
@@ -54,16 +79,39 @@ def _fail(message: str, status: int) -> int:
 
 
 @contextlib.contextmanager
-def _console() -> Iterator[None]:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must print under any locale
-        sys.stdout.reconfigure(errors="backslashreplace")
-    handler = logging.StreamHandler()
+def _console() -> Iterator[_Stream]:
+    """Guard both streams and print warnings. Yields standard output."""
+    output, errors = _Stream(_usable(sys.stdout, 1)), _Stream(_usable(sys.stderr, 2))
+    handler = logging.StreamHandler(errors)
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     log.addHandler(handler)
     try:
-        yield
+        with (
+            contextlib.redirect_stdout(cast(TextIO, output)),
+            contextlib.redirect_stderr(cast(TextIO, errors)),
+        ):
+            yield output
     finally:
         log.removeHandler(handler)
+
+
+def _usable(stream: TextIO | None, descriptor: int) -> TextIO:
+    """Python gives None for a stream that was closed when it started."""
+    if stream is None:
+        # Left free, its descriptor would go to a shard, and a codec's warning with it.
+        _discard(descriptor)
+        stream = os.fdopen(descriptor, "w", closefd=False)
+    if isinstance(stream, io.TextIOWrapper):  # a name must print under any locale
+        stream.reconfigure(errors="backslashreplace")
+    return stream
+
+
+def _discard(descriptor: int) -> None:
+    """Send whatever is written to this descriptor nowhere."""
+    if (null := os.open(os.devnull, os.O_WRONLY)) != descriptor:
+        os.dup2(null, descriptor)
+        os.close(null)
+    os.set_inheritable(descriptor, True)
 
 
 @contextlib.contextmanager

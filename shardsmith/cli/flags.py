@@ -1,13 +1,26 @@
-"""Flags from the declarations of a `Params` class."""
+"""Flags and their --help, from the declarations of a `Params` class."""
 
 import argparse
 from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 from shardsmith.core.coerce import without_none
-from shardsmith.core.params import Option
+from shardsmith.core.params import Option, P, Params, options_of
 
 _METAVARS = {int: "N", float: "X"}
+
+_COMMON, _OTHER = "most used", "what to build"
+# The headings of a pipeline's --help, in order, and the classes whose flags go under each. Classes
+# go by name, since importing them all would slow every command.
+_TOPICS = {
+    _COMMON: (),
+    "who gets what": ("PartitionParams",),
+    "the output": ("OutputParams",),
+    "what to take": ("SelectionParams", "SubsetParams", "ClassParams", "DivisionParams"),
+    _OTHER: (),
+    "holdouts": ("HoldoutParams",),
+    "reading the source": ("BuildParams", "IndexParams", "AnySourceParams", "DownloadParams"),
+}
 
 
 def flag_of(name: str) -> str:
@@ -27,6 +40,29 @@ def default_of(option: Option) -> str | None:
         return "on"
     values = option.default if isinstance(option.default, tuple) else (option.default,)
     return ",".join(f"{value:g}" if isinstance(value, float) else str(value) for value in values)
+
+
+def add_examples(parser: argparse.ArgumentParser, *examples: str) -> None:
+    """Open --help with these uses. Each is what follows the command's name."""
+    lines = "".join(f"\n  {parser.prog} {example}" for example in examples)
+    parser.description = f"{parser.description}\n\nexamples:{lines}"
+
+
+def by_topic(params: type[Params]) -> dict[str, list[Option]]:
+    """Every option of ``params``, under the headings that have any."""
+    heading_of = {name: heading for heading, names in _TOPICS.items() for name in names}
+    bases = [base for base in params.__mro__ if base.__name__ in heading_of]
+    # Of the classes that have a flag, the one furthest up decides.
+    headings = {each.name: heading_of[base.__name__] for base in bases for each in options_of(base)}
+    topics: dict[str, list[Option]] = {heading: [] for heading in _TOPICS}
+    for each in options_of(params):
+        topics[_COMMON if each.common else headings.get(each.name, _OTHER)].append(each)
+    return {heading: options for heading, options in topics.items() if options}
+
+
+def take(params: type[P], arguments: dict[str, Any]) -> P:
+    """Remove the values of ``params`` from parsed ``arguments``, and return them checked."""
+    return params.parse({each.name: arguments.pop(each.name, None) for each in options_of(params)})
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, options: Iterable[Option]) -> None:

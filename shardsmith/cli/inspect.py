@@ -8,7 +8,7 @@ import statistics
 from shardsmith.checks.findings import printable
 from shardsmith.checks.inspect import Description, inspect
 from shardsmith.checks.params import ReadingParams
-from shardsmith.cli.flags import add_flags
+from shardsmith.cli.flags import add_examples, add_flags
 from shardsmith.core.errors import inline
 from shardsmith.core.params import options_of
 from shardsmith.core.progress import counted, human_bytes
@@ -17,6 +17,7 @@ from shardsmith.core.runtime import Runtime
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     parser.usage = "%(prog)s PATH [flags]"
+    add_examples(parser, "photos", "out --extract 8 look")
     parser.add_argument("path", metavar="PATH", help="a source, a dataset, or a folder above some")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     parser.add_argument(

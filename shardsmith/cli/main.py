@@ -4,13 +4,16 @@ import argparse
 import gc
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from shardsmith.cli.console import exit_status_of
 from shardsmith.core.errors import UsageError, did_you_mean
 
-# Each module has `add_arguments(parser, command)` and `run(command, arguments) -> exit status`.
+# For each command, its module in this package and what it does. A module has two functions:
+# `add_arguments(parser, command)`, and `run(command, arguments)`, which returns the exit status.
 COMMANDS = {
     "face": ("build", "split the identities of a RecordIO face set over clients"),
     "cifar": ("build", "split CIFAR among workers, as pickles"),
@@ -28,37 +31,44 @@ COMMANDS = {
 }
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+# What word processors and web pages make of the two hyphens of a flag.
+_TYPESET_FLAG = re.compile(r"-?[\u2010-\u2015\u2212]+-?([a-z][\w-]*)(=.*)?")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and return its exit status."""
     # shardsmith does no linear algebra, and starting OpenBLAS's threads takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if argv is not None:
         return exit_status_of(lambda: _run(list(argv)))
     # The process is this command's alone. Seeking garbage among the modules, as they load and
-    # again as it ends, would take a tenth of a short run.
+    # again as it ends, would take a tenth of a short run. So would pydantic's search for plugins.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     status = exit_status_of(lambda: _run(sys.argv[1:]))
     gc.freeze()
     return status
 
 
-def parser_of(command: str) -> argparse.ArgumentParser:
-    module, summary = COMMANDS[command]
-    description = f"{summary[0].upper()}{summary[1:]}."
-    parser = argparse.ArgumentParser(
-        f"shardsmith {command}", description=description, allow_abbrev=False
-    )
-    importlib.import_module(f"shardsmith.cli.{module}").add_arguments(parser, command)
-    return parser
+def parse(command: str, words: Sequence[str]) -> argparse.Namespace:
+    """The arguments that follow a command's name."""
+    parser = _parsers()[1][command]
+    _module_of(command).add_arguments(parser, command)
+    for word in words:
+        if typeset := _TYPESET_FLAG.fullmatch(word):  # it would pass for a path
+            raise UsageError(f"{word} begins with a dash, not two hyphens. Type --{typeset[1]}.")
+    arguments, unknown = parser.parse_known_intermixed_args(words)
+    if unknown:
+        raise _unknown(parser, unknown)
+    return arguments
 
 
 def _run(argv: list[str]) -> int:
-    if len(argv) > 1 and argv[0] == "help":
-        argv = [argv[1], "--help"]
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
     command = argv[0] if argv else ""
-    if command in ("", "-h", "--help", "help"):
-        print(_overview(), file=sys.stdout if argv else sys.stderr)
+    if command in ("", "-h", "--help"):
+        _parsers()[0].print_help(sys.stdout if argv else sys.stderr)
         return 0 if argv else UsageError.exit_status
     if command in ("-V", "--version"):
         print(f"shardsmith {_version()}")
@@ -66,38 +76,45 @@ def _run(argv: list[str]) -> int:
     if command not in COMMANDS:
         hint = did_you_mean(command, COMMANDS) or " `shardsmith --help` lists them."
         raise UsageError(f"there is no command {command}.{hint}")
-    parser = parser_of(command)
-    arguments, unknown = parser.parse_known_intermixed_args(argv[1:])
-    if unknown:
-        raise _unknown(parser, unknown)
-    module = importlib.import_module(f"shardsmith.cli.{COMMANDS[command][0]}")
-    status: int = module.run(command, arguments)
+    status: int = _module_of(command).run(command, parse(command, argv[1:]))
     return status
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The top parser, and one for each command, as yet without its arguments."""
+    top = argparse.ArgumentParser(
+        "shardsmith",
+        usage="%(prog)s COMMAND [ARGUMENTS]",
+        description="Reproducible training shards from vision datasets.",
+        epilog="`shardsmith COMMAND --help` describes one.",
+    )
+    top.add_argument("-V", "--version", action="store_true", help="name this release")
+    commands = top.add_subparsers(title="commands", prog=top.prog, metavar="COMMAND [ARGUMENTS]")
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+    return top, commands.choices
+
+
+def _module_of(command: str) -> ModuleType:
+    return importlib.import_module(f"shardsmith.cli.{COMMANDS[command][0]}")
 
 
 def _unknown(parser: argparse.ArgumentParser, words: list[str]) -> UsageError:
     flag = next((word.partition("=")[0] for word in words if word.startswith("-")), None)
     if flag is None:
         return UsageError(
-            f"{words[0]} is one argument too many. Quote a path that has spaces, and join a list "
-            "with commas."
+            f"{words[0]} is one argument too many. Quote a path that has spaces, join a list with "
+            "commas, and give a switch no value."
         )
-    flags = [word.strip("[],") for word in parser.format_help().split() if word.startswith("--")]
+    flags = re.findall(r"--\w[\w-]*", parser.format_help())
     hint = did_you_mean(flag, flags) or f" `{parser.prog} --help` lists them."
     return UsageError(f"there is no flag {flag}.{hint}")
-
-
-def _overview() -> str:
-    lines = [f"  {command:<14}{summary}" for command, (_, summary) in COMMANDS.items()]
-    return "\n".join(
-        [
-            "usage: shardsmith COMMAND [ARGUMENTS]\n",
-            "Reproducible training shards from vision datasets.\n",
-            "commands:",
-            *lines,
-            "\n`shardsmith COMMAND --help` describes one. `--version` names this release.",
-        ]
-    )
 
 
 def _version() -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.checks.params import ValidateParams
-from shardsmith.cli.flags import add_flags
+from shardsmith.cli.flags import add_examples, add_flags, take
 from shardsmith.core.params import Params, option, options_of
 from shardsmith.core.progress import counted, human_bytes
 from shardsmith.core.runtime import Runtime
@@ -20,6 +20,7 @@ class _Page(Params):
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     parser.usage = "%(prog)s PATH [--out FILE] [flags]"
+    add_examples(parser, "out --out report.html")
     parser.add_argument("path", metavar="PATH", help="a dataset, or a folder above some")
     add_flags(parser, "the page", options_of(_Page))
     add_flags(parser, "what to check", options_of(ValidateParams))
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
 def run(command: str, arguments: argparse.Namespace) -> int:
     """0 once the page is written, whatever it says: `validate` is the gate."""
     options = vars(arguments)
-    page = _Page.parse({each.name: options.pop(each.name, None) for each in options_of(_Page)})
+    page = take(_Page, options)
     found = report(options.pop("path"), page.out, no_thumbnails=page.no_thumbnails, **options)
     print(
         f"{page.out}: {human_bytes(page.out.stat().st_size)}, on "

@@ -8,10 +8,11 @@ from shardsmith.checks.findings import Validation
 from shardsmith.checks.params import ValidateParams
 from shardsmith.checks.summary import summary_text
 from shardsmith.checks.validate import validate
-from shardsmith.cli.flags import add_flags
+from shardsmith.cli.flags import add_examples, add_flags, take
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Params, option, options_of
 from shardsmith.core.runtime import Runtime
+from shardsmith.core.saving import save_file
 from shardsmith.sidecars.manifest import MANIFEST
 
 
@@ -30,6 +31,7 @@ class _Outputs(Params):
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     parser.usage = "%(prog)s PATH... [flags]"
+    add_examples(parser, "out --deep --source photos", "out --strict --junit junit.xml")
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="a dataset, or a folder above some"
     )
@@ -40,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
 
 def run(command: str, arguments: argparse.Namespace) -> int:
     options = vars(arguments)
-    outputs = _Outputs.parse({o.name: options.pop(o.name, None) for o in options_of(_Outputs)})
+    outputs = take(_Outputs, options)
     validation = validate(*options.pop("paths"), **options)
     print(summary_text(validation))
     if outputs.json:
@@ -56,5 +58,4 @@ def _write(path: Path, text: str, validation: Validation) -> None:
     for folder in (dataset.path for dataset in validation.datasets):
         if path.resolve().is_relative_to(folder.resolve()) and (folder / MANIFEST).exists():
             raise UsageError(f"{path}: would be a stray file in {folder}. Name one outside it.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    save_file(path, text)

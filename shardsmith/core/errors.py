@@ -52,8 +52,17 @@ def located(place: object) -> Iterator[None]:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that suggests the nearest known word; or nothing."""
-    nearest = difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    plain = {_plain(each): each for each in known}
+    typed = _plain(word)
+    likeness = 0.7 if len(typed) > 3 else 0.6  # so that one wrong letter in three passes
+    nearest = difflib.get_close_matches(typed, plain, n=1, cutoff=likeness)
+    nearest = nearest or [each for each in plain if len(typed) > 2 and each.startswith(typed)]
+    return f" Did you mean {plain[nearest[0]]}?" if nearest else ""
+
+
+def _plain(word: str) -> str:
+    """A flag's hyphens would make it look like any other flag."""
+    return word.lstrip("-").replace("-", "_").casefold()
 
 
 def inline(items: Sequence[object], at_most: int = LISTED_AT_MOST) -> str:

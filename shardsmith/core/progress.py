@@ -39,7 +39,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 @contextlib.contextmanager
 def progress(title: str, total: int, unit: str, quiet: bool) -> Iterator[Advance]:
     """A bar on a terminal, an occasional plain line elsewhere."""
-    if quiet or not total:
+    if quiet or not total or sys.stderr is None:
         yield lambda _: None
     elif sys.stderr.isatty() or "ipykernel" in sys.modules:
         from tqdm import tqdm

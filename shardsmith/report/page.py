@@ -15,9 +15,10 @@ from shardsmith.checks.findings import CHECKS, DatasetResult, Validation, shown_
 from shardsmith.checks.params import ReadingParams
 from shardsmith.checks.validate import validate
 from shardsmith.core.coerce import coerce
-from shardsmith.core.errors import ShardsmithError, UsageError
+from shardsmith.core.errors import UsageError
 from shardsmith.core.params import options_of
 from shardsmith.core.progress import counted, human_bytes
+from shardsmith.core.saving import save_file
 from shardsmith.report.section import DETAILED_AT_MOST, Budget, Section, section_of
 from shardsmith.report.words import clipped
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
@@ -80,7 +81,9 @@ def write_report(
         )
         for place, (result, folder, name) in enumerate(zip(results, folders, names, strict=True))
     ]
-    save(out, _render(validation, names[0] if len(names) == 1 else root.name, sections, budget))
+    save_file(
+        out, _render(validation, names[0] if len(names) == 1 else root.name, sections, budget)
+    )
 
 
 def _absolute(path: Path) -> Path:
@@ -153,23 +156,3 @@ def require_place(out: Path, datasets: Iterable[Path] = ()) -> None:
                 f"{out}: is inside the dataset {folder}, where it would be an extra file. "
                 "Name a file outside it."
             )
-
-
-def save(out: Path, text: str) -> None:
-    """Write the file in one step, so that a reader sees the old page or the new one."""
-    target = out.resolve()
-    draft = target.with_name(f".report-{os.urandom(8).hex()}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                file.write(text.encode(errors="backslashreplace"))  # names need not be UTF-8
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise ShardsmithError(
-            f"{out}: could not be written ({error.strerror}). Check the folder and its free space."
-        ) from None

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from shardsmith.cli.main import COMMANDS, main
-from shardsmith.cli.topics import TOPICS
+from shardsmith.cli.main import COMMANDS, main, parse
 from shardsmith.core.params import options_of
-from shardsmith.core.runtime import BuildRuntime
+from shardsmith.core.runtime import BuildRuntime, parse_options
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from tests.support.repository import ROOT
 
@@ -43,33 +42,44 @@ def test_help_shows_each_flag_once_with_one_parenthesis(command, capsys):
 
 
 @pytest.mark.parametrize(
-    ("command", "outline"),
+    ("command", "flag", "heading"),
     [
-        ("split", "who gets what: --clients the output: --format what to take: --classes "
-         "holdouts: --val reading the source: --on-error how to run:"),
-        ("sweep", "who gets what: --clients what to take: --classes holdouts: --val "
-         "reading the source: --on-error how to run:"),
-        ("cifar", "who gets what: --clients what to build: --val reading the source: --on-error "
-         "how to run:"),
+        ("split", "--clients", "most used"),
+        ("split", "--shards-per-client", "who gets what"),
+        ("split", "--max-per-file", "the output"),
+        ("split", "--class-seed", "what to take"),
+        ("split", "--holdout-seed", "holdouts"),
+        ("split", "--image-key", "reading the source"),
+        ("split", "--on-error", "reading the source"),
+        ("split", "--workers", "how to run"),
+        ("sweep", "--min-size", "who gets what"),
+        ("cifar", "--batch-size", "what to build"),
+        ("cifar", "--url", "reading the source"),
+        ("face", "--min-images", "what to take"),
     ],
-)  # fmt: skip
-def test_help_groups_flags_by_topic(command, outline, capsys):
-    text = help_of(capsys, command, "--help").partition("show this help")[2]
-    found = re.findall(r"^\w.*:$|(?<=^  )--(?:clients|format|classes|val|on-error) ", text, re.M)
-    assert " ".join(map(str.strip, found)) == outline
+)
+def test_help_groups_flags_by_topic(command, flag, heading, capsys):
+    above = help_of(capsys, command, "--help").partition(f"\n  {flag} ")[0]
+    assert re.findall(r"^(\w.*):$", above, re.M)[-1] == heading
 
 
-def test_every_class_that_has_a_topic_exists():
-    used = {base.__name__ for name in PIPELINES for base in pipeline_named(name).params.__mro__}
-    assert {name for names in TOPICS.values() for name in names} <= used
+@pytest.mark.parametrize("command", PIPELINES)
+def test_help_opens_with_examples_that_are_valid(command, capsys):
+    opening = help_of(capsys, command, "--help").partition("positional arguments")[0]
+    examples = re.findall(rf"^  shardsmith {command} (.*)", opening, re.M)
+    assert examples
+    for example in examples:
+        given = vars(parse(command, example.split()))
+        flags = {key: given[key] for key in given.keys() - {"first", "second", "out"}}
+        parse_options(pipeline_named(command).params, {**flags, "source": given["first"]})
 
 
 def test_the_overview_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "shardsmith", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(f"\n  {name} " in done.stdout for name in COMMANDS)
+    assert all(f"\n    {name} " in done.stdout for name in COMMANDS)
     assert "argparse" in done.stderr
-    assert not re.search(r"\b(numpy|PIL|protobuf|jinja2)\b", done.stderr)
+    assert not re.search(r"\b(numpy|PIL|protobuf|jinja2|pydantic)\b", done.stderr)
 
 
 def test_the_installed_script_names_the_release():
@@ -83,11 +93,21 @@ def test_the_installed_script_names_the_release():
     [
         ("fase a b", 2, "there is no command fase. Did you mean face?"),
         ("face a b --clents 3", 2, "there is no flag --clents. Did you mean --clients?"),
+        ("imagenet a b --clients 3", 2, "no flag --clients. `shardsmith imagenet --help` lists"),
+        ("validate a --clients 3", 2, "no flag --clients. `shardsmith validate --help` lists"),
+        ("split a b --val-size 0.1", 2, "no flag --val-size. `shardsmith split --help` lists"),
+        ("face a b --dry", 2, "Did you mean --dry-run?"),
+        ("face a b --CLIENTS 3", 2, "Did you mean --clients?"),
+        ("face a b -clients 3", 2, "Did you mean --clients?"),
+        ("face a \N{EN DASH}dry-run", 2, "not two hyphens. Type --dry-run."),
+        ("face a b --clients 1.000", 2, "clients is '1.000', but must be a whole number"),
+        ("face a b --no-relabel true", 2, "give a switch no value."),
+        ("report a --out figure.pdf", 2, "figure.pdf: is not an .html file"),
         ("face a b --clients=0", 2, "clients is 0, but must be from 1 to 1,000,000."),
         ("face a b --preset federal", 2, "must be one of pretrain, federated."),
         ("face a", 2, "shardsmith face SOURCE OUT"),
         ("face my data out", 2, "out is one argument too many."),
-        ("sweep a b --alpha 0.1 0.5", 2, "join a list with commas."),
+        ("sweep a b --alpha 0.1 0.5", 2, "join a list with commas"),
         ("face --data_dir a --output_dir b c", 2, "c is one path too many"),
         ("face a b", 1, "a: does not exist."),
     ],
