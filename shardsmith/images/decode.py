@@ -64,6 +64,11 @@ def decode_grey_or_rgb(data: bytes, *, exif: Exif, draft: int | None) -> Decoded
         )
 
 
+def check_decodes(data: bytes) -> tuple[int, int]:
+    """Width and height, or a `DataError` if `decode` would raise one. A JPEG is read at 1/8."""
+    return decode_grey_or_rgb(data, exif="ignore", draft=1).source_size
+
+
 def dimensions(data: bytes, exif: Exif = "ignore") -> tuple[int, int]:
     """Width and height after any turn, from the header alone."""
     with opened(data) as image:
