@@ -6,7 +6,7 @@ from shardsmith.cli.flags import add_examples, add_flags, by_topic, spellings
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import REQUIRED, Option, options_of
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.engine.build import build_from_options
+from shardsmith.engine.build import build
 from shardsmith.pipelines.registry import pipeline_named
 
 # How the scripts that these commands replace spell OUT.
@@ -59,7 +59,7 @@ def run(command: str, arguments: argparse.Namespace) -> int:
         raise UsageError(f"{paths[0]} is one path too many: give one SOURCE and one OUT.")
     if out is None:
         raise UsageError(f"a path is missing. Run: shardsmith {command} SOURCE OUT")
-    print(build_from_options(pipeline_named(command), source, out, options))
+    print(build(pipeline_named(command), source, out, options))
     return 0
 
 

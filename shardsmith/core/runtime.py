@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from shardsmith.core.coerce import ByteCount
 from shardsmith.core.errors import UsageError
-from shardsmith.core.params import P, Params, between, option, options_of
+from shardsmith.core.params import P, Params, at_least, between, option, options_of
 
 _ENVIRONMENT = {"workers": "SHARDSMITH_WORKERS", "scheduler": "SHARDSMITH_SCHEDULER"}
 
@@ -54,6 +55,13 @@ class BuildRuntime(Runtime):
 
     dry_run: bool = option(
         False, "print the plan (files, records, bytes, free space), write nothing", recorded="local"
+    )
+    batch_bytes: ByteCount = option(
+        ByteCount(4 * 2**20),
+        "how much a worker reads at once; its memory is a small multiple of this",
+        at_least(1),
+        recorded="local",
+        metavar="SIZE",
     )
 
 

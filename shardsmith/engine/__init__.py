@@ -1,1 +1,1 @@
-"""Turn a plan into a published dataset folder, in any format."""
+"""Turn a plan into a published dataset: cut tasks, execute, checkpoint, finalize, publish."""

@@ -1,18 +1,17 @@
-"""What a pipeline chooses, and what it hears back."""
+"""What a pipeline hands to the engine, and what it hears back."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.index import SampleIndex, Source
+from shardsmith.core.index import SampleIndex, Skipped, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Params, option
-from shardsmith.core.sequences import Compressed
-from shardsmith.engine.plan import Plan
-from shardsmith.engine.sink import Sink
+from shardsmith.core.plan import Plan
+from shardsmith.formats.writer import Output
 from shardsmith.sidecars.manifest import ClassEntry, FileEntry
-from shardsmith.transforms.base import Transform
+from shardsmith.transforms.base import Tally, Transform
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,43 +29,35 @@ C = TypeVar("C")
 
 
 @dataclass(frozen=True)
-class Tally:
-    """How many records got one remark, and the name of the first."""
-
-    count: int
-    first: str
-
-
-@dataclass(frozen=True)
 class Written:
     """What the shards came to hold. ``kept`` is the plan less ``dropped``, the skipped rows."""
 
-    files: Compressed[FileEntry]
+    files: Sequence[FileEntry]
     kept: Plan
     dropped: Ints
     remarks: Mapping[str, Tally]
 
 
 @dataclass(frozen=True)
-class Annex:
-    """What goes beside the shards: the classes, and other small files by name."""
+class Sidecars:
+    """What a pipeline puts beside the shards: the classes, and other small files by name."""
 
     classes: Sequence[ClassEntry]
     files: Mapping[str, Iterable[bytes]] = field(default_factory=dict)
-    # The names of empty files.
-    markers: Iterable[str] = ()
     # Where no records are written, the plan whose labels the manifest is to count.
     counted: Plan | None = None
 
 
 @dataclass(frozen=True)
 class Job:
-    """One dataset folder's worth of work. ``annex`` may wait to see what was written."""
+    """The work for one dataset folder. ``sidecars`` may wait to see what was written."""
 
     plan: Plan
-    sink: Sink
-    annex: Annex | Callable[[Written], Annex]
+    output: Output
+    sidecars: Sidecars | Callable[[Written], Sidecars]
     transform: Transform = field(default_factory=Transform)
+    # The samples that filters left out, for the manifest.
+    dropped: Sequence[Skipped] = ()
     # False where the library cannot tell that the transform is the same as in an earlier run.
     is_resumable: bool = True
 

@@ -1,15 +1,14 @@
 """What a build returns, and prints."""
 
-from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from shardsmith.core.arrays import distinct
+from shardsmith.core.index import Source
 from shardsmith.core.progress import counted, human_bytes
+from shardsmith.engine.job import Job
+from shardsmith.engine.tasks import record_sizes, shard_bounds
 from shardsmith.sidecars.manifest import Manifest
 
 
@@ -28,27 +27,32 @@ class DatasetSummary:
 
     @classmethod
     def of(cls, folder: Path, manifest: Manifest, reused: int = 0) -> "DatasetSummary":
-        splits: Counter[str] = Counter()
-        shards = size = 0
-        clients = array("q")
-        for file in manifest.files:
-            size += file.bytes
-            if file.records is not None:
-                shards += 1
-                splits[file.split or ""] += file.records
-                clients.append(-1 if file.client is None else file.client)
-        for each in () if shards else manifest.label_counts:  # a dataset of indices alone
-            splits[each.split] += sum(each.counts)
-            clients.append(-1 if each.client is None else each.client)
+        """Summarise a dataset that is written."""
+        shards = manifest.shards
+        # A dataset of indices has no shards, only counts.
+        held = [(each.split or "", each.client, each.records or 0) for each in shards] or [
+            (each.split, each.client, sum(each.counts)) for each in manifest.label_counts
+        ]
+        size = sum(file.bytes for file in manifest.files)
+        counts = (len(shards), size, len(manifest.skipped), reused)
+        return cls(folder, manifest.format, *_splits_and_clients(held), *counts)
+
+    @classmethod
+    def planned(cls, folder: Path, job: Job, source: Source) -> "DatasetSummary":
+        """Estimate what a job will write, from its plan alone."""
+        plan, output, sizes = job.plan, job.output, record_sizes(job, source.store)
+        of_parts = [sizes[plan.span(number)] for number in range(len(plan.parts))]
+        held = [(p.split, p.client, len(own)) for p, own in zip(plan.parts, of_parts, strict=True)]
+        splits, clients = _splits_and_clients(held)
+        shards = sum(len(shard_bounds(output, own)) - 1 for own in of_parts)
         return cls(
             folder,
-            manifest.format,
-            dict(splits),
-            clients=count_clients(clients),
-            files=shards,
-            bytes=size,
-            skipped=len(manifest.skipped),
-            reused=reused,
+            output.format,
+            {split: count for split, count in splits.items() if count},
+            clients,
+            files=len(sizes) if output.is_loose else shards,
+            bytes=int(sizes.sum()),
+            skipped=len(source.rejected),
         )
 
     @property
@@ -90,14 +94,16 @@ class Summary:
         return "\n".join([*map(str, self.datasets), last])
 
 
-def count_clients(owners: Iterable[int | None]) -> int:
-    """The different ones. None and -1 are no client."""
-    numbers = np.fromiter((each for each in owners if each is not None), np.int64)
-    return len(distinct(numbers[numbers >= 0]))
+def _splits_and_clients(held: Sequence[tuple[str, int | None, int]]) -> tuple[dict[str, int], int]:
+    """From (split, client, records), count the records of each split, and the clients."""
+    splits: Counter[str] = Counter()
+    for split, _, records in held:
+        splits[split] += records
+    return dict(splits), len({client for _, client, _ in held} - {None})
 
 
 def what_changed(old: Manifest, new: Manifest) -> str:
-    """For the notice that one dataset replaces another."""
+    """Say how a new dataset differs from the one that it replaces."""
     changes = [
         f"{key} was {old.parameters.get(key)}, is {value}"
         for key, value in new.parameters.items()

@@ -9,12 +9,11 @@ from pathlib import Path
 from shardsmith.core.errors import DataError, ShardsmithError, UsageError, inline
 from shardsmith.core.litter import is_system_litter
 from shardsmith.core.progress import human_bytes
-from shardsmith.core.sequences import NameSet
 from shardsmith.sidecars.manifest import MANIFEST, Manifest, read_manifest
 
 _ELSEWHERE = "Choose another output folder."
 # Enough to refuse with, without walking all of a home folder.
-_FOREIGN_AT_MOST = 1000
+_OTHERS_AT_MOST = 1000
 
 
 def require_apart(target: Path, inputs: Sequence[Path]) -> None:
@@ -57,11 +56,11 @@ def replaceable(target: Path) -> Manifest | None:
         manifest = read_manifest(target) if (target / MANIFEST).is_file() else None
     except DataError as error:
         raise UsageError(f"{error} Its folder is left as it is. {_ELSEWHERE}") from None
-    ours = NameSet(_own_names(manifest) if manifest else ())
+    ours = set(_own_names(manifest) if manifest else ())
     others = (name for name in _leaves(target) if name not in ours)
-    if foreign := sorted(itertools.islice(others, _FOREIGN_AT_MOST)):
+    if external := sorted(itertools.islice(others, _OTHERS_AT_MOST)):
         raise UsageError(
-            f"{target}: holds files that shardsmith did not write ({inline(foreign, 5)}). "
+            f"{target}: holds files that shardsmith did not write ({inline(external, 5)}). "
             "Move them, or choose another output folder."
         )
     return manifest
@@ -78,12 +77,12 @@ def _own_names(manifest: Manifest) -> Iterator[str]:
 
 
 def files_below(folder: Path) -> Iterator[str]:
-    """The relative name of all but folders and system litter. Links are not followed."""
+    """The relative name of all but folders and system files. Links are not followed."""
     return (name for name in (_leaves(folder) if folder.is_dir() else ()) if name[-1] != "/")
 
 
 def _leaves(folder: Path | str, prefix: str = "") -> Iterator[str]:
-    """The relative names of files, links and empty folders (these end in /), but for litter."""
+    """The relative names of files, links and empty folders (these end in /), but system files."""
     is_empty = True
     with os.scandir(folder) as listing:
         for entry in (entry for entry in listing if not is_system_litter(entry.name)):
@@ -96,17 +95,17 @@ def _leaves(folder: Path | str, prefix: str = "") -> Iterator[str]:
         yield prefix
 
 
-def require_writable(target: Path, scratch: Path) -> None:
+def require_writable(target: Path, staging: Path) -> None:
     """Refuse now what the last rename of a long build would."""
-    for folder in dict.fromkeys(map(existing_parent, (target, target.parent, scratch))):
+    for folder in dict.fromkeys(map(existing_parent, (target, target.parent, staging))):
         if not os.access(folder, os.W_OK | os.X_OK):
             raise ShardsmithError(
                 f"{target}: cannot be written, because {folder} is read-only. "
                 "Allow writing there, or choose another output folder."
             )
-    if existing_parent(target.parent).stat().st_dev != existing_parent(scratch).stat().st_dev:
+    if existing_parent(target.parent).stat().st_dev != existing_parent(staging).stat().st_dev:
         raise UsageError(
-            f"{target}: is on another file system than its scratch folder {scratch}, "
+            f"{target}: is on another file system than its staging directory {staging}, "
             "so it could not be published by renaming. Put both on one."
         )
 
@@ -119,10 +118,10 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(existing_parent(path)).free
 
 
-def require_room(target: Path, scratches: Sequence[Path], needed: int) -> None:
-    """Work that an earlier run left in ``scratches`` counts as room."""
-    free = free_bytes(scratches[0])
-    if needed > free and needed > free + sum(map(_bytes_below, scratches)):
+def require_room(target: Path, stagings: Sequence[Path], needed: int) -> None:
+    """Work that an earlier run left in ``stagings`` counts as room."""
+    free = free_bytes(stagings[0])
+    if needed > free and needed > free + sum(map(_bytes_below, stagings)):
         raise ShardsmithError(
             f"{target}: building needs about {human_bytes(needed)}, but only {human_bytes(free)} "
             "is free. Free some space, or write to another disk."
@@ -131,4 +130,4 @@ def require_room(target: Path, scratches: Sequence[Path], needed: int) -> None:
 
 def _bytes_below(folder: Path) -> int:
     statuses = ((folder / name).lstat() for name in files_below(folder))
-    return sum(512 * status.st_blocks // max(status.st_nlink, 1) for status in statuses)
+    return sum(512 * status.st_blocks for status in statuses)

@@ -1,172 +1,253 @@
-"""Drive the workers through one job: encode every span, then finish the shards that remain."""
+"""Run one task: read its records, transform them, and feed them to one shard writer after another.
+
+A task is a pure function of its slice of the plan. That is why it can run in any process or on a
+cluster, be retried, and be reused after a crash.
+"""
 
 import contextlib
+import dataclasses
 import functools
-import heapq
-import operator
-from array import array
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints
-from shardsmith.core.errors import DataError, bullets
-from shardsmith.core.index import Skipped, Source, Store
-from shardsmith.core.parallel import Pool
-from shardsmith.core.progress import counted
-from shardsmith.core.sequences import Compressed
-from shardsmith.engine.disk import Flusher
-from shardsmith.engine.job import Job, Tally, Written
-from shardsmith.engine.plan import Plan
-from shardsmith.engine.receipts import Encoded, Receipt, Workspace
-from shardsmith.engine.settle import settle
-from shardsmith.engine.tasks import Span, cut_tasks, in_batches, longest_first, weights_of
-from shardsmith.engine.work import EncodeTask, FinishTask
+from shardsmith.core.arrays import Ints, windows
+from shardsmith.core.errors import DataError
+from shardsmith.core.index import Rejection, Store
+from shardsmith.core.parallel import Pool, tick
+from shardsmith.engine.checkpoints import Checkpoint, CheckpointLog, open_log
+from shardsmith.engine.staging import Workspace
+from shardsmith.engine.tasks import Run
+from shardsmith.formats.writer import Batch, Output, Shard
 from shardsmith.sidecars.manifest import FileEntry
+from shardsmith.transforms.base import Transform
 
 # Enough to show what is wrong with a source, without decoding all of a bad one.
-_FAULTS_AT_MOST = 1000
-
-_run = operator.methodcaller("run")
-
-
-class Writing(NamedTuple):
-    """A job, and where and how it is written."""
-
-    job: Job
-    source: Source
-    store: Store  # the source's, ready to read
-    workspace: Workspace
-    flusher: Flusher
-    may_skip: bool
-    hashes_source: bool
+MAX_FAULTS = 1000
+# A writer that can continue a shard is asked to save it after so many batches.
+_BATCHES_PER_SAVE = 16
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """``reused`` counts the records whose work an earlier run had finished."""
+class Task:
+    """Consecutive runs. The store and the arrays hold their records alone, in order."""
 
-    written: Written
-    skipped: list[Skipped]
+    number: int
+    runs: Sequence[Run]
+    store: Store
+    rows: Ints
+    labels: Ints | None
+    weights: Ints
+    transform: Transform
+    output: Output
+    workspace: Workspace
+    batch_bytes: int
+    batch_records: int | None
+    may_skip: bool
+
+    @property
+    def start(self) -> int:
+        return self.runs[0].start
+
+    @property
+    def stop(self) -> int:
+        return self.runs[-1].stop
+
+
+class TaskResult(NamedTuple):
+    """A task's number, its checkpoints, and how many of its records an earlier run had done."""
+
+    number: int
+    checkpoints: list[Checkpoint]
     reused: int
-    hashed: bytes  # as `Store.read` left it
 
 
-def refuse(source: Source, faults: Sequence[Skipped], is_complete: bool = True) -> DataError:
-    count = ("" if is_complete else "at least ") + counted(len(faults), "bad item")
-    return DataError(
-        f"{source.path}: has {count}, so nothing was published. Mend or remove what is listed, "
-        f"or set on_error to skip.{bullets([f'{each.item}: {each.reason}' for each in faults])}"
-    )
+def run_task(task: Task, pool: Pool | None = None) -> TaskResult:
+    """Write what is left of a task's shards. With a pool, its workers read and transform."""
+    path = task.workspace.checkpoints / f"{task.number}-{task.start}-{task.stop}"
+    with open_log(path, task.workspace.dataset) as log:
+        position = log.entries[-1].position if log.entries else task.start
+        tick(position - task.start)
+        with contextlib.closing(_transformed_batches(task, position, pool)) as batches:
+            _write_runs(task, _RecordStream(task, position, batches), log)
+        _correct_names(task, log)
+        return TaskResult(task.number, log.entries, position - task.start)
 
 
-def write_job(writing: Writing, pool: Pool) -> Outcome:
-    """Write a job's shards into the workspace."""
-    job, early, late = writing.job, _Files(), _Files()
-    receipts, skipped, reused = _encode(writing, pool, early)
-    dropped = np.array([place for each in receipts for place, *_ in each.rejected], np.int64)
-    kept = job.plan.without(dropped)
-    finishing = functools.partial(_finish_tasks, job, kept, receipts, writing.workspace)
-    sizes = [sum(int(shard.sizes.sum()) for shard in task.shards) for task in finishing()]
-    results = pool.map(_run, finishing(), sizes, "finishing", "B", writing.flusher)
-    with contextlib.closing(results):
-        for receipt in results:
-            late.take_from(receipt)
-    tallies = _tallies(receipts, writing.store)
-    written = Written(early.merged(late), kept, job.plan.rows[dropped], tallies)
-    return Outcome(written, skipped, reused, b"".join(each.hashed for each in receipts))
+class _Transformed(NamedTuple):
+    """A value or a `Rejection` for each record of a batch, and the remarks on each source row."""
+
+    values: Sequence[Any]
+    remarks: dict[int, set[str]]
 
 
-class _Files:
-    """Finished files, by ascending part."""
-
-    def __init__(self) -> None:
-        self._parts, self._entries = array("i"), Compressed(FileEntry)
-
-    def take_from(self, receipt: Receipt) -> None:
-        self._parts.extend(part for part, _ in receipt.files)
-        self._entries.extend(file for _, file in receipt.files)
-        receipt.files.clear()
-
-    def merged(self, other: "_Files") -> Compressed[FileEntry]:
-        if not (self._entries and other._entries):
-            return self._entries or other._entries
-        numbered = (zip(each._parts, each._entries, strict=True) for each in (self, other))
-        in_order = heapq.merge(*numbered, key=operator.itemgetter(0))
-        return Compressed(FileEntry, (file for _, file in in_order))
+def _transformed_batches(
+    task: Task, position: int, pool: Pool | None
+) -> Generator[_Transformed, None, None]:
+    done = position - task.start
+    spans = list(windows(task.weights[done:], task.batch_bytes, task.batch_records))
+    own_rows = (np.arange(done + low, done + high) for low, high in spans)
+    inputs = ((task.store.take(rows), task.rows[rows]) for rows in own_rows)
+    transform = functools.partial(_transform, task.transform)
+    if pool is None:
+        return (transform(each) for each in inputs)
+    title = f"writing {task.runs[0].part.stem}"
+    return pool.map(transform, inputs, [high - low for low, high in spans], title, " records")
 
 
-def _encode(
-    writing: Writing, pool: Pool, files: _Files
-) -> tuple[list[Receipt], list[Skipped], int]:
-    """Each task's receipt, the items left out, and how many records an earlier run had done."""
-    job, store = writing.job, writing.store
-    weights = weights_of(job, store)
-    tasks = functools.partial(cut_tasks, job, store, weights, pool.is_local)
-    counts, ordered = longest_first(tasks, pool.workers - 1)
-    sliced = ((number, _slice(writing, weights, spans)) for number, spans in ordered)
-    receipts: list[Receipt] = []
-    skipped: list[Skipped] = []
-    faults: list[Skipped] = []
-    results = pool.map_numbered(_run, sliced, counts, "writing", " records", writing.flusher)
-    with contextlib.closing(results):
-        for receipt in results:
-            files.take_from(receipt)
-            receipts.append(receipt)
-            for place, reason, is_fault in receipt.rejected:
-                item = Skipped(store.name(int(job.plan.rows[place])), reason)
-                (faults if is_fault and not writing.may_skip else skipped).append(item)
-            if len(faults) >= _FAULTS_AT_MOST:
-                break
-    if faults:
-        raise refuse(writing.source, faults, is_complete=len(receipts) == len(counts))
-    reused = sum(count for count, each in zip(counts, receipts, strict=True) if each.is_reused)
-    return receipts, skipped, reused
+def _transform(transform: Transform, records: tuple[Store, Ints]) -> _Transformed:
+    store, rows = records
+    remarks: defaultdict[int, set[str]] = defaultdict(set)
+    values = transform(store.read(), rows, lambda row, text: remarks[row].add(text))
+    tick(len(rows))
+    return _Transformed(values, dict(remarks))
 
 
-def _slice(writing: Writing, weights: Ints, spans: list[Span]) -> EncodeTask:
-    places, plan = slice(spans[0].start, spans[-1].stop), writing.job.plan
-    return EncodeTask(
-        writing.workspace,
-        spans,
-        [plan.parts[span.part] for span in spans],
-        writing.store.take(plan.rows[places]),
-        plan.rows[places],
-        None if plan.labels is None else plan.labels[places],
-        weights[places],
-        writing.job.transform,
-        writing.job.sink,
-        writing.hashes_source,
-    )
+class _RecordStream:
+    """The records of a task that are to be written. Rejections and remarks are set aside."""
+
+    def __init__(self, task: Task, position: int, batches: Iterator[_Transformed]) -> None:
+        self._task, self._batches, self._loaded = task, batches, position
+        self._batch, self._positions = Batch([], None, task.rows[:0]), np.zeros(0, np.int64)
+        self._rejections: deque[tuple[int, Rejection]] = deque()
+        self._remarks: deque[tuple[int, int, str]] = deque()  # position, row, text
+        self._faults = 0
+
+    @property
+    def position(self) -> int:
+        """That of the next record to write."""
+        return int(self._positions[0]) if len(self._positions) else self._loaded
+
+    def peek(self, stop: int) -> Batch:
+        """Return the next records before position ``stop``; none only if there are no more."""
+        while not len(self._positions) and self._loaded < stop and self._faults < MAX_FAULTS:
+            self._load(next(self._batches))
+        return self._batch[: int(np.searchsorted(self._positions, stop))]
+
+    def advance(self, count: int) -> None:
+        self._batch, self._positions = self._batch[count:], self._positions[count:]
+
+    def checkpoint(
+        self, log: CheckpointLog, run: int, shard: int, files: list[FileEntry], is_finished: bool
+    ) -> None:
+        """Log these files, with what was set aside on the way to the present position."""
+        position, rejected, may_reuse = self.position, [], True
+        while self._rejections and self._rejections[0][0] < position:
+            where, rejection = self._rejections.popleft()
+            rejected.append((where, rejection.reason, rejection.is_fault))
+            may_reuse &= not rejection.may_pass
+        remarks: dict[str, tuple[int, int]] = {}
+        while self._remarks and self._remarks[0][0] < position:
+            _, row, text = self._remarks.popleft()
+            count, first = remarks.get(text, (0, row))
+            remarks[text] = (count + 1, min(first, row))
+        entry = Checkpoint(run, shard, position, files, is_finished, rejected, remarks)
+        log.append(entry, may_reuse)
+
+    def _load(self, transformed: _Transformed) -> None:
+        task, values, first = self._task, transformed.values, self._loaded
+        self._loaded += len(values)
+        positions = np.arange(first, self._loaded)
+        for position, row in enumerate(task.rows[positions - task.start].tolist(), first):
+            if row in transformed.remarks:
+                self._remarks.extend((position, row, text) for text in transformed.remarks[row])
+        if not isinstance(values, np.ndarray) and Rejection in set(map(type, values)):
+            rejected = [pair for pair in enumerate(values, first) if type(pair[1]) is Rejection]
+            self._rejections.extend(rejected)
+            self._faults += 0 if task.may_skip else sum(each.is_fault for _, each in rejected)
+            positions = np.setdiff1d(positions, [position for position, _ in rejected])
+            values = [value for value in values if type(value) is not Rejection]
+        own = positions - task.start
+        labels = None if task.labels is None else task.labels[own]
+        self._batch, self._positions = Batch(values, labels, task.rows[own]), positions
 
 
-def _finish_tasks(
-    job: Job, kept: Plan, receipts: Sequence[Receipt], workspace: Workspace
-) -> Iterator[FinishTask]:
-    """For the parts that no one task held whole."""
-    encoded: defaultdict[int, list[Encoded]] = defaultdict(list)
-    for each in (each for receipt in receipts for each in receipt.encoded):
-        encoded[each.part].append(each)
-    for part, pieces in encoded.items():
-        span = kept.span(part)
-        shards = settle(
-            job.sink,
-            kept.parts[part],
-            pieces,
-            workspace.segments,
-            rows=kept.rows[span],
-            labels=None if kept.labels is None else kept.labels[span],
-            is_complete=span.stop - span.start == len(job.plan.rows[job.plan.span(part)]),
-        )
-        yield from (FinishTask(workspace, part, some, job.sink) for some in in_batches(shards))
+def _write_runs(task: Task, records: _RecordStream, log: CheckpointLog) -> None:
+    last = log.entries[-1] if log.entries else None
+    for number in range(last.run if last else 0, len(task.runs)):
+        run = task.runs[number]
+        shard = last.shard + last.is_finished if last and last.run == number else run.first_shard
+        while len(records.peek(run.stop)) or log.unfinished or _is_due_empty(task, shard):
+            _write_shard(task, number, shard, records, log)
+            shard += 1
+    # The last records may have been rejected, after the last shard was closed.
+    records.checkpoint(log, len(task.runs), 0, [], is_finished=True)
 
 
-def _tallies(receipts: Sequence[Receipt], store: Store) -> dict[str, Tally]:
-    merged: dict[str, tuple[int, int]] = {}
-    for text, (count, row) in (pair for each in receipts for pair in each.remarks.items()):
-        total, first = merged.get(text, (0, row))
-        merged[text] = (total + count, min(first, row))
-    return {text: Tally(count, store.name(row)) for text, (count, row) in sorted(merged.items())}
+def _is_due_empty(task: Task, shard: int) -> bool:
+    return shard == 0 and task.output.keeps_empty
+
+
+def _write_shard(
+    task: Task, run_number: int, number: int, records: _RecordStream, log: CheckpointLog
+) -> None:
+    """Feed one writer until its shard is full or the run ends."""
+    run, output = task.runs[run_number], task.output
+    name = output.name(run.part, number, run.part_shards)
+    writer = output.open(Shard(task.workspace.dataset, name, run.part))
+    if log.unfinished:
+        writer.restore(log.unfinished.files)
+    room = _Room(output, run.part.stem)
+    batches = 0
+    while count := room.take(batch := records.peek(run.stop)):
+        writer.write(batch[:count])
+        records.advance(count)
+        batches += 1
+        if batches % _BATCHES_PER_SAVE == 0 and (saved := writer.save()):
+            records.checkpoint(log, run_number, number, saved, is_finished=False)
+    records.checkpoint(log, run_number, number, writer.close(), is_finished=True)
+
+
+class _Room:
+    """What is left of one shard's ``max_records`` and ``max_bytes``."""
+
+    def __init__(self, output: Output, stem: str) -> None:
+        self._output, self._stem = output, stem
+        self._records, self._bytes = 0, output.shard_overhead
+
+    def take(self, batch: Batch) -> int:
+        """Use up room for as many of the first records as fit, and return how many do."""
+        output, count = self._output, len(batch)
+        if output.max_records is not None:
+            count = min(count, output.max_records - self._records)
+        if output.max_bytes is not None and count:
+            fitting = batch[:count]
+            lengths = np.fromiter(map(len, fitting.values), np.int64, count)
+            ends = self._bytes + np.cumsum(output.record_sizes(lengths, fitting.labels))
+            count = int(np.searchsorted(ends, output.max_bytes, "right"))
+            if not (count or self._records):
+                raise DataError(
+                    f"{self._stem}: one record needs a file of {ends[0]:,} bytes, "
+                    f"but max_bytes is {output.max_bytes:,}. Raise it."
+                )
+            self._bytes = int(ends[count - 1]) if count else self._bytes
+        self._records += count
+        return count
+
+
+def _correct_names(task: Task, log: CheckpointLog) -> None:
+    """Rename shards whose names count them, where a part came to have more or fewer."""
+    shards = Counter(entry.run for entry in log.entries if entry.is_finished and entry.files)
+    entries = []
+    for entry in log.entries:
+        if entry.is_finished and entry.files and (run := task.runs[entry.run]).is_whole_part:
+            old, new = (
+                task.output.name(run.part, entry.shard, count)
+                for count in (run.part_shards, shards[entry.run])
+            )
+            files = [_renamed(task.workspace.dataset, file, old, new) for file in entry.files]
+            entry = dataclasses.replace(entry, files=files)
+        entries.append(entry)
+    if entries != log.entries:
+        log.replace(entries)
+
+
+def _renamed(folder: Path, file: FileEntry, old: str, new: str) -> FileEntry:
+    if (path := file.path.replace(old, new)) == file.path:
+        return file
+    (folder / file.path).replace(folder / path)
+    return dataclasses.replace(file, path=path)

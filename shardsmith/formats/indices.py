@@ -1,24 +1,21 @@
 """No images at all: the dataset is its partition files."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 
-import numpy as np
-
-from shardsmith.core.arrays import Ints
-from shardsmith.engine.shard import Output, Piece, Shard
-from shardsmith.engine.sink import Batch, Sink
-from shardsmith.sidecars.manifest import FileEntry
+from shardsmith.core.plan import Part
+from shardsmith.formats.writer import Output, Shard
 
 
 @dataclass(frozen=True, kw_only=True)
-class IndicesSink(Sink):
-    """Writes nothing, so it goes with a plan of no parts."""
+class IndicesOutput(Output):
+    """Goes with a plan of no parts, so it is never asked for a shard."""
 
     format: ClassVar[str] = "indices"
+    takes: ClassVar[frozenset[str]] = frozenset()
 
-    def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
-        return [], np.zeros(len(batch.rows), np.int64)
+    def name(self, part: Part, number: int, count: int) -> NoReturn:
+        raise AssertionError("a dataset of indices has no shards")
 
-    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
-        return []
+    def open(self, shard: Shard) -> NoReturn:
+        raise AssertionError("a dataset of indices has no shards")

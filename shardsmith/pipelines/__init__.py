@@ -1,1 +1,1 @@
-"""One module per command: each chooses a source, a plan, a transform and a sink."""
+"""One module per command: each chooses a source, a plan, a transform and a output."""

@@ -13,15 +13,15 @@ from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, SHARE, at_least, between, option, options_of
-from shardsmith.engine.build import build_from_options
-from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
-from shardsmith.engine.plan import Part, Plan
+from shardsmith.core.plan import Part, Plan
+from shardsmith.engine.build import build
+from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.cifar.forms import usual_place
 from shardsmith.formats.cifar.locate import DownloadParams, fetched
 from shardsmith.formats.cifar.source import open_cifar
 from shardsmith.formats.worker_pickle.codec import ArrayType
-from shardsmith.formats.worker_pickle.writer import WorkerPickleSink
+from shardsmith.formats.worker_pickle.writer import WorkerPickleOutput
 from shardsmith.pipelines.partitioning import (
     Holdouts,
     draw_partition,
@@ -89,7 +89,7 @@ class _Deal:
 
 def cifar(source: StrPath | None, out: StrPath, **options: Any) -> Summary:
     """Write the pickles below ``out``. ``options`` are the fields of `CifarParams`."""
-    return build_from_options(PIPELINE, source, out, options)
+    return build(PIPELINE, source, out, options)
 
 
 def open_source(params: CifarParams, pool: Pool) -> Source:
@@ -131,8 +131,8 @@ def plan_jobs(params: CifarParams, source: Source, deal: _Deal, _: Pool) -> list
     classes = [ClassEntry(label, label, source.class_name(label).name) for label in labels]
     plan = Plan.of(list(held), list(held.values()), source.labels)
     transform = AugmentAndNormalise(params.seed, np.packbits(augmented).tobytes())
-    sink = WorkerPickleSink(array_type=params.array_type)
-    return [Job(plan, sink, Annex(classes, files), transform)]
+    output = WorkerPickleOutput(array_type=params.array_type)
+    return [Job(plan, output, Sidecars(classes, files), transform)]
 
 
 PIPELINE = Pipeline(

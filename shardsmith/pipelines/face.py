@@ -19,15 +19,14 @@ from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
+from shardsmith.core.plan import Part, Plan, client_folder
 from shardsmith.core.progress import log
-from shardsmith.core.sequences import Computed
-from shardsmith.engine.build import build_from_options
-from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
-from shardsmith.engine.plan import Part, Plan, client_folder
+from shardsmith.engine.build import build
+from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.recordio.layout import Layout
 from shardsmith.formats.recordio.source import open_recordio
-from shardsmith.formats.recordio.writer import RecordIOSink
+from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identities
 from shardsmith.sidecars.manifest import ClassEntry
 
@@ -109,7 +108,7 @@ class FaceParams(SelectionParams, IndexParams):
 
 def face(source: StrPath, out: StrPath, **options: Any) -> Summary:
     """Write client folders below ``out``. ``options`` are the fields of `FaceParams`."""
-    return build_from_options(PIPELINE, source, out, options)
+    return build(PIPELINE, source, out, options)
 
 
 def choose(params: SelectionParams, index: SampleIndex) -> list[int]:
@@ -142,7 +141,7 @@ class _People:
     counts: Ints
     relabels: bool
 
-    def job(self, parts: Sequence[Part], sizes: Ints, sink: RecordIOSink) -> Job:
+    def job(self, parts: Sequence[Part], sizes: Ints, output: RecordIOOutput) -> Job:
         """Each part gets the next ``sizes[i]`` identities."""
         firsts = boundaries(sizes)
         dealt = slice(firsts[-1])
@@ -150,24 +149,21 @@ class _People:
         labels = ranges(np.zeros_like(sizes), sizes) if self.relabels else identities
         rows = self.rows[ranges(self.starts[dealt], counts)]
         plan = Plan(parts, rows, boundaries(counts)[firsts], np.repeat(labels, counts))
-
-        def entry(n: int) -> ClassEntry:
-            owner = parts[int(firsts.searchsorted(n, "right")) - 1].client
-            return ClassEntry(
-                int(labels[n]), int(identities[n]), None, owner if self.relabels else None
-            )
-
-        return Job(plan, sink, Annex(Computed(len(identities), entry)))
+        clients = [part.client if self.relabels else None for part in parts]
+        owners = (client for client, size in zip(clients, sizes, strict=True) for _ in range(size))
+        entries = zip(labels.tolist(), identities.tolist(), owners, strict=True)
+        classes = [ClassEntry(label, identity, None, owner) for label, identity, owner in entries]
+        return Job(plan, output, Sidecars(classes))
 
 
 def plan_jobs(params: FaceParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:
     identities = np.array(chosen)
     rows, counts = LabelIndex.of(source.labels).images(identities)
     people = _People(identities, rows, boundaries(counts)[:-1], counts, not params.no_relabel)
-    parts = Computed(params.clients, lambda n: Part(f"{client_folder(n)}/train", "train", n))
+    parts = [Part(f"{client_folder(n)}/train", "train", n) for n in range(params.clients)]
     if params.preset == "pretrain":
         sizes = even_sizes(len(chosen), params.clients)
-        return [people.job(parts, sizes, RecordIOSink(repeats_last=True))]
+        return [people.job(parts, sizes, RecordIOOutput(repeats_last=True))]
     return _federated_jobs(people, parts, params.probe_images)
 
 
@@ -177,18 +173,18 @@ def _federated_jobs(people: _People, parts: Sequence[Part], probes: int) -> list
         log.warning("%d identities go to no client, since each client gets %d.", spare, each)
     first = dataclasses.replace(people, counts=np.full_like(people.counts, probes))
     rest = dataclasses.replace(people, starts=people.starts + probes, counts=people.counts - probes)
-    together = ([Part("test", "test")], np.array([len(people.identities)]), RecordIOSink())
-    placed = Computed(len(parts), lambda n: dataclasses.replace(parts[n], first_identity=n * each))
-    clients = rest.job(placed, np.full(len(parts), each), RecordIOSink())
+    together = ([Part("test", "test")], np.array([len(people.identities)]), RecordIOOutput())
+    placed = [dataclasses.replace(part, first_identity=n * each) for n, part in enumerate(parts)]
+    clients = rest.job(placed, np.full(len(parts), each), RecordIOOutput())
     return [_with_pair_list(first.job(*together)), rest.job(*together), clients]
 
 
 def _with_pair_list(job: Job) -> Job:
-    assert isinstance(job.annex, Annex)
+    assert isinstance(job.sidecars, Sidecars)
     assert job.plan.labels is not None
     lines = (b"%d %d\n" % pair for pair in enumerate(job.plan.labels, start=1))
     files = {"idx_id_pair.txt": itertools.chain([b"idx id\n"], lines)}
-    return dataclasses.replace(job, annex=Annex(job.annex.classes, files))
+    return dataclasses.replace(job, sidecars=Sidecars(job.sidecars.classes, files))
 
 
 PIPELINE = Pipeline("face", FaceParams, open_source, choose, plan_jobs, _folders)

@@ -9,11 +9,11 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, between, option
-from shardsmith.engine.build import build_from_options
-from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline, Written
-from shardsmith.engine.plan import Part, Plan
+from shardsmith.core.plan import Part, Plan
+from shardsmith.engine.build import build
+from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary
-from shardsmith.formats.array.writer import ArraySink
+from shardsmith.formats.array.writer import ArrayOutput
 from shardsmith.formats.folder.source import CLASS_ORDER, ClassOrder, open_folder
 from shardsmith.images.decode import Exif
 from shardsmith.images.resize import Resize
@@ -43,7 +43,7 @@ class ImagefolderParams(SubsetParams, BuildParams):
 
 def imagefolder(source: StrPath, out: StrPath, **options: Any) -> Summary:
     """Write the arrays to ``out``. ``options`` are the fields of `ImagefolderParams`."""
-    return build_from_options(PIPELINE, source, out, options)
+    return build(PIPELINE, source, out, options)
 
 
 def open_source(params: ImagefolderParams, _: Pool) -> Source:
@@ -61,14 +61,14 @@ def plan_jobs(params: ImagefolderParams, source: Source, subset: Subset, _: Pool
     val = source.rows("val")[labels[source.rows("val")] >= 0]
     plan = Plan.of([Part("train", "train"), Part("val", "val")], [subset.rows, val], labels)
 
-    def annex(written: Written) -> Annex:
+    def sidecars(written: Written) -> Sidecars:
         warn_of_orientation(source.path, written.remarks)
         named = enumerate(map(source.class_name, subset.classes))
-        return Annex([ClassEntry(label, each.source, each.name) for label, each in named])
+        return Sidecars([ClassEntry(label, each.source, each.name) for label, each in named])
 
     side = params.size
     transform = ToPixels(width=side, height=side, resize=params.resize, exif=params.exif)
-    return [Job(plan, ArraySink(width=side, height=side), annex, transform)]
+    return [Job(plan, ArrayOutput(width=side, height=side), sidecars, transform)]
 
 
 PIPELINE = Pipeline("imagefolder", ImagefolderParams, open_source, choose, plan_jobs)

@@ -13,14 +13,14 @@ from shardsmith.core.errors import DataError, located
 from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option
+from shardsmith.core.plan import Part, Plan
 from shardsmith.core.progress import log
-from shardsmith.engine.build import build_from_options
-from shardsmith.engine.job import Annex, BuildParams, Job, Pipeline
-from shardsmith.engine.plan import Part, Plan
+from shardsmith.engine.build import build
+from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.tfrecord.runs import Keys
 from shardsmith.formats.tfrecord.source import open_tfrecords
-from shardsmith.formats.tfrecord.writer import TFRecordSink
+from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.policy.classes.match import match_classes
 from shardsmith.policy.classes.select import new_labels, training_classes
 from shardsmith.sidecars.manifest import ClassEntry
@@ -29,7 +29,7 @@ from shardsmith.tables.class_list import CLASSES, SOURCE_LABEL_BASE, listed_clas
 __all__ = ["Summary", "imagenet"]
 
 _SHARDS = between(1, 99_999)
-_SINK = TFRecordSink(name="{stem}", index_name="idx_files/{name}.idx")
+_OUTPUT = TFRecordOutput(shard_name="{stem}", index_name="idx_files/{name}.idx")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ class ImagenetParams(SelectionParams, IndexParams):
 
 def imagenet(source: StrPath, out: StrPath, **options: Any) -> Summary:
     """Write the subset to ``out``. ``options`` are the fields of `ImagenetParams`."""
-    return build_from_options(PIPELINE, source, out, options)
+    return build(PIPELINE, source, out, options)
 
 
 def choose(params: SelectionParams, index: SampleIndex) -> list[int]:
@@ -110,7 +110,7 @@ def plan_jobs(params: ImagenetParams, source: Source, chosen: list[int], _: Pool
         ClassEntry(label, old, source.class_name(old).name)
         for label, old in enumerate(chosen, start=params.label_base)
     ]
-    return [Job(Plan.of(parts, rows, labels + params.label_base), _SINK, Annex(classes))]
+    return [Job(Plan.of(parts, rows, labels + params.label_base), _OUTPUT, Sidecars(classes))]
 
 
 PIPELINE = Pipeline("imagenet", ImagenetParams, open_source, choose, plan_jobs)

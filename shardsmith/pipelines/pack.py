@@ -9,11 +9,11 @@ from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import Rejection
 from shardsmith.core.runtime import parse_options
-from shardsmith.engine.build import Destination, build
-from shardsmith.engine.job import Annex, Job, Pipeline, Written
+from shardsmith.engine.build import Build
+from shardsmith.engine.job import Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.tfrecord.example import as_feature
-from shardsmith.formats.tfrecord.writer import TFRecordSink
+from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.pipelines.packing import META, PackParams, meta_text, plan_of
 from shardsmith.policy.shares import shuffled, split_by_shares
 from shardsmith.storage.items import Portable, open_items
@@ -29,6 +29,10 @@ class _Parse(RecordTransform):
     @property
     def output_bytes(self) -> int:
         return 1  # unknown, so no room is asked for in advance
+
+    @property
+    def may_drop(self) -> bool:
+        return True
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
         try:
@@ -84,16 +88,17 @@ def pack_tfrecords(
     if not len(source):
         raise DataError("items is empty, so there is nothing to pack.")
 
-    def annex(written: Written) -> Annex:
-        return Annex([], {META: meta_text(written, params.meta or {})})
+    def sidecars(written: Written) -> Sidecars:
+        return Sidecars([], {META: meta_text(written, params.meta or {})})
 
-    sink = TFRecordSink(
+    output = TFRecordOutput(
         max_records=params.max_per_file,
         index_name=None,
         compression=params.compression,
         content="features",
     )
     rows = split_by_shares(shuffled(len(source), params.seed), params.val, params.test)
-    job = Job(plan_of(rows), sink, annex, _Parse(Portable(parse)), is_resumable=False)
+    job = Job(plan_of(rows), output, sidecars, _Parse(Portable(parse)), is_resumable=False)
     pipeline = Pipeline("pack", PackParams, lambda *_: source, lambda *_: None, lambda *_: [job])
-    return build(pipeline, params, Destination(coerce("out", out, Path)), runtime)
+    with Build(pipeline, params, coerce("out", out, Path), runtime) as run:
+        return run.write(source, [job])

@@ -11,15 +11,13 @@ from shardsmith.core.errors import UsageError
 from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, between, option
-from shardsmith.engine.build import build_from_options
-from shardsmith.engine.job import Annex, Job, Pipeline, Written
+from shardsmith.engine.build import build
+from shardsmith.engine.job import Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.pairs.source import folders_of, open_pairs
 from shardsmith.formats.series import SPLITS
-from shardsmith.formats.tfrecord import codec as tfrecord
-from shardsmith.formats.tfrecord.example import encode_example
-from shardsmith.formats.tfrecord.writer import TFRecordSink
+from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.images.decode import Exif
 from shardsmith.images.masks import PART_ORDERS
 from shardsmith.images.resize import Resize
@@ -67,7 +65,7 @@ class SegmentationParams(PackParams):
 
 def segmentation(source: StrPath, out: StrPath, **options: Any) -> Summary:
     """Write the records to ``out``. ``options`` are the fields of `SegmentationParams`."""
-    return build_from_options(PIPELINE, source, out, options)
+    return build(PIPELINE, source, out, options)
 
 
 def transform_of(params: SegmentationParams) -> PairToFeatures:
@@ -102,18 +100,17 @@ def plan_jobs(
     params: SegmentationParams, source: Source, rows: dict[str, Ints], _: Pool
 ) -> list[Job]:
     transform = transform_of(params)
-    sink = TFRecordSink(
+    output = TFRecordOutput(
         max_records=params.max_per_file,
         index_name=None,
         compression=params.compression,
         content="segmentation",
         size=params.size,
-        fixed_bytes=len(encode_example(transform.blank())) + tfrecord.OVERHEAD_BYTES,
     )
-    return [Job(plan_of(rows), sink, functools.partial(_annex, params, transform), transform)]
+    return [Job(plan_of(rows), output, functools.partial(_sidecars, params, transform), transform)]
 
 
-def _annex(params: SegmentationParams, transform: PairToFeatures, written: Written) -> Annex:
+def _sidecars(params: SegmentationParams, transform: PairToFeatures, written: Written) -> Sidecars:
     warn_of_masks(params.source, written.remarks)
     names = transform.palette.names if transform.palette else {}
     if transform.part_order:
@@ -121,7 +118,7 @@ def _annex(params: SegmentationParams, transform: PairToFeatures, written: Writt
     values = sorted({*names, *mask_values(written.remarks)})
     entries = {"size": params.size, "num_classes": _class_count(values), **(params.meta or {})}
     classes = [ClassEntry(value, value, names.get(value)) for value in values]
-    return Annex(classes, {META: meta_text(written, entries)})
+    return Sidecars(classes, {META: meta_text(written, entries)})
 
 
 def _class_count(values: list[int]) -> int:

@@ -13,12 +13,11 @@ from shardsmith.core.index import Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, between, option
-from shardsmith.core.sequences import Computed
-from shardsmith.engine.build import build_from_options
-from shardsmith.engine.job import Annex, Job, Pipeline
-from shardsmith.engine.plan import Plan
+from shardsmith.core.plan import Plan
+from shardsmith.engine.build import build
+from shardsmith.engine.job import Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
-from shardsmith.formats.indices import IndicesSink
+from shardsmith.formats.indices import IndicesOutput
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_with_columns
 from shardsmith.policy.partition_params import schemes_with
 from shardsmith.policy.partitioners import SchemeName
@@ -72,7 +71,7 @@ class SweepParams(IndexParams, DivisionParams):
 
 def sweep(source: StrPath, out: StrPath, **options: Any) -> Summary:
     """Write the partitions to ``out``. ``options`` are the fields of `SweepParams`."""
-    return build_from_options(PIPELINE, source, out, options)
+    return build(PIPELINE, source, out, options)
 
 
 def open_source(params: SweepParams, pool: Pool) -> Source:
@@ -86,8 +85,8 @@ def plan_jobs(params: SweepParams, source: Source, _: None, __: Pool) -> list[Jo
     files = {f"{name}/{FILE_NAME}": _text(each, source) for name, each in combinations.items()}
     files[TABLE] = (f"{line}\n".encode() for line in lines)
     labels = params.subset(source).classes
-    classes = Computed(len(labels), lambda place: _entry(labels[place], source))
-    return [Job(Plan.of([], [], None), IndicesSink(), Annex(classes, files))]
+    classes = [_entry(label, source) for label in labels]
+    return [Job(Plan.of([], [], None), IndicesOutput(), Sidecars(classes, files))]
 
 
 def _entry(label: int, source: Source) -> ClassEntry:

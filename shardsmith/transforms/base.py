@@ -1,4 +1,4 @@
-"""A transform turns a source's payload into what a sink stores."""
+"""A transform turns a source's payload into what an output format stores."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,6 +11,14 @@ from shardsmith.core.index import Rejection
 
 # Remarks on a record, such as "has an EXIF orientation", which the build counts: (row, remark).
 Remark = Callable[[int, str], None]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many records got one remark, and the name of the first."""
+
+    count: int
+    first: str
 
 
 @dataclass(frozen=True)
@@ -27,9 +35,10 @@ class Transform:
         """Whether a record costs processor time rather than I/O, so that tasks should be short."""
         return False
 
-    def may_borrow(self, sink_takes_views: bool) -> bool:
-        """Whether a payload may be a memoryview in place of bytes."""
-        return sink_takes_views
+    @property
+    def may_drop(self) -> bool:
+        """Whether it leaves out records that are not bad, whatever ``on_error`` says."""
+        return False
 
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
         """A value or a `Rejection` for each payload. One array may stand for all the values."""
@@ -43,9 +52,6 @@ class RecordTransform(Transform, ABC):
     @property
     def is_slow(self) -> bool:
         return True
-
-    def may_borrow(self, sink_takes_views: bool) -> bool:
-        return False
 
     @abstractmethod
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:

@@ -18,8 +18,9 @@ class AugmentAndNormalise(Transform):
     seed: int
     augmented: bytes
 
-    def may_borrow(self, sink_takes_views: bool) -> bool:
-        return True
+    @property
+    def output_bytes(self) -> int:
+        return 3 * cifar.SIDE**2 * np.dtype(np.float32).itemsize
 
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Any:
         shape = (len(rows), 3, cifar.SIDE, cifar.SIDE)

@@ -1,4 +1,4 @@
-"""Images to what a sink takes: the same bytes, pixels, or a new encoding."""
+"""Images to what an output format takes: the same bytes, pixels, or a new encoding."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,10 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.index import RawPixels, Rejection
 from shardsmith.core.params import option
 from shardsmith.core.progress import counted, log
-from shardsmith.engine.job import Tally
 from shardsmith.images.decode import Exif, decode, encode_jpeg, encode_png
 from shardsmith.images.resize import Resize, crop_square
 from shardsmith.images.sniff import ends_whole, image_type
-from shardsmith.transforms.base import RecordTransform, Remark
+from shardsmith.transforms.base import RecordTransform, Remark, Tally
 
 # The parameters of every pipeline that decodes.
 RESIZE = option("exact", "exact decodes every pixel; fast may decode a JPEG at a reduced scale")
@@ -32,9 +31,6 @@ class CheckedCopy(RecordTransform):
     @property
     def is_slow(self) -> bool:
         return False
-
-    def may_borrow(self, sink_takes_views: bool) -> bool:
-        return sink_takes_views
 
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
         are_whole = Rejection not in set(map(type, payloads)) and all(map(ends_whole, payloads))

@@ -8,11 +8,10 @@ from typing import Any
 from shardsmith.core.arrays import distinct
 from shardsmith.core.errors import DataError
 from shardsmith.core.progress import counted, log
-from shardsmith.engine.job import Tally
 from shardsmith.images.decode import Exif
 from shardsmith.images.masks import Mask, Palette, decode_mask, merge_parts
 from shardsmith.images.resize import Fitted, Resize, stretch_square
-from shardsmith.transforms.base import RecordTransform
+from shardsmith.transforms.base import RecordTransform, Tally
 from shardsmith.transforms.images import IGNORED_ORIENTATION, warn_of_orientation
 
 _ASPECT_TOLERANCE = 1.02
@@ -33,10 +32,9 @@ class PairToFeatures(RecordTransform):
     palette: Palette | None
     part_order: str | None
 
-    def blank(self) -> dict[str, bytes]:
-        """Features of the size that every record has."""
-        plane = bytes(self.size**2)
-        return {"image": plane * 3, "mask": plane, "portrait_mask": plane}
+    @property
+    def output_bytes(self) -> int:
+        return 5 * self.size**2  # three planes of the image, and two masks
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> dict[str, memoryview]:
         image = stretch_square(payload.image, self.size, resize=self.resize, exif=self.exif)

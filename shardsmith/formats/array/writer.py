@@ -1,49 +1,73 @@
-"""Arrays that load by memory-mapping: STEM_images.npy and STEM_labels.npy."""
+"""Arrays: STEM_images.npy holds uint8 N x 3 x H x W, and STEM_labels.npy int64."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints
-from shardsmith.engine.shard import Output, Piece, Shard
-from shardsmith.engine.sink import Batch, Sink
+from shardsmith.core.plan import Part
 from shardsmith.formats.array import npy
+from shardsmith.formats.writer import Batch, Output, OutputFile, OutputRequest, Shard, ShardWriter
 from shardsmith.sidecars.manifest import FileEntry
 
 
 @dataclass(frozen=True, kw_only=True)
-class ArraySink(Sink):
+class ArrayOutput(Output):
     """Takes uint8 arrays of height x width x 3, or x 1 for grey, and stores three planes."""
 
     format: ClassVar[str] = "array"
+    stores_pixels: ClassVar[bool] = True
 
     height: int
     width: int
 
-    @property
-    def head_bytes(self) -> int:
-        return npy.HEADER_BYTES
+    @classmethod
+    def for_split(cls, request: OutputRequest) -> Output:
+        assert request.shape is not None
+        return cls(height=request.shape[0], width=request.shape[1])
 
-    @property
-    def record_bytes(self) -> int:
-        return 3 * self.height * self.width
+    def name(self, part: Part, number: int, count: int) -> str:
+        return f"{part.stem}_images.npy"
+
+    def open(self, shard: Shard) -> ShardWriter:
+        return _ArrayWriter(shard, (3, self.height, self.width))
 
     def encoding(self) -> dict[str, Any]:
         return {"shape": [3, self.height, self.width]}
 
-    def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
-        planes = np.empty((len(batch.rows), 3, self.height, self.width), np.uint8)
+
+class _ArrayWriter(ShardWriter):
+    """An array may take an hour to fill, so this writer can continue a half-written one."""
+
+    def __init__(self, shard: Shard, shape: tuple[int, int, int]) -> None:
+        self._part, self._shape, self._count = shard.part, shape, 0
+        self._images = OutputFile(shard.folder, shard.name)
+        self._labels = OutputFile(shard.folder, f"{shard.part.stem}_labels.npy")
+
+    def write(self, batch: Batch) -> None:
+        assert batch.labels is not None
+        planes = np.empty((len(batch), *self._shape), np.uint8)
         for target, image in zip(planes, batch.values, strict=True):
             target[:] = image.transpose(2, 0, 1)
-        return [planes.data.cast("B")], np.full(len(planes), self.record_bytes)
+        room_for_header = b"" if self._count else bytes(npy.HEADER_BYTES)
+        self._images.write([room_for_header, planes.data.cast("B")])
+        self._labels.write([room_for_header, batch.labels.astype("<i8").tobytes()])
+        self._count += len(batch)
 
-    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
-        assert shard.labels is not None
-        stem, count = shard.part.stem, len(shard.labels)
-        head = npy.header("|u1", (count, 3, self.height, self.width))
-        labels = [npy.header("<i8", (count,)), shard.labels.astype("<i8").tobytes()]
+    def close(self) -> list[FileEntry]:
+        self._images.replace_header(npy.header("|u1", (self._count, *self._shape)))
+        self._labels.replace_header(npy.header("<i8", (self._count,)))
+        return self.save()
+
+    def save(self) -> list[FileEntry]:
         return [
-            output.write_shard(f"{stem}_images.npy", shard, self.format, head),
-            output.write(f"{stem}_labels.npy", labels, "array-labels", shard.part),
+            self._images.entry(ArrayOutput.format, self._part, self._count),
+            self._labels.entry("array-labels", self._part),
         ]
+
+    def restore(self, saved: Sequence[FileEntry]) -> None:
+        images, labels = saved
+        self._images.resume(images.bytes)
+        self._labels.resume(labels.bytes)
+        self._count = images.records or 0

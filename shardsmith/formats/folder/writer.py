@@ -7,10 +7,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints
-from shardsmith.engine.plan import Plan
-from shardsmith.engine.shard import Output, Piece, Shard
-from shardsmith.engine.sink import Batch, Sink
+from shardsmith.core.plan import Part
+from shardsmith.formats.writer import (
+    Batch,
+    Dataset,
+    Output,
+    OutputFile,
+    OutputRequest,
+    Shard,
+    ShardWriter,
+)
 from shardsmith.images.sniff import image_type
 from shardsmith.sidecars.manifest import FileEntry
 
@@ -18,43 +24,59 @@ _NAME_LETTERS = 48
 
 
 @dataclass(frozen=True, kw_only=True)
-class FolderSink(Sink):
+class FolderOutput(Output):
     """Takes encoded images of a known type. ``classes`` are the folder names, by label."""
 
     format: ClassVar[str] = "folder"
+    takes: ClassVar[frozenset[str]] = frozenset({"size"})
+    counts_from_zero: ClassVar[bool] = True
     is_loose: ClassVar[bool] = True
 
     classes: tuple[str, ...]
-    # No file holds several records: this only lets workers share the writing of a large part.
+    # No file holds several records: this is how many share a worker and a checkpoint.
     max_records: int | None = 1000
 
+    @classmethod
+    def for_split(cls, request: OutputRequest) -> Output:
+        names = [
+            each.source if isinstance(each.source, str) else each.name or str(each.source)
+            for each in request.classes
+        ]
+        return cls(classes=class_folders(names))
+
     @property
-    def rewrites_records(self) -> bool:
+    def sorts_by_label(self) -> bool:
         return True
 
-    def encode(self, batch: Batch) -> tuple[Sequence[Piece], Ints]:
-        return batch.values, np.array([len(image) for image in batch.values])
+    def name(self, part: Part, number: int, count: int) -> str:
+        return part.stem
 
-    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
-        assert shard.labels is not None
-        files = []
-        for first, bounds, records in shard.batches():
-            for n in range(len(bounds) - 1):
-                image = bytes(records[bounds[n] : bounds[n + 1]])
-                folder = f"{shard.part.stem}/{self.classes[shard.labels[first + n]]}"
-                name = f"{folder}/{shard.rows[first + n]:08d}.{image_type(image)}"
-                files.append(output.write(name, [image], self.format, shard.part, 1))
-        return files
+    def open(self, shard: Shard) -> ShardWriter:
+        return _FolderWriter(shard, self.classes)
 
-    def markers(self, plan: Plan) -> Iterator[str]:
-        """A file for each class that a part lacks: torchvision numbers the folders it finds."""
+    def sidecars(self, dataset: Dataset) -> Iterator[tuple[str, list[bytes]]]:
+        """Mark each class that a part lacks: torchvision numbers the folders that it finds."""
+        plan = dataset.plan
         assert plan.labels is not None
-        everything = np.arange(len(self.classes))
-        return (
-            f"{part.stem}/{self.classes[label]}/.keep"
-            for number, part in enumerate(plan.parts)
-            for label in np.setdiff1d(everything, plan.labels[plan.span(number)])
-        )
+        for number, part in enumerate(plan.parts):
+            for label in np.setdiff1d(np.arange(len(self.classes)), plan.labels[plan.span(number)]):
+                yield f"{part.stem}/{self.classes[label]}/.keep", []
+
+
+class _FolderWriter(ShardWriter):
+    def __init__(self, shard: Shard, classes: Sequence[str]) -> None:
+        self._shard, self._classes = shard, classes
+        self._files: list[FileEntry] = []
+
+    def write(self, batch: Batch) -> None:
+        assert batch.labels is not None
+        for image, label, row in zip(batch.values, batch.labels, batch.rows, strict=True):
+            name = f"{self._shard.name}/{self._classes[label]}/{row:08d}.{image_type(image)}"
+            file = OutputFile(self._shard.folder, name).write([image])
+            self._files.append(file.entry(FolderOutput.format, self._shard.part, 1))
+
+    def close(self) -> list[FileEntry]:
+        return self._files
 
 
 def class_folders(names: Sequence[str]) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """RecordIO: STEM.rec and STEM.idx, with keys from 1."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -8,81 +7,85 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries, distinct
 from shardsmith.core.errors import located
-from shardsmith.engine.shard import Output, Piece, Shard
-from shardsmith.engine.sink import Batch, Sink
+from shardsmith.core.plan import Part
 from shardsmith.formats.recordio import codec as recordio
+from shardsmith.formats.writer import Batch, Output, OutputFile, OutputRequest, Shard, ShardWriter
 from shardsmith.sidecars.manifest import FileEntry
-
-_ID_BYTES = recordio.ID_OFFSET + np.arange(8)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecordIOSink(Sink):
-    """Takes encoded images. For the ``insightface`` layout, order them by label."""
+class RecordIOOutput(Output):
+    """Takes encoded images."""
 
     format: ClassVar[str] = "recordio"
-    takes_views: ClassVar[bool] = True
+    takes: ClassVar[frozenset[str]] = Output.takes | {"layout"}
     record_overhead: ClassVar[int] = recordio.HEAD.itemsize + 3
 
     layout: Literal["fedfr", "insightface", "plain"] = "fedfr"
     # FedFR's pretraining files repeat the last image in record 0.
     repeats_last: bool = False
 
+    @classmethod
+    def for_split(cls, request: OutputRequest) -> Output:
+        return cls(layout=request.settings.layout)
+
+    @property
+    def sorts_by_label(self) -> bool:
+        return self.layout == "insightface"
+
+    def name(self, part: Part, number: int, count: int) -> str:
+        return f"{part.stem}.rec"
+
+    def open(self, shard: Shard) -> ShardWriter:
+        return _RecordIOWriter(shard, self)
+
     def encoding(self) -> dict[str, Any]:
         return {"layout": self.layout}
 
-    def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
-        assert batch.labels is not None
-        keys = np.arange(len(batch.rows)) + batch.first + 1
-        records, sizes = recordio.frame_images(batch.values, batch.labels, keys)
-        return [records], sizes
 
-    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
-        name, count = f"{shard.part.stem}.rec", len(shard.sizes)
-        with located(name):
-            trailing = self._bookkeeping(shard)
-        tail = b"".join(trailing.values())
-        if shard.is_as_planned:
-            records = output.write_shard(name, shard, self.format, tail=tail)
-        else:
-            records = output.write(name, _renumbered(shard, tail), self.format, shard.part, count)
-        keys = np.r_[1 : count + 1, np.array(list(trailing), np.int64)]
-        offsets = boundaries(np.r_[shard.sizes, np.array([*map(len, trailing.values())], np.int64)])
-        lines = recordio.index_lines(keys, offsets[:-1])
+class _RecordIOWriter(ShardWriter):
+    def __init__(self, shard: Shard, output: RecordIOOutput) -> None:
+        self._part, self._output = shard.part, output
+        self._file = OutputFile(shard.folder, shard.name)
+        self._labels: list[Ints] = []
+        self._sizes: list[Ints] = []
+        self._next_key, self._last_image = 1, b""
+
+    def write(self, batch: Batch) -> None:
+        assert batch.labels is not None
+        keys = np.arange(len(batch)) + self._next_key
+        records, sizes = recordio.frame_images(batch.values, batch.labels, keys)
+        self._file.write([records])
+        self._labels.append(batch.labels)
+        self._sizes.append(sizes)
+        self._next_key += len(batch)
+        self._last_image = bytes(batch.values[-1])
+
+    def close(self) -> list[FileEntry]:
+        with located(self._file.name):
+            headers = self._header_records(np.concatenate(self._labels))
+        self._file.write(headers.values())
+        keys = np.r_[1 : self._next_key, np.array(list(headers), np.int64)]
+        sizes = np.concatenate([*self._sizes, np.array([*map(len, headers.values())], np.int64)])
+        index = OutputFile(self._file.folder, f"{self._part.stem}.idx")
+        index.write(recordio.index_lines(keys, boundaries(sizes)[:-1]))
         return [
-            records,
-            output.write(f"{shard.part.stem}.idx", lines, "recordio-index", shard.part),
+            self._file.entry(RecordIOOutput.format, self._part, self._next_key - 1),
+            index.entry("recordio-index", self._part),
         ]
 
-    def _bookkeeping(self, shard: Shard) -> dict[int, bytes]:
-        """The records that follow the images, by key."""
-        assert shard.labels is not None
-        end = len(shard.labels) + 1
-        if self.layout == "plain":
+    def _header_records(self, labels: Ints) -> dict[int, bytes]:
+        """Return the records that the layout puts after the images, by key."""
+        end = self._next_key
+        if self._output.layout == "plain":
             return {}
-        if self.layout == "insightface":
-            runs = [1, *(np.flatnonzero(np.diff(shard.labels)) + 2).tolist(), end]
-            labels = {end + n: [runs[n], runs[n + 1]] for n in range(len(runs) - 1)}
-            labels[0] = [end, end + len(labels)]
-            return {k: recordio.frame(recordio.pack_header(v, k)) for k, v in labels.items()}
-        head = [end, len(distinct(shard.labels))]
-        if shard.part.first_identity is not None:
-            head.append(shard.part.first_identity)
-        payload = _last_image(shard) if self.repeats_last else b""
-        return {0: recordio.frame(recordio.pack_header(head) + payload)}
-
-
-def _last_image(shard: Shard) -> bytes:
-    extent, size = shard.extents[-1], int(shard.sizes[-1])
-    with extent.path.open("rb") as file:
-        file.seek(extent.offset + extent.length - size)
-        return recordio.payload_of(file.read(size))
-
-
-def _renumbered(shard: Shard, tail: bytes) -> Iterator[Piece]:
-    """Records were skipped after their followers had been encoded, so the ids must close up."""
-    for first, bounds, records in shard.batches():
-        ids = np.arange(first + 1, first + len(bounds), dtype="<u8").view(np.uint8).reshape(-1, 8)
-        np.frombuffer(records, np.uint8)[bounds[:-1, None] + _ID_BYTES] = ids
-        yield records
-    yield tail
+        if self._output.layout == "insightface":
+            starts = [1, *(np.flatnonzero(np.diff(labels)) + 2).tolist(), end]
+            ranges = {end + n: starts[n : n + 2] for n in range(len(starts) - 1)}
+            ranges[0] = [end, end + len(ranges)]
+            return {k: recordio.frame(recordio.pack_header(v, k)) for k, v in ranges.items()}
+        counts = [end, len(distinct(labels))]
+        if self._part.first_identity is not None:
+            counts.append(self._part.first_identity)
+        payload = self._last_image if self._output.repeats_last else b""
+        return {0: recordio.frame(recordio.pack_header(counts) + payload)}

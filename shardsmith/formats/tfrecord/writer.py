@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.engine.shard import Output, Piece, Shard
-from shardsmith.engine.sink import Batch, Sink
+from shardsmith.core.plan import Part
 from shardsmith.formats.tfrecord import codec as tfrecord
 from shardsmith.formats.tfrecord.example import (
     IMAGE_KEY,
@@ -18,61 +17,108 @@ from shardsmith.formats.tfrecord.example import (
     labelled_image_pieces,
     labelled_image_sizes,
 )
+from shardsmith.formats.writer import Batch, Output, OutputFile, OutputRequest, Shard, ShardWriter
 from shardsmith.sidecars.manifest import FileEntry
 
 # Images hardly compress further at the slower levels.
 _GZIP_LEVEL = 1
 # No name, time or operating system, unlike the header that zlib writes.
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
+# zlib's output depends on how its input is cut, so it is fed whole records up to this size.
+_GZIP_INPUT_BYTES = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
-class TFRecordSink(Sink):
+class TFRecordOutput(Output):
     """Takes an encoded image, or a mapping of features. The plan's label is added to either."""
 
     format: ClassVar[str] = "tfrecord"
-    takes_views: ClassVar[bool] = True
-    record_overhead: ClassVar[int] = 80
+    takes: ClassVar[frozenset[str]] = Output.takes | {"max_per_file", "max_bytes"}
 
-    name: str = "{stem}-{number:05d}-of-{count:05d}.tfrecord"
+    shard_name: str = "{stem}-{number:05d}-of-{count:05d}.tfrecord"
     index_name: str | None = "{name}.idx"
     compression: Literal["none", "gzip"] = "none"
     # What the records hold: "classification", "segmentation", or any "features".
     content: str = "classification"
     # The side of every image, where records hold raw pixels of one size.
     size: int | None = None
-    fixed_bytes: int | None = None
 
-    @property
-    def record_bytes(self) -> int | None:
-        return self.fixed_bytes
+    @classmethod
+    def for_split(cls, request: OutputRequest) -> Output:
+        given = request.settings
+        return cls(max_records=given.max_per_file, max_bytes=given.max_bytes, size=given.size)
 
-    @property
-    def rewrites_records(self) -> bool:
-        return self.compression == "gzip"
+    def name(self, part: Part, number: int, count: int) -> str:
+        return self.shard_name.format(stem=part.stem, number=number, count=count)
+
+    def open(self, shard: Shard) -> ShardWriter:
+        if self.compression == "gzip":
+            return _GzipWriter(shard)
+        return _PlainWriter(shard, self.index_name and self.index_name.format(name=shard.name))
 
     def encoding(self) -> dict[str, Any]:
         return {"compression": self.compression, "content": self.content, "size": self.size}
 
-    def encoded_sizes(self, lengths: Ints, labels: Ints) -> Ints:
-        sizes: Ints = labelled_image_sizes(lengths, labels) + tfrecord.OVERHEAD_BYTES
-        return sizes
+    def record_sizes(self, lengths: Ints, labels: Ints | None) -> Ints:
+        examples = lengths if labels is None else labelled_image_sizes(lengths, labels)
+        return np.add(examples, tfrecord.OVERHEAD_BYTES, dtype=np.int64)
 
-    def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
-        labels = [None] * len(batch.rows) if batch.labels is None else batch.labels.tolist()
-        records = list(map(tfrecord.frame_pieces, map(_example, batch.values, labels)))
-        sizes = np.array([sum(map(len, record)) for record in records], np.int64)
-        return [piece for record in records for piece in record], sizes
 
-    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
-        name = self.name.format(stem=shard.part.stem, number=shard.number, count=shard.count)
-        if self.compression == "gzip":
-            return [output.write(name, _gzipped(shard), self.format, shard.part, len(shard.sizes))]
-        files = [output.write_shard(name, shard, self.format)]
-        if self.index_name:
-            index, lines = self.index_name.format(name=name), tfrecord.index_lines(shard.sizes)
-            files.append(output.write(index, lines, "tfrecord-index", shard.part))
+class _PlainWriter(ShardWriter):
+    def __init__(self, shard: Shard, index_name: str | None) -> None:
+        self._part, self._index_name = shard.part, index_name
+        self._file = OutputFile(shard.folder, shard.name)
+        self._sizes: list[Ints] = []
+
+    def write(self, batch: Batch) -> None:
+        records = list(_framed(batch))
+        self._file.write([b"".join(piece for record in records for piece in record)])
+        self._sizes.append(np.array([sum(map(len, record)) for record in records], np.int64))
+
+    def close(self) -> list[FileEntry]:
+        sizes = np.concatenate(self._sizes)
+        files = [self._file.entry(TFRecordOutput.format, self._part, len(sizes))]
+        if self._index_name:
+            index = OutputFile(self._file.folder, self._index_name)
+            index.write(tfrecord.index_lines(sizes))
+            files.append(index.entry("tfrecord-index", self._part))
         return files
+
+
+class _GzipWriter(ShardWriter):
+    """A compressed shard has no index, since no reader can seek in it."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._part = shard.part
+        self._file = OutputFile(shard.folder, shard.name).write([_GZIP_HEADER])
+        self._deflater = zlib.compressobj(_GZIP_LEVEL, wbits=-zlib.MAX_WBITS)
+        self._pending = bytearray()
+        self._count = self._size = self._crc = 0
+
+    def write(self, batch: Batch) -> None:
+        for record in map(b"".join, _framed(batch)):
+            if len(self._pending) + len(record) > _GZIP_INPUT_BYTES:
+                self._compress()
+            self._pending += record
+        self._count += len(batch)
+
+    def close(self) -> list[FileEntry]:
+        self._compress()
+        trailer = (self._crc.to_bytes(4, "little"), (self._size % 2**32).to_bytes(4, "little"))
+        self._file.write([self._deflater.flush(), *trailer])
+        return [self._file.entry(TFRecordOutput.format, self._part, self._count)]
+
+    def _compress(self) -> None:
+        self._crc = zlib.crc32(self._pending, self._crc)
+        self._size += len(self._pending)
+        self._file.write([self._deflater.compress(self._pending)])
+        self._pending = bytearray()
+
+
+def _framed(batch: Batch) -> Iterator[list[bytes | memoryview]]:
+    """Yield each record in pieces, so that its image is not copied."""
+    labels = [None] * len(batch) if batch.labels is None else batch.labels.tolist()
+    return map(tfrecord.frame_pieces, map(_example, batch.values, labels))
 
 
 def _example(value: Any, label: int | None) -> list[bytes | memoryview]:
@@ -80,14 +126,3 @@ def _example(value: Any, label: int | None) -> list[bytes | memoryview]:
         return labelled_image_pieces(value, label)
     features = dict(value) if isinstance(value, Mapping) else {IMAGE_KEY: value}
     return example_pieces(features if label is None else {**features, LABEL_KEY: label})
-
-
-def _gzipped(shard: Shard) -> Iterator[bytes]:
-    deflater, crc = zlib.compressobj(_GZIP_LEVEL, wbits=-zlib.MAX_WBITS), 0
-    yield _GZIP_HEADER
-    # Batches, unlike chunks, are cut alike however the records were divided among workers.
-    for _, _, records in shard.batches():
-        crc = zlib.crc32(records, crc)
-        yield deflater.compress(records)
-    size = int(shard.sizes.sum()) % 2**32
-    yield deflater.flush() + crc.to_bytes(4, "little") + size.to_bytes(4, "little")

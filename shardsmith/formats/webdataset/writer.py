@@ -3,42 +3,50 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from shardsmith.core.arrays import Ints
-from shardsmith.engine.shard import Output, Piece, Shard
-from shardsmith.engine.sink import Batch, Sink
+from shardsmith.core.plan import Part
 from shardsmith.formats.webdataset import tar
+from shardsmith.formats.writer import Batch, Output, OutputFile, Piece, Shard, ShardWriter
 from shardsmith.images.sniff import image_type
 from shardsmith.sidecars.manifest import FileEntry
 
 
 @dataclass(frozen=True, kw_only=True)
-class WebDatasetSink(Sink):
+class WebDatasetOutput(Output):
     """Takes encoded images of a known type."""
 
     format: ClassVar[str] = "webdataset"
-    takes_views: ClassVar[bool] = True
-    record_overhead: ClassVar[int] = 4 * tar.BLOCK_BYTES
-    tail: ClassVar[bytes] = tar.END
+    takes: ClassVar[frozenset[str]] = Output.takes | {"max_per_file", "max_bytes"}
+    # Two headers, and the label's block.
+    record_overhead: ClassVar[int] = 3 * tar.BLOCK_BYTES
+    shard_overhead: ClassVar[int] = len(tar.END)
 
-    def encoded_sizes(self, lengths: Ints, labels: Ints) -> Ints:
-        sizes: Ints = lengths + -lengths % tar.BLOCK_BYTES + 3 * tar.BLOCK_BYTES
-        return sizes
+    def name(self, part: Part, number: int, count: int) -> str:
+        return f"{part.stem}-{number:06d}.tar"
 
-    def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
+    def open(self, shard: Shard) -> ShardWriter:
+        return _TarWriter(shard)
+
+    def record_sizes(self, lengths: Ints, labels: Ints | None) -> Ints:
+        return super().record_sizes(lengths + -lengths % tar.BLOCK_BYTES, labels)
+
+
+class _TarWriter(ShardWriter):
+    def __init__(self, shard: Shard) -> None:
+        self._part, self._count = shard.part, 0
+        self._file = OutputFile(shard.folder, shard.name)
+
+    def write(self, batch: Batch) -> None:
         assert batch.labels is not None
         pieces: list[Piece] = []
-        sizes = []
         for image, row, label in zip(
             batch.values, batch.rows.tolist(), batch.labels.tolist(), strict=True
         ):
-            sample = tar.member(f"{row:08d}.{image_type(image)}", image)
-            sample += tar.member(f"{row:08d}.cls", b"%d" % label)
-            sizes.append(sum(map(len, sample)))
-            pieces += sample
-        return pieces, np.array(sizes)
+            pieces += tar.member(f"{row:08d}.{image_type(image)}", image)
+            pieces += tar.member(f"{row:08d}.cls", b"%d" % label)
+        self._file.write([b"".join(pieces)])
+        self._count += len(batch)
 
-    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
-        name = f"{shard.part.stem}-{shard.number:06d}.tar"
-        return [output.write_shard(name, shard, self.format, tail=self.tail)]
+    def close(self) -> list[FileEntry]:
+        self._file.write([tar.END])
+        return [self._file.entry(WebDatasetOutput.format, self._part, self._count)]

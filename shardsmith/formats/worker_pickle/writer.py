@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.engine.shard import Output, Piece, Shard
-from shardsmith.engine.sink import Batch, Sink
+from shardsmith.core.plan import Part
 from shardsmith.formats.worker_pickle import codec as worker_pickle
+from shardsmith.formats.writer import Batch, Output, OutputFile, Shard, ShardWriter
 from shardsmith.sidecars.manifest import FileEntry
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkerPickleSink(Sink):
+class WorkerPickleOutput(Output):
     """Takes float32 arrays of 3 x 32 x 32."""
 
     format: ClassVar[str] = "pickle"
@@ -21,23 +21,30 @@ class WorkerPickleSink(Sink):
 
     array_type: worker_pickle.ArrayType = "numpy"
 
-    @property
-    def head_bytes(self) -> int:
-        return len(worker_pickle.head(0, self.array_type))
+    def name(self, part: Part, number: int, count: int) -> str:
+        return f"{part.stem}.pkl"
 
-    @property
-    def record_bytes(self) -> int:
-        return worker_pickle.IMAGE_BYTES
+    def open(self, shard: Shard) -> ShardWriter:
+        return _PickleWriter(shard, self.array_type)
 
     def encoding(self) -> dict[str, Any]:
         return {"array_type": self.array_type}
 
-    def encode(self, batch: Batch) -> tuple[list[Piece], Ints]:
-        images = np.ascontiguousarray(batch.values, "<f4")
-        return [images.data.cast("B")], np.full(len(images), self.record_bytes)
 
-    def finish(self, shard: Shard, output: Output) -> list[FileEntry]:
-        assert shard.labels is not None
-        head = worker_pickle.head(len(shard.labels), self.array_type)
-        tail = worker_pickle.tail(shard.labels, self.array_type)
-        return [output.write_shard(f"{shard.part.stem}.pkl", shard, self.format, head, tail)]
+class _PickleWriter(ShardWriter):
+    def __init__(self, shard: Shard, array_type: worker_pickle.ArrayType) -> None:
+        self._part, self._array_type = shard.part, array_type
+        self._file = OutputFile(shard.folder, shard.name)
+        self._file.write([worker_pickle.head(0, array_type)])  # as long for any count
+        self._labels: list[Ints] = [np.zeros(0, np.int64)]
+
+    def write(self, batch: Batch) -> None:
+        assert batch.labels is not None
+        self._file.write([np.ascontiguousarray(batch.values, "<f4").data.cast("B")])
+        self._labels.append(batch.labels)
+
+    def close(self) -> list[FileEntry]:
+        labels = np.concatenate(self._labels)
+        self._file.write([worker_pickle.tail(labels, self._array_type)])
+        self._file.replace_header(worker_pickle.head(len(labels), self._array_type))
+        return [self._file.entry(WorkerPickleOutput.format, self._part, len(labels))]

@@ -11,12 +11,15 @@ from shardsmith.core.sequences import Ragged
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """Records that belong together. The sink makes one or more file names of ``stem``."""
+    """Records that belong together, such as one client's training set.
+
+    The output format makes the names of its one or more shards from ``stem``.
+    """
 
     stem: str
     split: str
     client: int | None = None
-    # For the record 0 of a FedFR client: the place of its first identity in the selection.
+    # For the record 0 of a FedFR client: the position of its first identity in the selection.
     first_identity: int | None = None
 
 
@@ -25,6 +28,7 @@ class Plan:
     """Part i holds the source rows ``rows[bounds[i]:bounds[i + 1]]``, in that order.
 
     ``labels`` are the labels to write, one for each of ``rows``; None if the data has none.
+    A record's position is its index in ``rows``.
     """
 
     parts: Sequence[Part]
@@ -34,20 +38,21 @@ class Plan:
 
     @classmethod
     def of(cls, parts: Sequence[Part], rows: Sequence[Ints], label_of_row: Ints | None) -> "Plan":
-        """From each part's rows, and the label that each row of the source is to get."""
-        held = Ragged.of(rows)
-        labels = None if label_of_row is None else label_of_row[held.values]
-        return cls(parts, held.values, held.bounds, labels)
+        """Make a plan from each part's rows, and the label that each source row is to get."""
+        joined = Ragged.of(rows)
+        labels = None if label_of_row is None else label_of_row[joined.values]
+        return cls(parts, joined.values, joined.bounds, labels)
 
-    def without(self, places: Ints) -> "Plan":
-        """Less the records at these ascending places."""
-        if not len(places):
+    def without(self, positions: Ints) -> "Plan":
+        """Return the plan less the records at these ascending positions."""
+        if not len(positions):
             return self
-        kept = Ragged(self.rows, self.bounds).without(places)
-        labels = None if self.labels is None else np.delete(self.labels, places)
+        kept = Ragged(self.rows, self.bounds).without(positions)
+        labels = None if self.labels is None else np.delete(self.labels, positions)
         return Plan(self.parts, kept.values, kept.bounds, labels)
 
     def span(self, part: int) -> slice:
+        """Return the positions of one part's records."""
         return slice(int(self.bounds[part]), int(self.bounds[part + 1]))
 
 
