@@ -165,7 +165,12 @@ def _parse(data: bytes) -> _Stored:
             f"has format_version {version}, but this shardsmith reads {FORMAT_VERSION}. "
             + ("Upgrade shardsmith." if version > FORMAT_VERSION else _FIX)
         )
-    return typed(_Stored, fields, _FIX)
+    stored = typed(_Stored, fields, _FIX)
+    try:
+        json.dumps(stored.parameters, allow_nan=False)  # as a build that applies it will
+    except (RecursionError, ValueError):
+        raise DataError(f"is damaged: parameters holds NaN or Infinity. {_FIX}") from None
+    return stored
 
 
 def _ascending(lists: list[list[int]]) -> Ragged:

@@ -80,6 +80,7 @@ def test_without_clients_the_training_samples_are_not_listed():
         ({"samples": 10**15}, "only 7 of .* place is 7"),
         ({"scheme": None}, "scheme is null"),
         ({"skew": float("nan")}, "skew is NaN"),
+        ({"parameters": {"alpha": float("inf")}}, "parameters holds NaN or Infinity"),
         ({"moved": True}, "moved is true"),
         ({"clients": [[0, 4], 2]}, r"clients\[1\] is 2"),
         ({"client_test": [[1]]}, "2 clients, but 1 lists"),
