@@ -13,10 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from shardsmith.core.errors import MissingExtraError, ShardsmithError, WorkerLostError, bullets
-from shardsmith.core.parallel import Finished
 from shardsmith.core.progress import log
-from shardsmith.core.remote import Call, View, answer_if_fit, differences
-from shardsmith.core.worker import request_for
+from shardsmith.core.remote import UNFIT, Call, View, answer_if_fit, differences
 
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 600  # a batch queue may be slow to start it
@@ -38,7 +36,7 @@ class Cluster:
         self._client = _connect(address)
         self._paths: list[Path] = []
         try:
-            self._await_threads(FIRST_WORKER_SECONDS)
+            self.await_threads(FIRST_WORKER_SECONDS)
             self.require_visible([])
         except BaseException:
             self.close()
@@ -54,44 +52,35 @@ class Cluster:
         self._view = View.of(self._paths)
         self._require_fit()
 
-    def execute(self, function: Callable[[Any], Any], tasks: Iterator[tuple[int, Any]]) -> Finished:
-        numbers: dict[Any, int] = {}
-        done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    @contextlib.contextmanager
+    def executor(self) -> Iterator["_DaskExecutor"]:
+        """An executor for `core.parallel`, for one map."""
+        executor = _DaskExecutor(self)
         try:
-            while True:
-                room = _TASKS_PER_THREAD * self._await_threads(PATIENCE_SECONDS) - len(numbers)
-                for number, task in itertools.islice(tasks, max(0, room)):
-                    numbers[self._submit(request_for(function, task), done.put)] = number
-                if not numbers:
-                    return
-                for future in _arrivals(done):
-                    yield numbers.pop(future), self._result(future)
+            yield executor
         except (GeneratorExit, OSError, ShardsmithError) as error:
             # Dask cannot stop a running task, and the caller is about to delete what it writes to.
             if not isinstance(error, WorkerLostError):
-                _await_all(list(numbers))
+                _await_all(list(executor.numbers))
             raise
         finally:
-            for future in numbers:
+            for future in executor.numbers:
                 future.release()
 
-    def _submit(self, request: bytes, when_done: Callable[[Any], None]) -> Any:
+    def submit(self, request: bytes, when_done: Callable[[Any], None]) -> Any:
         call = pickle.dumps(Call(answer_if_fit, (self._view, request)))
         with self._talking():
             future = self._client.submit(pickle.loads, call, pure=False)
             future.add_done_callback(when_done)
         return future
 
-    def _result(self, future: Any) -> Any:
-        kind, value = pickle.loads(self._fetch(future))
-        if kind == "unfit":
+    def answer_of(self, future: Any) -> bytes:
+        if (answer := self._fetch(future)) == UNFIT:
             self._require_fit()
             raise WorkerLostError(
                 f"a Dask worker with other code or files joined. Stop it, {_RERUN}"
             )
-        if kind == "error":
-            raise value
-        return value
+        return answer
 
     def _fetch(self, future: Any) -> bytes:
         from distributed import KilledWorker
@@ -102,10 +91,10 @@ class Cluster:
                 try:
                     return bytes(future.result(timeout=seconds))
                 except _TIMEOUTS:  # it is large, or it was lost with its worker and is being redone
-                    self._await_threads(PATIENCE_SECONDS)
+                    self.await_threads(PATIENCE_SECONDS)
                     seconds *= 2
                 except (AttributeError, ImportError, TypeError):  # it could not even be unpickled
-                    return pickle.dumps(("unfit", None))
+                    return UNFIT
                 except KilledWorker:
                     raise WorkerLostError(
                         "Dask workers kept dying on the same task, most often for lack of memory. "
@@ -123,7 +112,7 @@ class Cluster:
                 f"same file system at the same paths. Mend and restart these:{bullets(faults)}"
             )
 
-    def _await_threads(self, patience: float) -> int:
+    def await_threads(self, patience: float) -> int:
         """How many tasks the workers can run at once, as soon as there is a worker."""
         deadline = time.monotonic() + patience
         for attempt in itertools.count():
@@ -159,6 +148,32 @@ class Cluster:
             ) from error
 
 
+class _DaskExecutor:
+    """The futures of one map."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.numbers: dict[Any, int] = {}
+        self._count_threads()
+
+    def submit(self, number: int, request: bytes) -> None:
+        self.numbers[self._cluster.submit(request, self._done.put)] = number
+
+    def answers(self, wait: bool) -> Iterator[tuple[int, bytes]]:
+        if wait:
+            self._count_threads()
+        with contextlib.suppress(queue.Empty):
+            while True:
+                future = self._done.get(wait, _POLL_SECONDS)
+                wait = False
+                yield self.numbers.pop(future), self._cluster.answer_of(future)
+
+    def _count_threads(self) -> None:
+        """Workers come and go."""
+        self.capacity = _TASKS_PER_THREAD * self._cluster.await_threads(PATIENCE_SECONDS)
+
+
 def _connect(address: str) -> Any:
     try:
         import distributed
@@ -174,14 +189,6 @@ def _connect(address: str) -> Any:
             f"{address}: no Dask scheduler answers ({error}). "
             "Start one with `dask scheduler`, or correct the address."
         ) from None
-
-
-def _arrivals(done: "queue.SimpleQueue[Any]") -> Iterator[Any]:
-    """The futures that have finished, or none after a moment."""
-    with contextlib.suppress(queue.Empty):
-        yield done.get(timeout=_POLL_SECONDS)
-        while True:
-            yield done.get_nowait()
 
 
 def _await_all(futures: list[Any]) -> None:

@@ -1,44 +1,49 @@
 """The one parallel map: in this process, in local workers, or on a Dask cluster."""
 
 import contextlib
-import contextvars
 import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from shardsmith.core.errors import WorkerLostError
-from shardsmith.core.progress import Advance, progress
+from shardsmith.core.progress import progress
 from shardsmith.core.runtime import Runtime, usable_cpus
+from shardsmith.core.worker import request_for, result_in, ticker
 
 if TYPE_CHECKING:
     from shardsmith.core.cluster import Cluster
-    from shardsmith.core.processes import Errand
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# (task number, weight just done) and (task number, result), from an executor.
+# Takes a task's number, and how much more of its weight is done.
 OnTick = Callable[[int, int], None]
-Finished = Generator[tuple[int, Any], None, None]
 
-ticker: contextvars.ContextVar[Advance | None] = contextvars.ContextVar("ticker", default=None)
+# Small results may pile up to this much behind a slow task, so that the other workers keep busy.
+_WAITING_BYTES = 8 * 2**20
 
 
 def tick(weight: int) -> None:
-    """Say, from inside a long task, that so much more of its weight is done."""
+    """Advance the progress bar from inside a long task, by so much of the task's weight."""
     if advance := ticker.get():
         advance(weight)
 
 
-class Companion(Protocol):
-    """Works in a thread beside a map."""
+class Executor(Protocol):
+    """Runs the tasks of one map elsewhere. `core.worker` makes and reads the bytes."""
 
-    def follow(self) -> None:
-        """The map has got further."""
+    @property
+    def capacity(self) -> int:
+        """How many tasks it should hold at once."""
 
-    def pause(self) -> None:
-        """End the thread until the next `follow`: workers are forked only while there is none."""
+    def submit(self, number: int, request: bytes) -> None:
+        """Start a task."""
+
+    def answers(self, wait: bool) -> Iterator[tuple[int, bytes]]:
+        """The number and answer of each task that has finished since the last call.
+
+        With ``wait``, it blocks until there is news, which need not be an answer.
+        """
 
 
 class Pool:
@@ -48,21 +53,15 @@ class Pool:
         self.runtime = runtime or Runtime.parse({"quiet": True})
         self.workers = self.runtime.workers or usable_cpus()
         self._cluster: Cluster | None = None
-        self._errand: Errand | None = None
-        self._may_begin = False
 
     def __enter__(self) -> "Pool":
         if self.runtime.scheduler:
             from shardsmith.core.cluster import Cluster
 
             self._cluster = Cluster(self.runtime.scheduler)
-        self._may_begin = self.is_local and self.workers > 1
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._may_begin = False
-        if self._errand:
-            self._errand.end()
         if self._cluster:
             self._cluster.close()
 
@@ -82,90 +81,78 @@ class Pool:
         weights: Sequence[int],
         title: str,
         unit: str = "B",
-        companion: Companion | None = None,
     ) -> Generator[R, None, None]:
-        """Results in task order. Tasks are drawn lazily, one for each weight.
+        """Yield ``function(task)`` for each task, in order.
 
-        A task may run twice, if its worker dies, and any path in it must be absolute.
-        Closing the generator stops the work.
+        ``weights`` gives each task's share of the progress bar, in ``unit``. Tasks are drawn only
+        as results are taken, so memory holds about two results a worker, however many there are.
+        A task may run twice, if its worker dies, and any path in it must be absolute. Closing the
+        generator stops the work.
         """
-        return self.map_numbered(function, enumerate(tasks), weights, title, unit, companion)
-
-    def map_numbered(
-        self,
-        function: Callable[[T], R],
-        tasks: Iterator[tuple[int, T]],
-        weights: Sequence[int],
-        title: str,
-        unit: str = "B",
-        companion: Companion | None = None,
-    ) -> Generator[R, None, None]:
-        """The same, but tasks begin in the order given, and their numbers order the results."""
         ticked = [0] * len(weights)
-        early: dict[int, R] = {}
-        due = 0
         with progress(title, sum(weights), unit, self.runtime.quiet) as advance:
 
             def on_tick(number: int, weight: int) -> None:
                 weight = min(weight, weights[number] - ticked[number])
                 ticked[number] += weight
                 advance(weight)
-                if companion:
-                    companion.follow()
 
-            finished = self._execute(function, tasks, len(weights), on_tick, companion)
-            with contextlib.closing(finished):
-                for number, result in finished:
-                    on_tick(number, weights[number])
-                    early[number] = result
-                    while due in early:
-                        yield early.pop(due)
-                        due += 1
+            def on_done(number: int) -> None:
+                on_tick(number, weights[number])
 
-    def begin(self, function: Callable[[T], object], task: T) -> bool:
-        """Start on a task beside all other work, for `result_of`. Only one, and only locally."""
-        if not self._may_begin:
-            return False
-        from shardsmith.core.processes import Errand, can_fork
+            if executor := self._executor(len(weights), on_tick):
+                requests = (request_for(function, task) for task in tasks)
+                yield from _in_order(executor, requests, on_done)
+                return
+            for number, task in enumerate(tasks):
+                result = _call_here(function, task, functools.partial(on_tick, number))
+                on_done(number)
+                yield result
 
-        if not can_fork():
-            return False
-        self._may_begin, self._errand = False, Errand(function, task)
-        return True
-
-    def result_of(self, function: Callable[[T], R], task: T, weight: int, title: str) -> R:
-        """Of one task: from the process that has begun it, if any has and it lives."""
-        if self._errand and self._errand.request == (function, task):
-            with contextlib.suppress(WorkerLostError):
-                return cast(R, self._errand.result())
-        (result,) = self.map(function, [task], [weight], title)
-        return result
-
-    def _execute(
-        self,
-        function: Callable[[T], R],
-        tasks: Iterator[tuple[int, T]],
-        count: int,
-        on_tick: OnTick,
-        companion: Companion | None,
-    ) -> Finished:
+    def _executor(
+        self, task_count: int, on_tick: OnTick
+    ) -> contextlib.AbstractContextManager[Executor] | None:
+        """None if this process may as well do the work itself."""
         if self._cluster:
-            return self._cluster.execute(function, tasks)
-        if min(self.workers, count) <= 1:
-            return _in_this_process(function, tasks, on_tick)
-        from shardsmith.core.processes import in_workers
+            return self._cluster.executor()
+        if min(self.workers, task_count) <= 1:
+            return None
+        from shardsmith.core.processes import LocalWorkers
 
-        pause = companion.pause if companion else lambda: None
-        return in_workers(function, tasks, min(self.workers, count), on_tick, pause)
+        return contextlib.closing(LocalWorkers(self.workers, on_tick))
 
 
-def _in_this_process(
-    function: Callable[[T], R], tasks: Iterator[tuple[int, T]], on_tick: OnTick
-) -> Finished:
-    for number, task in tasks:
-        token = ticker.set(functools.partial(on_tick, number))
-        try:
-            result = function(task)
-        finally:
-            ticker.reset(token)
-        yield number, result
+def _call_here(function: Callable[[T], R], task: T, advance: Callable[[int], None]) -> R:
+    token = ticker.set(advance)
+    try:
+        return function(task)
+    finally:
+        ticker.reset(token)
+
+
+def _in_order(
+    opened: contextlib.AbstractContextManager[Executor],
+    requests: Iterator[bytes],
+    on_done: Callable[[int], None],
+) -> Iterator[Any]:
+    """Keep an executor busy, but never far ahead of whoever takes the results."""
+    waiting: dict[int, tuple[Any, int]] = {}  # by task number: its result, and the answer's size
+    submitted = due = running = waiting_bytes = 0
+    request = next(requests, None)
+    with opened as executor:
+        while request is not None or running:
+            has_room = len(waiting) <= executor.capacity or waiting_bytes < _WAITING_BYTES
+            while request is not None and has_room and running < executor.capacity:
+                executor.submit(submitted, request)
+                submitted, running, request = submitted + 1, running + 1, next(requests, None)
+            if due in waiting:
+                waiting_bytes -= waiting[due][1]
+                yield waiting.pop(due)[0]
+                due += 1
+            for number, answer in executor.answers(wait=bool(running) and due not in waiting):
+                waiting[number] = result_in(answer), len(answer)
+                running, waiting_bytes = running - 1, waiting_bytes + len(answer)
+                on_done(number)
+    # The workers are gone by now, even if the caller never asks past the last result.
+    for number in range(due, submitted):
+        yield waiting.pop(number)[0]

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,10 @@ from typing import Any
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import code_version, file_digest
-from shardsmith.core.worker import answer
+from shardsmith.core.worker import answer_to
+
+# In place of an answer, from a worker that has other code or files.
+UNFIT = b"unfit"
 
 _COMPARED_BYTES = 2**16
 
@@ -58,7 +60,7 @@ def differences(view: View) -> tuple[str, ...]:
 
 def answer_if_fit(view: View, request: bytes) -> bytes:
     """A worker that joined late has not been checked yet."""
-    return pickle.dumps(("unfit", None)) if differences(view) else answer(request)
+    return UNFIT if differences(view) else answer_to(request)
 
 
 def _look(path: Path) -> str | None:

@@ -6,12 +6,11 @@ import signal
 import subprocess
 import sys
 import time
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from shardsmith.core import parallel, processes, worker
+from shardsmith.core import parallel, processes
 from shardsmith.core.errors import DataError, WorkerLostError
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.parallel import Pool, tick
@@ -80,9 +79,10 @@ def test_deaths_are_bounded():
 def test_busy_workers_die_with_their_parent(can_fork):
     task = "import os, time; os.write(1, b'%d\\n' % os.getpid()); time.sleep(600)"
     script = (
-        "from shardsmith.core import processes\n"
+        "from shardsmith.core import parallel, processes, runtime\n"
         f"processes.can_fork = lambda: {can_fork}\n"
-        f"list(processes.in_workers(exec, enumerate([{task!r}] * 2), 2, print))"
+        "pool = parallel.Pool(runtime.Runtime(workers=2))\n"
+        f"list(pool.map(exec, [{task!r}] * 2, [1, 1], 'test'))"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
         pids = [int(parent.stdout.readline()) for _ in range(2)]
@@ -90,58 +90,58 @@ def test_busy_workers_die_with_their_parent(can_fork):
     assert wait_until(lambda: not any(map(is_running, pids)), 20)
 
 
-@pytest.fixture
-def pool(monkeypatch):
+def _large_answer(marker):
+    """The first time, it waits until the parent has stopped reading, and leaves its pid."""
+    if marker is None:
+        return b""
+    if not marker.exists():
+        wait_until(marker.with_suffix(".go").exists)
+        marker.write_text(str(os.getpid()))
+    return bytes(8 * 2**20)
+
+
+def test_a_worker_that_is_killed_while_it_sends_a_result_is_replaced(tmp_path, monkeypatch):
     start_by("fork", monkeypatch)
-    with Pool(Runtime(workers=2, quiet=True)) as entered:
-        yield entered
+    marker = tmp_path / "pid"
+    results = mapped(_large_answer, [None, marker], 2)
+    assert next(results) == b""
+    marker.with_suffix(".go").touch()
+    victim = psutil.Process(int(wait_until(lambda: marker.exists() and marker.read_text())))
+    wait_until(lambda: victim.status() == psutil.STATUS_SLEEPING)  # on its full pipe
+    victim.kill()
+    assert list(results) == [bytes(8 * 2**20)]
 
 
-def test_a_task_that_was_begun_is_not_done_again(pool):
-    assert pool.begin(CALL, os.getpid)
-    assert not pool.begin(CALL, os.getppid)
-    pid = pool.result_of(CALL, os.getpid, 1, "test")
-    assert pid == pool.result_of(CALL, os.getpid, 1, "test") != os.getpid()
-    assert not is_running(pid)
-    assert pool.result_of(CALL, os.getppid, 1, "test") == os.getppid()
+def _slow_at_zero(task):
+    number, size = task
+    time.sleep(0 if number else 0.3)
+    return number, bytes(size)
 
 
-def die_unless_in(pid):
-    return "done" if os.getpid() == pid else signal.raise_signal(signal.SIGKILL)
-
-
-def test_a_begun_task_whose_worker_dies_is_done_again(pool):
-    assert pool.begin(die_unless_in, os.getpid())
-    assert pool.result_of(die_unless_in, os.getpid(), 1, "test") == "done"
-
-
-def test_the_fault_of_a_begun_task_arrives_with_its_result(pool, tmp_path):
-    assert pool.begin(file_digest, tmp_path / "gone")
-    with pytest.raises(DataError, match="gone: cannot be read"):
-        pool.result_of(file_digest, tmp_path / "gone", 1, "test")
-
-
-def test_a_begun_task_ends_with_its_pool(pool):
-    before = set(psutil.Process().children())
-    assert pool.begin(time.sleep, 600)
-    (worker,) = set(psutil.Process().children()) - before
-    pool.__exit__()
-    assert not is_running(worker.pid)
-
-
-def test_nothing_is_begun_with_one_worker_or_outside_a_with_block(monkeypatch):
+def test_large_results_do_not_pile_up_behind_a_slow_task_or_reader(monkeypatch):
     start_by("fork", monkeypatch)
-    assert not Pool(Runtime(workers=2)).begin(abs, 1)
-    with Pool(Runtime(workers=1)) as alone:
-        assert not alone.begin(abs, 1)
+    drawn = []
+    tasks = (drawn.append(number) or (number, 4 * 2**20) for number in range(20))
+    for taken, (number, _) in enumerate(mapped(_slow_at_zero, tasks, 20)):
+        assert number == taken
+        assert len(drawn) - taken <= 6
 
 
-def test_a_companion_follows_each_result_and_pauses_before_each_worker():
-    calls = []
-    companion = SimpleNamespace(follow=lambda: calls.append("f"), pause=lambda: calls.append("p"))
-    pool = Pool(Runtime(workers=2, quiet=True))
-    assert list(pool.map(abs, [-1, -2, -3], [1] * 3, "test", "B", companion)) == [1, 2, 3]
-    assert "".join(calls) == "ppfff"
+def _wait_for_or_make(task):
+    path, makes = task
+    return path.touch() if makes else wait_until(path.exists, 20)
+
+
+def test_a_slow_task_does_not_hold_up_others_with_small_results(tmp_path, monkeypatch):
+    start_by("fork", monkeypatch)
+    tasks = [(tmp_path / "49", False), *((tmp_path / str(n), True) for n in range(50))]
+    assert list(mapped(_wait_for_or_make, tasks, 51)) == [True, *[None] * 50]
+
+
+def test_no_worker_waits_for_a_call_past_the_last_result(monkeypatch):
+    start_by("fork", monkeypatch)
+    results = mapped(CALL, [os.getpid] * 4, 4)
+    assert not any(map(is_running, [next(results) for _ in range(4)]))
 
 
 def _tick_often(_):
@@ -158,12 +158,4 @@ def test_a_long_task_reports_progress_but_not_every_tick(monkeypatch):
     list(Pool(Runtime(workers=2)).map(_tick_often, range(3), [300] * 3, "test"))
     assert sum(advances) == 900
     assert 3 * 3 <= len(advances) < 300
-
-
-def test_a_message_carries_all_ticks_since_the_last(monkeypatch):
-    clock, sent = iter([0, 0.01, 0.02, 1, 1.01, 2]), []
-    monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    advance = worker._gathering_ticks(SimpleNamespace(send=sent.append))
-    for weight in (1, 2, 4, 8, 16):
-        advance(weight)
-    assert sent == [("tick", 7), ("tick", 24)]
+    assert sum(advances[:-1]) > 600 + 200  # a message carries all ticks since the last
