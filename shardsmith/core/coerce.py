@@ -19,6 +19,8 @@ StrPath = str | os.PathLike[str]
 ByteCount = NewType("ByteCount", int)
 
 _BYTES = re.compile(r"(.+?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+# With one slash, as `Path` leaves it.
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
 
 def without_none(declared: Any) -> Any:
@@ -35,6 +37,11 @@ def coerce(name: str, value: Any, declared: Any) -> Any:
         return None
     if get_origin(kind) is tuple:
         return tuple(coerce(name, member, get_args(kind)[0]) for member in _members(value))
+    if kind is Path and _URL.match(str(value)):
+        raise UsageError(
+            f"{name} is {value}, but shardsmith reads and writes only local paths. Fetch a source "
+            "with `dvc import-url`, and send shards to a DVC remote with `dvc push`."
+        )
     try:
         return _converter(kind)(value)
     except (OverflowError, TypeError, ValueError):  # pydantic's error is a ValueError

@@ -67,6 +67,12 @@ def test_what_fits_no_type_is_refused_by_name(typed, kind):
         coerce("x", typed, kind)
 
 
+@pytest.mark.parametrize("url", ["s3://bucket/photos", Path("hf://datasets/a")])
+def test_a_url_is_not_taken_for_a_folder(url):
+    with pytest.raises(UsageError, match="only local paths"):
+        coerce("out", url, Path)
+
+
 def test_other_spellings_and_none_are_understood():
     params = Example.parse({"source": "s", "num-client": "3", "val": None})
     assert params == Example(source=Path("s"), clients=3, val=0.05)
