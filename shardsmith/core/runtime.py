@@ -73,6 +73,6 @@ def parse_options(params: type[P], options: Mapping[str, Any]) -> tuple[P, Build
 
 def usable_cpus() -> int:
     """The CPUs that this process may use, by affinity and by a container's quota."""
-    import loky  # type: ignore[import-untyped]  # here, so that `--help` does not wait for it
+    import loky  # here, so that `--help` does not wait for it
 
     return int(loky.cpu_count())
