@@ -33,6 +33,7 @@ def examples() -> dict[str, dict[str, Any]]:
         "dirichlet-balance": {"scheme": "dirichlet", "alpha": 0.5, "balance": True},
         "inner-dirichlet": {"scheme": "inner-dirichlet", "alpha": 0.5},
         "pathological": {"scheme": "pathological", "classes_per_client": 3},
+        "extended-dirichlet": {"scheme": "extended-dirichlet", "classes_per_client": 4, "alpha": 1},
         "shard": {"scheme": "shard"},
         "distribution": {"scheme": "distribution", "matrix": matrix},
         "by-class": {"scheme": "by-class"},

@@ -10,6 +10,7 @@ T = TypeVar("T", bound=np.generic)
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
 
 

@@ -22,8 +22,8 @@ from shardsmith.formats.cifar.locate import DownloadParams, fetched
 from shardsmith.formats.cifar.source import open_cifar
 from shardsmith.formats.worker_pickle.codec import ArrayType
 from shardsmith.formats.worker_pickle.writer import WorkerPickleOutput
+from shardsmith.pipelines.holdouts import Holdouts
 from shardsmith.pipelines.partitioning import (
-    Holdouts,
     draw_partition,
     read_partition,
     warn_of_moves,

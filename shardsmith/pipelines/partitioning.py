@@ -1,8 +1,7 @@
-"""The steps from a sample index to a partition.json: hold out, then partition."""
+"""The partition step, and its partition.json: draw it, read it, write it."""
 
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,47 +13,16 @@ from shardsmith.core.impostors import read_head
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
 from shardsmith.core.sequences import Ragged
+from shardsmith.pipelines.holdouts import Holdouts, column_in
 from shardsmith.policy.assignment import assign_clients
-from shardsmith.policy.columns import Column, column_of
 from shardsmith.policy.counting import members, numbered, run_numbers
-from shardsmith.policy.holdouts import hold_out
-from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
+from shardsmith.policy.partition_params import PartitionParams
 from shardsmith.policy.partitioners.base import Samples
+from shardsmith.policy.partitioners.by_column import ColumnPartitioner
 from shardsmith.policy.skew import skew
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.partition import PartitionFile
 from shardsmith.tables.matrix import read_matrix
-
-
-@dataclass(frozen=True, eq=False)
-class Holdouts:
-    """Ascending rows of the source's training split, once validation and test are set aside."""
-
-    train: Ints
-    val: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    test: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    groups: Ints | None = None  # of each row in train; a client's test set takes them whole
-    params: HoldoutParams = field(default_factory=HoldoutParams)
-
-
-def draw_holdouts(params: HoldoutParams, index: SampleIndex, rows: Ints) -> Holdouts:
-    """Set validation and test samples aside from these rows of the training split."""
-    with located(index.path):
-        if not len(rows):
-            raise DataError(
-                "there are no samples to divide. Check the source and the chosen classes."
-            )
-        column = _column(index, params.group_by, rows)
-        groups = None if column is None else column.places
-        val, test = hold_out(numbered(index.labels[rows])[1], groups, params)
-    free = ~(val | test)
-    return Holdouts(
-        rows[free],
-        rows[val],
-        rows[test],
-        None if groups is None else groups[free],
-        params.part(HoldoutParams),
-    )
 
 
 def draw_partition(params: PartitionParams, index: SampleIndex, held: Holdouts) -> PartitionFile:
@@ -76,10 +44,11 @@ def draw_partition(params: PartitionParams, index: SampleIndex, held: Holdouts) 
     if not params.has_clients:
         return partition
     matrix = read_matrix(params.matrix) if params.matrix else None
+    by = params.by if isinstance(params.partitioner, ColumnPartitioner) else None
     names = {label: each.name for label, each in index.classes.items() if each.name}
     with located(index.path):
-        samples = Samples.of(labels[rows], _column(index, params.by, rows), matrix, names)
-        assigned = assign_clients(samples, params, held.groups)
+        samples = Samples.of(labels[rows], column_in(index, by, rows), matrix, names)
+        assigned = assign_clients(samples, params, held.groups, index.digests is not None)
     used = partition.parameters | params.scheme_settings() | {"clients": assigned.clients}
     if assigned.alpha is not None:
         used["alpha"] = assigned.alpha
@@ -108,10 +77,6 @@ def read_partition(path: Path, clients: int | None, index: SampleIndex) -> Parti
             "Make them agree."
         )
     return partition
-
-
-def _column(index: SampleIndex, name: str | None, rows: Ints) -> Column | None:
-    return None if name is None else column_of(name, index.columns[name], len(index), rows)
 
 
 def _all_but(count: int, *taken: Ints) -> Ints:

@@ -1,7 +1,7 @@
 """Assign samples to clients: the partitioner's draw, the minimum size, the clients' test sets."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import RandomState
@@ -9,8 +9,9 @@ from numpy.random import RandomState
 from shardsmith.core.arrays import Ints, boundaries, ranges
 from shardsmith.core.errors import DataError
 from shardsmith.core.limits import MAX_CLIENTS
+from shardsmith.policy import by_position
+from shardsmith.policy.client_tests import hold_out_on_clients
 from shardsmith.policy.counting import fill_evenly, run_numbers, shuffled_within
-from shardsmith.policy.holdouts import hold_out_on_clients
 from shardsmith.policy.partition_params import PartitionParams
 from shardsmith.policy.partitioners.base import NO_CLIENT, Partitioner, Samples
 from shardsmith.policy.partitioners.dirichlet import MAX_ALPHA, MIN_ALPHA, AlphaPartitioner
@@ -34,7 +35,7 @@ class Assignment:
 
 
 def assign_clients(
-    samples: Samples, params: PartitionParams, groups: Ints | None = None
+    samples: Samples, params: PartitionParams, groups: Ints | None = None, by_content: bool = False
 ) -> Assignment:
     """Divide ``samples`` as ``params`` say. No group is both trained and tested on."""
     partitioner = params.partitioner
@@ -46,8 +47,11 @@ def assign_clients(
         # Every draw starts from the seed, so giving the alpha that was found repeats the partition.
         changes = {} if alpha is None else {"alpha": alpha, "target_skew": None}
         chosen, rng = partitioner.part(type(partitioner), **changes), RandomState(params.seed)
-        owners, moved = _assign_with_min_size(chosen, samples, clients, params, rng)
-        held = hold_out_on_clients(owners, samples.classes, groups, params, rng)
+        owners, moved = _assign_with_min_size(chosen, samples, clients, params, by_content, rng)
+        if by_content and groups is not None and params.client_test:
+            train, test, more = _with_tests(chosen, owners, samples.classes, groups, params, rng)
+            return Assignment(clients, train, test, moved + more, alpha)
+        held = by_position.hold_out_on_clients(owners, samples.classes, groups, params, rng)
         train, test = np.where(held, NO_CLIENT, owners), np.where(held, owners, NO_CLIENT)
         return Assignment(clients, train, test, moved, alpha)
 
@@ -67,28 +71,57 @@ def _assign_with_min_size(
     samples: Samples,
     clients: int,
     params: PartitionParams,
+    needs_test: bool,
     rng: RandomState,
 ) -> tuple[Ints, int]:
     """Return each sample's client, and how many samples were moved to clients that had too few."""
     # The smallest size that leaves min_size once client_test has taken its share.
     least = math.floor((params.min_size - 1) / (1 - as_typed(params.client_test))) + 1
+    if needs_test and params.client_test:
+        least = max(least, params.min_size + 1)
     need = f"{least:,}" + (" with client_test" if least > params.min_size else "")
     if clients * least > len(samples):
         raise DataError(
             f"{clients:,} clients need {clients * least:,} samples (each at least "
             f"{need}), but there are only {len(samples):,} to divide. "
-            f"Lower clients{' or min_size' if least > 1 else ''}."
+            f"Lower clients{' or min_size' if params.min_size > 1 else ''}."
         )
-    owners, sizes = _best_draw(partitioner, samples, clients, least, rng)
+    owners, sizes = _best_draw(partitioner, replace(samples, min_size=least), clients, least, rng)
     if sizes.min() >= least:
         return owners, 0
     if remedy := partitioner.small_client_fix:
-        advice = f"Lower min_size, or {remedy}" if least > 1 else remedy.capitalize()
+        advice = f"Lower min_size, or {remedy}" if params.min_size > 1 else remedy.capitalize()
         raise DataError(
             f"partition {params.partition} gives client {sizes.argmin()} only {sizes.min():,} "
             f"samples, but min_size needs {need}, and moving any would break the scheme. {advice}."
         )
     return owners, _move(owners, sizes, np.maximum(least - sizes, 0), rng)
+
+
+def _with_tests(
+    partitioner: Partitioner,
+    owners: Ints,
+    classes: Ints,
+    groups: Ints,
+    params: PartitionParams,
+    rng: RandomState,
+) -> tuple[Ints, Ints, int]:
+    """Return each sample's training and test client, and how many test samples were moved."""
+    rows, is_held = np.flatnonzero(owners >= 0), np.zeros(len(owners), bool)
+    is_held[rows] = hold_out_on_clients(
+        owners[rows], classes[rows], groups[rows], params.client_test, params.min_size, rng
+    )
+    train, test = np.where(is_held, NO_CLIENT, owners), np.where(is_held, owners, NO_CLIENT)
+    sizes = np.bincount(owners[is_held], minlength=int(owners.max()) + 1)
+    if sizes.all():
+        return train, test, 0
+    if partitioner.small_client_fix or sizes.sum() < len(sizes):
+        raise DataError(
+            f"client_test is {params.client_test}, but client {sizes.argmin()} can set no sample "
+            "aside: groups and identical images stay whole, and training needs min_size samples "
+            "on each client and one of each class. Lower clients, or change group_by."
+        )
+    return train, test, _move(test, sizes, (sizes == 0).astype(np.int64), rng)
 
 
 def _best_draw(

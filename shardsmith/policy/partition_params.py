@@ -26,6 +26,24 @@ _DECLARED = {each.name: each for kind in PARTITIONERS.values() for each in optio
 _OF_EVERY_SCHEME = ("min_size", "client_test")
 
 
+def changed_in(params: Params, *names: str) -> list[str]:
+    """Those of the named parameters that are not at their defaults."""
+    defaults = {each.name: each.default for each in options_of(type(params))}
+    return [name for name in names if getattr(params, name) != defaults[name]]
+
+
+def refuse_together(params: Params, one: str, other: str, why: str) -> None:
+    """Raise `UsageError` if both parameters are set."""
+    if len(changed_in(params, one, other)) == 2:
+        raise UsageError(f"{one} and {other} cannot be used together: {why}. Remove one of them.")
+
+
+def require_with(params: Params, one: str, other: str) -> None:
+    """Raise `UsageError` if ``one`` is set without ``other``."""
+    if changed_in(params, one, other) == [one]:
+        raise UsageError(f"{one} is set, but {other} is missing. Give it, or remove {one}.")
+
+
 def schemes_with(parameter: str) -> list[str]:
     """The names of the schemes that take this parameter."""
     return [
@@ -106,8 +124,12 @@ class PartitionParams(_SchemeParams):
 
     def changed(self, *names: str) -> list[str]:
         """Those of the named parameters that are not at their defaults."""
-        defaults = {each.name: each.default for each in options_of(type(self))}
-        return [name for name in names if getattr(self, name) != defaults[name]]
+        return changed_in(self, *names)
+
+    @property
+    def read_elsewhere(self) -> tuple[str, ...]:
+        """The partitioners' parameters that another step reads, so that any scheme allows them."""
+        return ()
 
     def scheme_settings(self) -> dict[str, Any]:
         """The recorded values of the parameters that the chosen scheme reads."""
@@ -116,7 +138,8 @@ class PartitionParams(_SchemeParams):
 
     def check_together(self) -> None:
         super().check_together()
-        changed = self.changed("partition", *_DECLARED, *_OF_EVERY_SCHEME)
+        own = [name for name in _DECLARED if name not in self.read_elsewhere]
+        changed = self.changed("partition", *own, *_OF_EVERY_SCHEME)
         if self.from_partition is not None:
             if changed:
                 raise UsageError(
@@ -124,7 +147,7 @@ class PartitionParams(_SchemeParams):
                     "Remove one of them."
                 )
             return
-        for name in self.changed(*_DECLARED):
+        for name in self.changed(*own):
             if self.partition not in schemes_with(name):
                 raise UsageError(
                     f"partition {self.partition} does not use {name}. "
@@ -154,6 +177,32 @@ class HoldoutParams(Params):
         None, "a column whose groups never straddle train and a holdout", metavar="COLUMN"
     )
 
+    folds: int | None = option(
+        None,
+        "cut the samples into this many folds, for cross-validation",
+        between(2, 100),
+        released=None,
+    )
+    fold: int | None = option(
+        None, "the fold, from 0, that is the validation split", at_least(0), released=None
+    )
+    test_values: tuple[str, ...] | None = option(
+        None,
+        "the values of the column `by` that are the test split, and go to no client",
+        metavar="LIST",
+        released=None,
+    )
+
     def check_together(self) -> None:
         super().check_together()
         require_training_share(self.val, self.test)
+        refuse_together(self, "folds", "val", "both make the validation split")
+        refuse_together(self, "test_values", "test", "both make the test split")
+        require_with(self, "folds", "fold")
+        require_with(self, "fold", "folds")
+        if self.folds is not None and self.fold is not None and self.fold >= self.folds:
+            raise UsageError(
+                f"fold is {self.fold}, but folds is {self.folds}. Give 0 to {self.folds - 1}."
+            )
+        if self.test_values == ():
+            raise UsageError("test_values is empty. List some values, or leave it out.")

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import ClassName, SampleIndex
 from shardsmith.pipelines.dividing import DivisionParams
-from shardsmith.pipelines.partitioning import draw_holdouts, draw_partition
+from shardsmith.pipelines.holdouts import draw_holdouts
+from shardsmith.pipelines.partitioning import draw_partition
 from shardsmith.policy.partition import partition
 from shardsmith.policy.skew import skew_of_counts
 from tests.support.partitions import count_table, joined, plain_skew, sizes_of, sorted_labels

@@ -218,3 +218,30 @@ def test_continuous_has_the_correlation_of_theory(strictness):
 def test_continuous_mixes_equal_values():
     table = table_of(sorted_labels(2, 100), "continuous", by=[7] * 200, strictness=1, clients=2)
     assert table.min() > 35
+
+
+def test_natural_shares_each_value_evenly_among_its_clients():
+    labels, sites = sorted_labels(4, 75), np.array(["art", "photo", "sketch"] * 100)
+    parts = partition(labels, "natural", by=sites, clients=7)
+    assert [set(sites[part]) for part in parts] == [{"art"}] * 3 + [{"photo"}] * 2 + [
+        {"sketch"}
+    ] * 2
+    assert sizes_of(parts) == [34, 33, 33, 50, 50, 50, 50]
+    assert np.ptp(count_table(labels, parts[:3]), axis=0).max() == 1
+
+
+@pytest.mark.parametrize("alpha", [1e-4, 0.5, 1e4])
+def test_extended_dirichlet_gives_each_client_exactly_so_many_classes(alpha):
+    settings = {"clients": 25, "classes_per_client": 3, "alpha": alpha, "min_size": 10}
+    table = table_of(sorted_labels(10, 500), "extended-dirichlet", **settings)
+    assert (table > 0).sum(axis=1).tolist() == [3] * 25
+    assert table.sum(axis=0).tolist() == [500] * 10
+    assert table.sum(axis=1).min() >= 10
+
+
+@pytest.mark.parametrize("alpha", [0.5, 4])
+def test_extended_dirichlet_shares_a_class_among_its_holders_by_a_dirichlet(alpha):
+    settings = {"clients": 60, "classes_per_client": 10, "alpha": alpha}
+    table = table_of(sorted_labels(200, 2000), "extended-dirichlet", **settings)
+    first_holders = table[(table > 0).argmax(axis=0), np.arange(200)]
+    assert stats.kstest(first_holders / 2000, stats.beta(alpha, 2 * alpha).cdf).pvalue > UNLIKELY

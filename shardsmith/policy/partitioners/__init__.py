@@ -9,7 +9,11 @@ from shardsmith.policy.partitioners.by_label import (
     PathologicalPartitioner,
     ShardPartitioner,
 )
-from shardsmith.policy.partitioners.dirichlet import DirichletPartitioner, InnerDirichletPartitioner
+from shardsmith.policy.partitioners.dirichlet import (
+    DirichletPartitioner,
+    ExtendedDirichletPartitioner,
+    InnerDirichletPartitioner,
+)
 from shardsmith.policy.partitioners.distribution import DistributionPartitioner
 from shardsmith.policy.partitioners.iid import IidPartitioner
 
@@ -18,6 +22,7 @@ PARTITIONERS: dict[str, type[Partitioner]] = {
     "dirichlet": DirichletPartitioner,
     "inner-dirichlet": InnerDirichletPartitioner,
     "pathological": PathologicalPartitioner,
+    "extended-dirichlet": ExtendedDirichletPartitioner,
     "shard": ShardPartitioner,
     "distribution": DistributionPartitioner,
     "by-class": ByClassPartitioner,

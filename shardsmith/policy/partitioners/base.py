@@ -41,6 +41,7 @@ class Samples:
     class_names: Mapping[int, str]  # by label
     by: Column | None
     matrix: Matrix | None
+    min_size: int = 1  # that a client needs; it is enforced later, but a scheme may plan for it
 
     @classmethod
     def of(

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import RandomState
 
-from shardsmith.core.arrays import Floats, Ints, even_sizes
-from shardsmith.core.errors import DataError
+from shardsmith.core.arrays import Floats, Ints, boundaries, even_sizes
 from shardsmith.core.params import REQUIRED, between, option
-from shardsmith.policy.counting import run_numbers
+from shardsmith.policy.counting import run_numbers, shuffled_within, stable_order, sum_before
 from shardsmith.policy.partitioners.base import Partitioner, Samples, assign_runs
 
 
@@ -23,7 +22,8 @@ class ColumnPartitioner(Partitioner):
 class NaturalPartitioner(ColumnPartitioner):
     """One client for each value of a column, such as LEAF's writers (Caldas et al. 2018).
 
-    With fewer clients than values, each gets a run of the sorted values. No seed is involved.
+    With fewer clients than values, each gets a run of the sorted values. With more, each value
+    gets a run of the clients, which share its samples evenly: the usual domain skew.
     """
 
     @property
@@ -36,17 +36,21 @@ class NaturalPartitioner(ColumnPartitioner):
 
     @property
     def small_client_fix(self) -> str:
-        return "group the values into fewer clients"
+        return "lower clients, which gives each more samples"
 
     def assign(self, samples: Samples, clients: int, rng: RandomState) -> Ints:
         assert samples.by is not None
         values = len(samples.by.values)
-        if clients > values:
-            raise DataError(
-                f"column {self.by} has only {values:,} values, but clients is {clients:,}. "
-                "Lower it, or leave it out."
-            )
-        return run_numbers(even_sizes(values, clients))[samples.by.places]
+        if clients <= values:
+            return run_numbers(even_sizes(values, clients))[samples.by.places]
+        # Going round a value's clients in class order gives each the same size and mix.
+        order = shuffled_within(samples.classes, rng)
+        order = order[stable_order(samples.by.places[order])]
+        value, widths = samples.by.places[order], even_sizes(clients, values)
+        owners = np.empty(len(samples), np.int32)
+        turns = sum_before(value, np.ones_like(value))
+        owners[order] = boundaries(widths)[value] + turns % widths[value]
+        return owners
 
 
 @dataclass(frozen=True, kw_only=True)

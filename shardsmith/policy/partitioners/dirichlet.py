@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import RandomState
 
-from shardsmith.core.arrays import Ints, windows
+from shardsmith.core.arrays import Ints, boundaries, windows
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import between, option
 from shardsmith.policy.counting import compact, run_numbers, stable_order, sum_before, totals
 from shardsmith.policy.partitioners.base import Cells, Partitioner, Samples, assign_counts
+from shardsmith.policy.partitioners.by_label import PathologicalPartitioner
 from shardsmith.policy.partitioners.sizes import SizedPartitioner
 
 MIN_ALPHA, MAX_ALPHA = 0.0001, 10_000
@@ -98,6 +99,29 @@ class InnerDirichletPartitioner(SizedPartitioner, AlphaPartitioner):
         # Anything is left only if each round emptied just a few classes, so go on class by class.
         order, last = rng.permutation(len(stock)), run_numbers(lacking)
         given.append(Cells(np.repeat(order, stock[order])[: len(last)], last, np.ones_like(last)))
+        return assign_counts(samples, Cells.joined(given), rng)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtendedDirichletPartitioner(PathologicalPartitioner, AlphaPartitioner):
+    """A client has so many classes, each shared by a Dirichlet draw (Li and Lyu, NeurIPS 2023).
+
+    Departures: classes are given out as in `PathologicalPartitioner`. Each holder is first given
+    a sample of its class, or its part of min_size, so that it has exactly so many classes. The
+    authors' code also passes over a client that has reached the mean size, and this does not.
+    """
+
+    def assign(self, samples: Samples, clients: int, rng: RandomState) -> Ints:
+        classes, holders = self.draw_holders(samples, clients, rng)
+        widths = np.bincount(classes, minlength=len(samples.class_sizes))
+        floor = -(-samples.min_size // self.classes_per_client)
+        first = np.minimum(floor, samples.class_sizes // np.maximum(widths, 1))
+        given, starts = [Cells(classes, holders, first[classes])], boundaries(widths)
+        for width in np.unique(widths[widths > 0]).tolist():
+            alike = np.flatnonzero(widths == width)
+            rest = samples.class_sizes[alike] - first[alike] * width
+            rows, columns, counts = dirichlet_counts(rest, width, self.alpha, rng)
+            given.append(Cells(alike[rows], holders[starts[alike[rows]] + columns], counts))
         return assign_counts(samples, Cells.joined(given), rng)
 
 
