@@ -23,13 +23,6 @@ def digest(data: bytes | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
-def digest_after(hasher: Hasher, more: bytes) -> str:
-    """Of what the hasher has been fed, and then of ``more``. The hasher stays as it is."""
-    ahead = hasher.copy()
-    ahead.update(more)
-    return ahead.hexdigest()
-
-
 def chunks_of(path: Path, start: int = 0, length: int | None = None) -> Iterator[memoryview]:
     """A file, or a range of it, in pieces. Each piece is valid until the next is asked for."""
     buffer = memoryview(

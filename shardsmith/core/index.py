@@ -1,10 +1,10 @@
 """What a build needs to know of a source, whatever its kind."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,14 +51,6 @@ class Fingerprint:
     xxh3_128: str
 
 
-class Stamp(NamedTuple):
-    """As a `Fingerprint`, but with each file's times and inode in place of its content."""
-
-    digest: Callable[[], str]  # made only when wanted: it takes a step for each file
-    is_settled: bool  # any later write will change the digest
-    is_hashed: bool  # their fingerprint can be had without reading them
-
-
 @dataclass(frozen=True)
 class Origins:
     """Where records come from: a file of ``names``, and a key or record number within it."""
@@ -92,7 +84,7 @@ class RawPixels:
 
 
 class Store(Protocol):
-    """Where the bytes of a source's rows lie."""
+    """Where the bytes of a source's rows lie. It is pickled to reach a worker."""
 
     @property
     def sizes(self) -> Ints:
@@ -109,12 +101,8 @@ class Store(Protocol):
     def take(self, rows: Ints) -> "Store":
         """Just these rows, in this order: small enough to send to a worker."""
 
-    def read(self, hashed: bytearray | None = None, may_lend: bool = False) -> Sequence[Any]:
-        """Every row's payload, or a `Rejection`. Raises if a file has changed since indexing.
-
-        The digest of each file that is read whole is added to ``hashed``, for `fingerprint`.
-        With ``may_lend``, a payload of bytes may come as a memoryview, which saves a copy.
-        """
+    def read(self) -> Sequence[Any]:
+        """Every row's payload, or a `Rejection`. Raises if a file has changed since indexing."""
 
     def name(self, row: int) -> str:
         """How a message or a manifest names this row, relative to the source."""
@@ -125,11 +113,8 @@ class Store(Protocol):
     def origins(self) -> Origins:
         """The provenance of every row."""
 
-    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
+    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
         """Of the files that are read to index the source and to fetch these rows."""
-
-    def stamp(self, rows: Ints) -> "Stamp":
-        """Of the same files, without reading any."""
 
     def seekable(self, scratch: Path, pool: Pool) -> "Store":
         """The same rows, ready to `read`: files that cannot seek are unpacked into ``scratch``."""
@@ -140,7 +125,7 @@ class Store(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class SampleIndex:
-    """A source's label index: a row for each record, the training split's first."""
+    """What is known of a source without its images: a row for each sample, training first."""
 
     path: Path
     labels: Ints  # all zero where a source has no classes
@@ -181,7 +166,7 @@ class SampleIndex:
 
 @dataclass(frozen=True, kw_only=True)
 class Source(SampleIndex):
-    """A table, and the bytes behind it. ``rejected`` are the items that indexing found bad."""
+    """A sample index, and the bytes behind it. ``rejected`` are the bad items that it lacks."""
 
     kind: Kind
     store: Store

@@ -79,7 +79,7 @@ def open_listed(path: Path) -> Source:
     return Source(
         path=path,
         kind="folder",
-        store=LooseFiles(listing, path),
+        store=LooseFiles(listing, (path,)),
         labels=label_of_text[entries.text[rows]],
         splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,

@@ -11,7 +11,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
-from shardsmith.core.index import Fingerprint, Origins, Source, Stamp
+from shardsmith.core.index import Fingerprint, Origins, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.storage.identity import fingerprint
 
@@ -62,7 +62,7 @@ class Items:
     def take(self, rows: Ints) -> "Items":
         return Items(Portable([self.items.value[row] for row in rows.tolist()]))
 
-    def read(self, hashed: bytearray | None = None, may_lend: bool = False) -> Sequence[Any]:
+    def read(self) -> Sequence[Any]:
         return self.items.value
 
     def name(self, row: int) -> str:
@@ -74,11 +74,8 @@ class Items:
     def origins(self) -> Origins:
         return Origins(["items"], np.zeros(len(self.sizes), np.uint8), np.arange(len(self.sizes)))
 
-    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
+    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
         return fingerprint([])
-
-    def stamp(self, rows: Ints) -> Stamp:
-        return Stamp(lambda: "", is_settled=True, is_hashed=True)
 
     def seekable(self, scratch: Path, pool: Pool) -> "Items":
         return self

@@ -2,24 +2,19 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from shardsmith.core.arrays import Ints, distinct, windows
-from shardsmith.core.index import DIGEST, Digests, Fingerprint, Origins, Rejection, Stamp
+from shardsmith.core.index import DIGEST, Digests, Fingerprint, Origins, Rejection
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.parallel import Pool
-from shardsmith.storage.digests import (
-    load_digests,
-    look_up,
-    note_of,
-    places_of,
-    store_digests,
-    with_notes,
-)
+from shardsmith.storage import cache
+from shardsmith.storage.files import reading
 from shardsmith.storage.identity import (
     changed,
     combined,
@@ -27,18 +22,20 @@ from shardsmith.storage.identity import (
     fingerprint_of_file,
     require_signature,
 )
+from shardsmith.storage.names import NameIndex
 from shardsmith.storage.walk import Listing, unreadable
 
 _HASH_TASK_BYTES = 64 * 2**20
 _HASH_TASK_FILES = 4096
+_UNREAD = bytes(DIGEST.itemsize)
 
 
 @dataclass(frozen=True)
 class LooseFiles:
-    """Each row's payload is a whole file. ``listed_in`` is a file that gives their labels."""
+    """Each row's payload is a whole file. ``listed_in`` are the files that give their labels."""
 
     listing: Listing
-    listed_in: Path | None = None
+    listed_in: tuple[Path, ...] = ()
 
     @property
     def sizes(self) -> Ints:
@@ -55,62 +52,38 @@ class LooseFiles:
     def take(self, rows: Ints) -> "LooseFiles":
         return LooseFiles(self.listing.take(rows))
 
-    def read(
-        self, hashed: bytearray | None = None, may_lend: bool = False
-    ) -> list[bytes | Rejection]:
+    def read(self) -> list[bytes | Rejection]:
         # Neighbours by name tend to be neighbours on disk.
         order = sorted(range(len(self.sizes)), key=self.listing.names.__getitem__)
         contents = {row: self.read_one(row) for row in order}
-        in_order = [contents[row] for row in range(len(order))]
-        if hashed is not None:
-            hashed += _notes(self.listing, in_order)
-        return in_order
+        return [contents[row] for row in range(len(order))]
 
     def name(self, row: int) -> str:
         return self.listing.names[row]
 
     def paths(self) -> Iterator[Path]:
         yield from (self.listing.root / name for name in self.listing.names)
-        if self.listed_in:
-            yield self.listed_in.absolute()
+        yield from (path.absolute() for path in self.listed_in)
 
     def origins(self) -> Origins:
         count = len(self.sizes)
         return Origins(self.listing.names, np.arange(count), np.zeros(count, np.uint8))
 
-    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
+    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
         used = distinct(rows)
-        return self._fingerprint(used, self._digests(used, pool, hashed) if len(rows) else ())
+        names = map(self.listing.names.__getitem__, used)  # a copy of the listing would be large
+        digests = map(np.void.tobytes, self.digests(used, pool))
+        own = fingerprint(zip(names, self.sizes[used], digests, strict=True))
+        return combined(*map(fingerprint_of_file, self.listed_in), own) if self.listed_in else own
 
     def digests(self, rows: Ints, pool: Pool) -> Digests:
-        """Of each of these files. One that cannot be read has zeros."""
-        return np.frombuffer(b"".join(self._digests(rows, pool, b"")), DIGEST)
-
-    def _fingerprint(self, rows: Ints, digests: Iterable[bytes]) -> Fingerprint:
-        names = map(self.listing.names.__getitem__, rows)  # a copy of the listing would be large
-        own = fingerprint(zip(names, self.sizes[rows], digests, strict=True))
-        return combined(fingerprint_of_file(self.listed_in), own) if self.listed_in else own
-
-    def _digests(self, rows: Ints, pool: Pool, hashed: bytes) -> Iterable[bytes]:
-        """Only files that nothing knows yet are read. One that cannot be has a digest of zeros."""
+        """Of each of these files; zeros if it cannot be read. Cached ones are not read again."""
         listing = self.listing
-        cached = load_digests(listing.root)
-        known = with_notes(cached, hashed)
-        if len(missing := rows[places_of(known, listing.signatures[rows]) < 0]):
-            known = with_notes(known, _hash_in_parallel(listing.take(missing), pool))
-        if len(known) > len(cached):
-            store_digests(listing.root, known, listing.signatures[listing.settled])
-        return look_up(known, listing.signatures[rows])
-
-    def stamp(self, rows: Ints) -> Stamp:
-        used = distinct(rows)
-        stamps = self.listing.signatures[used]
-        is_hashed = not len(rows) or places_of(load_digests(self.listing.root), stamps).min() >= 0
-        return Stamp(
-            lambda: self._fingerprint(used, map(np.generic.tobytes, stamps)).xxh3_128,
-            bool(self.listing.settled[used].all()),
-            bool(is_hashed),
-        )
+        known = _cached_digests(listing) if len(rows) else np.zeros(0, DIGEST)
+        if len(missing := distinct(rows[known[rows] == np.void(_UNREAD)])):
+            known[missing] = _hash_in_parallel(listing, missing, pool)
+            _cache_digests(listing, known)
+        return known[rows]
 
     def seekable(self, scratch: Path, pool: Pool) -> "LooseFiles":
         return self
@@ -142,19 +115,42 @@ class LooseFiles:
         return content
 
 
-def _hash_in_parallel(listing: Listing, pool: Pool) -> bytes:
-    spans = list(windows(listing.sizes, _HASH_TASK_BYTES, _HASH_TASK_FILES))
-    tasks = (LooseFiles(listing.take(np.arange(*span))) for span in spans)
-    weights = [int(listing.sizes[start:stop].sum()) for start, stop in spans]
+def _hash_in_parallel(listing: Listing, rows: Ints, pool: Pool) -> Digests:
+    runs = [
+        rows[slice(*span)]
+        for span in windows(listing.sizes[rows], _HASH_TASK_BYTES, _HASH_TASK_FILES)
+    ]
+    tasks = (LooseFiles(listing.take(run)) for run in runs)
+    weights = [int(listing.sizes[run].sum()) for run in runs]
     with contextlib.closing(pool.map(_hash_each, tasks, weights, "hashing")) as hashed:
-        return b"".join(hashed)
+        return np.frombuffer(b"".join(hashed), DIGEST)
 
 
 def _hash_each(files: LooseFiles) -> bytes:
     """One at a time, since none is kept."""
-    return _notes(files.listing, map(files.read_one, range(len(files.sizes))))
+    contents = map(files.read_one, range(len(files.sizes)))
+    return b"".join(
+        xxhash.xxh3_128_digest(c) if isinstance(c, bytes) else _UNREAD for c in contents
+    )
 
 
-def _notes(listing: Listing, contents: Iterable[bytes | Rejection]) -> bytes:
-    stamped = zip(listing.signatures.tolist(), contents, strict=True)
-    return b"".join(note_of(stamp, each) for stamp, each in stamped if isinstance(each, bytes))
+def _cached_digests(listing: Listing) -> Digests:
+    """For each file, by its stat signature; zeros where the cache has none."""
+    known = np.zeros(len(listing.names), DIGEST)
+    if entry := cache.load(_entry_name(listing), ""):
+        places = NameIndex(entry.arrays["signatures"]).find(listing.signatures)
+        known[places >= 0] = entry.arrays["digests"][places[places >= 0]]
+    return known
+
+
+def _cache_digests(listing: Listing, known: Digests) -> None:
+    """Only this listing's, so that files which are gone are forgotten."""
+    kept = listing.settled & (known != np.void(_UNREAD))
+    arrays = {"signatures": listing.signatures[kept], "digests": known[kept]}
+    cache.store(_entry_name(listing), "", cache.Entry(arrays))
+
+
+def _entry_name(listing: Listing) -> str:
+    with reading(listing.root):
+        status = listing.root.stat()
+    return f"files {status.st_dev} {status.st_ino}"

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints, boundaries, views_of
+from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import code_digest, file_digest
-from shardsmith.core.index import Fingerprint, Origins, Stamp
+from shardsmith.core.index import Fingerprint, Origins
 from shardsmith.core.parallel import Pool
 from shardsmith.storage.containers import Container
-from shardsmith.storage.identity import fingerprint, require_signature
+from shardsmith.storage.identity import fingerprint
 from shardsmith.storage.ranges import Loaded, read_ranges
 
 # From records in a buffer, by their starts and stops, to their payloads'. None if any is unusual.
@@ -77,7 +77,7 @@ class PackedFiles:
         columns = (self.offset[rows], self.sizes[rows], self.position[rows])
         return PackedFiles(files, file, *columns, self.extract, self.locate)
 
-    def read(self, hashed: bytearray | None = None, may_lend: bool = False) -> list[Any]:
+    def read(self) -> list[Any]:
         order = np.lexsort((self.offset, self.file))
         cuts = np.flatnonzero(np.diff(self.file[order])) + 1
         in_source_order: list[Any] = []
@@ -85,20 +85,20 @@ class PackedFiles:
             container = self.files[self.file[rows[0]]]
             try:
                 for loaded in read_ranges(container, self.offset[rows], self.sizes[rows]):
-                    in_source_order.extend(self._payloads(loaded, may_lend))
+                    in_source_order.extend(self._payloads(loaded))
             except DataError as error:
-                require_signature(container.path, container.signature)
+                container.require_unchanged()
                 position = self.position[order[len(in_source_order)]]
                 raise DataError(f"{container.path}, record {position}: {error}") from None
         return list(map(in_source_order.__getitem__, np.argsort(order).tolist()))
 
-    def _payloads(self, loaded: Loaded, may_lend: bool) -> Iterable[Any]:
+    def _payloads(self, loaded: Loaded) -> Iterable[Any]:
         if self.extract:
             are_many = len(loaded.starts) >= _LOCATED_FROM
             if not (self.locate and are_many and (inner := self.locate(*loaded))):
                 return map(self.extract, loaded.copies())
             loaded = Loaded(loaded.view, *inner)
-        return views_of(*loaded) if may_lend and loaded.is_dense else loaded.copies()
+        return loaded.copies()
 
     def name(self, row: int) -> str:
         return f"{self.files[self.file[row]].name}, record {self.position[row]}"
@@ -109,15 +109,8 @@ class PackedFiles:
     def origins(self) -> Origins:
         return Origins([file.name for file in self.files], self.file, self.position)
 
-    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
+    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
         return fingerprint((f.name, f.size, bytes.fromhex(f.xxh3_128)) for f in self.files)
-
-    def stamp(self, rows: Ints) -> Stamp:
-        return Stamp(
-            lambda: fingerprint((f.name, f.size, b"%d" % f.signature) for f in self.files).xxh3_128,
-            all(file.is_settled for file in self.files),
-            all(file.xxh3_128 for file in self.files),
-        )
 
     def seekable(self, scratch: Path, pool: Pool) -> "PackedFiles":
         if not (lengths := self._unpacked_lengths()):
@@ -142,21 +135,21 @@ class PackedFiles:
 
     def require_unchanged(self, rows: Ints) -> None:
         for file in self.files:
-            require_signature(file.path, file.signature)
+            file.require_unchanged()
 
 
 def _unpack(task: tuple[Container, Path, int]) -> Container:
     """Unless an earlier run has, and its copy is whole. Hashing is far quicker than inflating."""
     file, target, length = task
     assert file.unpack
-    receipt = target.with_suffix(".done")
+    marker = target.with_suffix(".done")
 
     def proof() -> bytes:
         return f"{code_digest()} {file.xxh3_128} {length} {file_digest(target)}".encode()
 
-    if not (receipt.exists() and target.exists() and receipt.read_bytes() == proof()):
-        receipt.unlink(missing_ok=True)
+    if not (marker.exists() and target.exists() and marker.read_bytes() == proof()):
+        marker.unlink(missing_ok=True)
         file.unpack(file.path, target)
-        require_signature(file.path, file.signature)
-        receipt.write_bytes(proof())
+        file.require_unchanged()
+        marker.write_bytes(proof())
     return Container.at(target, file.name)

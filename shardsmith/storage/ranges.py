@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +25,6 @@ class Loaded(NamedTuple):
     view: memoryview
     starts: Ints
     stops: Ints
-
-    @property
-    def is_dense(self) -> bool:
-        """Whether the ranges fill a third of the buffer, all of which a view of one keeps."""
-        return 3 * int((self.stops - self.starts).sum()) >= len(self.view)
 
     def copies(self) -> Iterator[bytes]:
         return map(memoryview.tobytes, views_of(*self))
@@ -57,7 +52,7 @@ def read_ranges(container: Container, offsets: Ints, sizes: Ints) -> Iterator[Lo
 
 def _fill(view: memoryview, places: Ints, descriptor: int, offsets: Ints) -> bool:
     """Between each two ``places``, from one of ``offsets``. False if the file ends too soon."""
-    read = functools.partial(getattr(os, "preadv", _seek_and_read), descriptor)
+    read = functools.partial(os.preadv, descriptor)
     starts, stops = places[:-1], places[1:]
     while len(starts):  # a read may be short
         buffers = zip(views_of(view, starts, stops), strict=True)
@@ -70,12 +65,6 @@ def _fill(view: memoryview, places: Ints, descriptor: int, offsets: Ints) -> boo
             each[is_short] for each in (starts + counts, stops, offsets + counts)
         )
     return True
-
-
-def _seek_and_read(descriptor: int, buffers: Sequence[memoryview], offset: int) -> int:
-    """For a Python that was built for macOS before 11."""
-    os.lseek(descriptor, offset, os.SEEK_SET)
-    return os.readv(descriptor, buffers)
 
 
 @contextlib.contextmanager

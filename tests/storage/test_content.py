@@ -1,5 +1,7 @@
 """An image has one digest in every container, and is read for it once."""
 
+import time
+
 import numpy as np
 import pytest
 import xxhash
@@ -11,7 +13,6 @@ from shardsmith.storage.identity import is_settled
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.packed import PackedFiles
 from tests.support.files import put, tar_of
-from tests.support.launcher import wait_until
 from tests.support.plain_tfrecord import write_shard
 from tests.support.trees import flat
 
@@ -33,6 +34,12 @@ def tfrecord(root):
     write_shard(root / "train.tfrecord", features)
 
 
+def settle(root):
+    """A file that was only just written is not cached."""
+    while not all(is_settled(path.stat()) for path in root.rglob("*")):
+        time.sleep(0.01)
+
+
 def source_at(root, **options):
     return open_any(AnySourceParams(source=root, **options), Pool())
 
@@ -44,7 +51,7 @@ def hexes(digests):
 @pytest.mark.parametrize("write", [folder, tar, tfrecord])
 def test_the_digest_is_of_the_image_alone_and_is_cached(write, tmp_path, monkeypatch):
     write(tmp_path)
-    wait_until(lambda: all(is_settled(path.stat()) for path in tmp_path.rglob("*")))
+    settle(tmp_path)
     expected = [xxhash.xxh3_128_hexdigest(image) for image in IMAGES]
     some = content_digests(source_at(tmp_path), np.array([3, 0]), Pool())
     assert hexes(some) == [expected[3], expected[0]]
@@ -59,3 +66,18 @@ def test_another_image_key_gives_other_digests(tmp_path):
     with_digests(source_at(tmp_path), Pool())
     other = with_digests(source_at(tmp_path, image_key="other", label_key="label"), Pool())
     assert set(hexes(other.digests)) == {xxhash.xxh3_128_hexdigest(b"x")}
+
+
+def test_only_a_changed_file_is_read_again(tmp_path, monkeypatch):
+    folder(tmp_path)
+    settle(tmp_path)
+    with_digests(source_at(tmp_path), Pool())
+    put(tmp_path / "a/1.png", IMAGES[3])
+    (tmp_path / "a/0.png").unlink()
+    read, read_one = [], LooseFiles.read_one
+    monkeypatch.setattr(
+        LooseFiles, "read_one", lambda s, row: read.append(s.name(row)) or read_one(s, row)
+    )
+    expected = [xxhash.xxh3_128_hexdigest(IMAGES[number]) for number in (3, 2, 3)]
+    assert hexes(with_digests(source_at(tmp_path), Pool()).digests) == expected
+    assert read == ["a/1.png"]

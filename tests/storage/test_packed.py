@@ -1,4 +1,4 @@
-"""A store may lend its payloads, but not so that they hold on to much else."""
+"""Merged reads give each record its own bytes."""
 
 import itertools
 import os
@@ -19,21 +19,18 @@ def content():
     return random.Random(0).randbytes(COUNT * SIZE)
 
 
-def read(tmp_path, content, rows, **how):
+def read(tmp_path, content, rows):
     (path := tmp_path / "records").write_bytes(content)
     store = PackedFiles.regular(Container.at(path, path.name), COUNT, 0, SIZE)
-    payloads = store.take(rows).read(**how)
+    payloads = store.take(rows).read()
     assert [*map(bytes, payloads)] == [content[at : at + SIZE] for at in (rows * SIZE).tolist()]
     return payloads
 
 
-@pytest.mark.parametrize(
-    ("step", "may_lend", "kind"),
-    [(1, False, bytes), (1, True, memoryview), (-1, True, memoryview), (4, True, bytes)],
-)
-def test_only_neighbours_are_lent_and_only_when_asked(tmp_path, content, step, may_lend, kind):
-    payloads = read(tmp_path, content, np.arange(COUNT)[::step], may_lend=may_lend)
-    assert set(map(type, payloads)) == {kind}
+@pytest.mark.parametrize("step", [1, -1, 4, 10])
+def test_near_and_far_records_in_any_order(tmp_path, content, step):
+    payloads = read(tmp_path, content, np.arange(COUNT)[::step])
+    assert set(map(type, payloads)) == {bytes}
 
 
 @pytest.mark.parametrize("step", [1, 4, 10])
@@ -50,8 +47,3 @@ def test_a_file_system_that_reads_short_is_asked_for_the_rest(tmp_path, content,
 def test_a_file_that_ends_within_a_record_is_refused(tmp_path, content):
     with pytest.raises(DataError, match="changed while it was in use"):
         read(tmp_path, content[:-1], np.arange(COUNT)[::-10])
-
-
-def test_a_python_without_preadv(tmp_path, content, monkeypatch):
-    monkeypatch.delattr(os, "preadv", raising=False)
-    read(tmp_path, content, np.arange(COUNT)[::10])

@@ -66,7 +66,7 @@ def open_folder(
     return Source(
         path=path,
         kind="folder",
-        store=LooseFiles(listing, labels_file),
+        store=LooseFiles(listing, (labels_file,) if labels_file else ()),
         labels=np.fromiter(labels, np.int32),
         splits=consecutive({split: len(each.classes) for split, each in splits.items()}),
         classes={label: ClassName(name, name) for label, name in enumerate(classes)},

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries, ranges
-from shardsmith.core.index import Fingerprint, Origins, Rejection, Stamp
+from shardsmith.core.index import Fingerprint, Origins, Rejection
 from shardsmith.core.parallel import Pool
 from shardsmith.storage.fingerprint import combined
 from shardsmith.storage.loose import LooseFiles
@@ -46,13 +46,11 @@ class PairFiles:
         bounds = boundaries(np.diff(self.bounds)[rows])
         return PairFiles(self.images.take(rows), self.masks.take(self._masks_of(rows)), bounds)
 
-    def read(
-        self, hashed: bytearray | None = None, may_lend: bool = False
-    ) -> list[Pair | Rejection]:
-        masks = list(zip(self.masks.listing.names, self.masks.read(hashed), strict=True))
+    def read(self) -> list[Pair | Rejection]:
+        masks = list(zip(self.masks.listing.names, self.masks.read(), strict=True))
         return [
             _pair(image, masks[self.bounds[row] : self.bounds[row + 1]])
-            for row, image in enumerate(self.images.read(hashed))
+            for row, image in enumerate(self.images.read())
         ]
 
     def name(self, row: int) -> str:
@@ -65,17 +63,9 @@ class PairFiles:
     def origins(self) -> Origins:
         return self.images.origins()
 
-    def fingerprint(self, rows: Ints, pool: Pool, hashed: bytes = b"") -> Fingerprint:
-        images = self.images.fingerprint(rows, pool, hashed)
-        return combined(images, self.masks.fingerprint(self._masks_of(rows), pool, hashed))
-
-    def stamp(self, rows: Ints) -> Stamp:
-        images, masks = self.images.stamp(rows), self.masks.stamp(self._masks_of(rows))
-        return Stamp(
-            lambda: images.digest() + masks.digest(),
-            images.is_settled and masks.is_settled,
-            images.is_hashed and masks.is_hashed,
-        )
+    def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
+        images = self.images.fingerprint(rows, pool)
+        return combined(images, self.masks.fingerprint(self._masks_of(rows), pool))
 
     def seekable(self, scratch: Path, pool: Pool) -> "PairFiles":
         return self
