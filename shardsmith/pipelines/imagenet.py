@@ -48,7 +48,7 @@ class SelectionParams(Params):
     """What decides the classes."""
 
     num_classes: int = option(
-        100, "how many classes to draw, unless classes lists them", at_least(1)
+        100, "how many classes to draw, unless classes lists them", at_least(1), common=True
     )
     classes: tuple[str, ...] | None = CLASSES
     source_label_base: Literal[0, 1] | None = SOURCE_LABEL_BASE
@@ -57,8 +57,12 @@ class SelectionParams(Params):
 
 @dataclass(frozen=True, kw_only=True)
 class ImagenetParams(SelectionParams, IndexParams):
-    train_shards: int = option(128, "training files", _SHARDS, aliases=("train_num_shards",))
-    val_shards: int = option(16, "validation files", _SHARDS, aliases=("valid_num_shards",))
+    train_shards: int = option(
+        128, "training files", _SHARDS, aliases=("train_num_shards",), common=True
+    )
+    val_shards: int = option(
+        16, "validation files", _SHARDS, aliases=("valid_num_shards",), common=True
+    )
     label_base: Literal[1, 0] = option(1, "the first label of the output")
     keep_features: bool = option(False, "keep every feature, not just the image and the label")
     shuffle: bool = option(False, "mix the records, rather than keep the source's order")

@@ -16,6 +16,7 @@ CLASSES = option(
     "line, or a list; a class is a source label or folder, a WordNet id or a name",
     recorded="file",
     metavar="LIST",
+    common=True,
 )
 SOURCE_LABEL_BASE = option(
     None, "the source's first label, to place WordNet ids where its records lack them"
