@@ -1,354 +1,322 @@
-# The stages that `make shards` runs, once for each variant of params.yaml.
+# The stages that `make shards` runs, once for each variant of params.yaml. Add your own at the end.
 #
-# No stage names a raw path: DVC would hash it with md5, file by file. Each pipeline begins with a
-# scan instead, which always runs, and which writes a fingerprint of the source and a parameter file
-# for each later stage. Only the stages whose files changed run again.
+# A variant's first stage, its scan, is in the generated inputs/dvc.yaml, and has the raw data as its
+# deps. It writes a fingerprint and the parameters to data/work, where the stages here pick them up.
 #
-# A stage's deps also cover the code that it imports; tests/stages/test_graph.py says what to add.
-# Those that write shards list it closely, so that an edit elsewhere rewrites nothing. The quick ones
-# name whole packages, because DVC rewrites dvc.lock after every stage and each dep slows that down.
+# Stages depend on their scripts and on stages/versions.yaml, not on the library's files. Shard
+# folders persist: a new dataset replaces the last good one only once it has been validated.
 
 vars:
-  # No stage does linear algebra, and starting the threads for it takes time.
-  - python: PATH=.venv/bin:$PATH OPENBLAS_NUM_THREADS=1 python
+  # `env` works in any login shell. No stage does linear algebra, whose threads are slow to start.
+  - run_stage: env PATH=".venv/bin:$PATH" OPENBLAS_NUM_THREADS=1 python -m
 
 stages:
-  sample:
-    desc: Generate small sources in the real formats
-    cmd: ${python} -m stages.sample
-    deps:
-      [stages/sample.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-       shardsmith/build/fresh.py, shardsmith/formats/example.py, shardsmith/formats/recordio.py,
-       shardsmith/formats/tfrecord.py, shardsmith/images, shardsmith/sample,
-       requirements/pillow.txt]
-    outs: [data/sample]
-
   # --- face ---------------------------------------------------------------------------------------
-
-  scan_face:
-    foreach: ${face}
-    do:
-      <<: &scan
-        desc: Check the parameters and fingerprint the source
-        always_changed: true
-        deps: [data/sample, stages, shardsmith]
-      cmd: ${python} -m stages.scan_face ${key}
-      params: ["face.${key}"]
-      outs: ["data/work/face/${key}/scan"]
 
   label_index:
     foreach: ${face}
     do:
-      desc: List the identity of every picture
-      cmd: ${python} -m stages.label_index ${key}
+      desc: List the identity of every image
+      cmd: ${run_stage} stages.label_index ${key}
       deps:
-        ["data/work/face/${key}/scan/fingerprint.json",
-         "data/work/face/${key}/scan/label_index.json",
-         stages, shardsmith]
-      outs: ["data/work/face/${key}/index"]
+        - stages/label_index.py
+        - data/work/declared.txt
+        - data/work/face/${key}/fingerprint.json
+      params: &face [stages/versions.yaml: [face]]
+      outs:
+        - data/work/face/${key}/labels.npy
+        - data/work/face/${key}/index.json
 
   select_ids:
     foreach: ${face}
     do:
       desc: Choose the identities
-      cmd: ${python} -m stages.select_ids ${key}
+      cmd: ${run_stage} stages.select_ids ${key}
       deps:
-        ["data/work/face/${key}/index",
-         "data/work/face/${key}/scan/select_ids.json",
-         stages, shardsmith]
-      outs: ["data/work/face/${key}/identities.json"]
+        - stages/select_ids.py
+        - data/work/face/${key}/labels.npy
+        - data/work/face/${key}/index.json
+        - data/work/face/${key}/selection.json
+      params: *face
+      outs:
+        - data/work/face/${key}/identities.json
 
   client_split:
     foreach: ${face}
     do:
       desc: Write each client's RecordIO files
-      cmd: ${python} -m stages.client_split ${key}
+      cmd: ${run_stage} stages.client_split ${key}
       deps:
-        ["data/work/face/${key}/scan/fingerprint.json",
-         "data/work/face/${key}/scan/client_split.json",
-         "data/work/face/${key}/identities.json",
-         stages/client_split.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/formats/recordio.py, shardsmith/images/sniff.py,
-         shardsmith/policy/identities.py, shardsmith/policy/shares.py,
-         shardsmith/sources/recordio, shardsmith/build/sinks/recordio.py,
-         shardsmith/pipelines/face.py]
-      outs: ["data/shards/face/${key}"]
+        - stages/client_split.py
+        - data/work/face/${key}/fingerprint.json
+        - data/work/face/${key}/parameters.json
+        - data/work/face/${key}/identities.json
+      params: *face
+      outs:
+        - data/shards/face/${key}: {persist: true}
 
   validate_face:
     foreach: ${face}
     do:
-      cmd: ${python} -m stages.validate face ${key}
-      deps: ["data/shards/face/${key}", stages, shardsmith]
-      outs: ["data/work/face/${key}/validation.json"]
-      metrics: ["reports/face/${key}/metrics.json": &in_git {cache: false}]
+      cmd: ${run_stage} stages.validate face ${key}
+      deps: [stages/validate.py, "data/shards/face/${key}"]
+      params: ["face.${key}", &validation {stages/versions.yaml: [validation]}]
+      outs:
+        - data/work/validated/face/${key}/validation.json
+        - data/work/validated/face/${key}/manifests.json
+      metrics:
+        - reports/face/${key}/metrics.json: &in_git {cache: false, persist: true}
       plots:
         - reports/face/${key}/clients.csv: &client_sizes
-            {cache: false, template: bar_horizontal, x: records, y: client, title: Training records}
+            {cache: false, persist: true, template: bar_horizontal, x: records, y: client,
+             title: Training records}
 
   # --- cifar --------------------------------------------------------------------------------------
-
-  scan_cifar:
-    foreach: ${cifar}
-    do:
-      <<: *scan
-      cmd: ${python} -m stages.scan_cifar ${key}
-      params: ["cifar.${key}"]
-      outs: ["data/work/cifar/${key}/scan"]
 
   cifar_pickles:
     foreach: ${cifar}
     do:
       desc: Write each worker's pickle
-      cmd: ${python} -m stages.cifar_pickles ${key}
+      cmd: ${run_stage} stages.cifar_pickles ${key}
       deps:
-        ["data/work/cifar/${key}/scan/fingerprint.json",
-         "data/work/cifar/${key}/scan/cifar_pickles.json",
-         stages/cifar_pickles.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/formats/cifar.py, shardsmith/formats/partition.py,
-         shardsmith/formats/safe_pickle.py, shardsmith/formats/worker_pickle.py,
-         shardsmith/images/cifar.py, shardsmith/policy, shardsmith/sources/cifar,
-         shardsmith/sources/columns.py, shardsmith/sources/matrix.py,
-         shardsmith/sources/metadata.py, shardsmith/build/sinks/worker_pickle.py,
-         shardsmith/build/transforms/cifar.py, shardsmith/pipelines/cifar.py,
-         shardsmith/pipelines/partitioning.py]
-      outs: ["data/shards/cifar/${key}"]
+        - stages/cifar_pickles.py
+        - data/work/declared.txt
+        - data/work/cifar/${key}/fingerprint.json
+        - data/work/cifar/${key}/parameters.json
+      params: &cifar [stages/versions.yaml: [cifar]]
+      outs:
+        - data/shards/cifar/${key}: {persist: true}
 
   validate_cifar:
     foreach: ${cifar}
     do:
-      cmd: ${python} -m stages.validate cifar ${key}
-      deps: ["data/shards/cifar/${key}", stages, shardsmith]
-      outs: ["data/work/cifar/${key}/validation.json"]
-      metrics: ["reports/cifar/${key}/metrics.json": *in_git]
-      plots: ["reports/cifar/${key}/clients.csv": *client_sizes]
+      cmd: ${run_stage} stages.validate cifar ${key}
+      deps: [stages/validate.py, "data/shards/cifar/${key}"]
+      params: ["cifar.${key}", *validation]
+      outs:
+        - data/work/validated/cifar/${key}/validation.json
+        - data/work/validated/cifar/${key}/manifests.json
+      metrics:
+        - reports/cifar/${key}/metrics.json: *in_git
+      plots:
+        - reports/cifar/${key}/clients.csv: *client_sizes
 
   # --- imagenet -----------------------------------------------------------------------------------
-
-  scan_imagenet:
-    foreach: ${imagenet}
-    do:
-      <<: *scan
-      cmd: ${python} -m stages.scan_imagenet ${key}
-      params: ["imagenet.${key}"]
-      outs: ["data/work/imagenet/${key}/scan"]
 
   imagenet_index:
     foreach: ${imagenet}
     do:
       desc: List the label of every record
-      cmd: ${python} -m stages.imagenet_index ${key}
+      cmd: ${run_stage} stages.imagenet_index ${key}
       deps:
-        ["data/work/imagenet/${key}/scan/fingerprint.json",
-         "data/work/imagenet/${key}/scan/imagenet_index.json",
-         stages, shardsmith]
-      outs: ["data/work/imagenet/${key}/index"]
+        - stages/imagenet_index.py
+        - data/work/declared.txt
+        - data/work/imagenet/${key}/fingerprint.json
+      params: &imagenet [stages/versions.yaml: [imagenet]]
+      outs:
+        - data/work/imagenet/${key}/labels.npy
+        - data/work/imagenet/${key}/index.json
 
   select_classes:
     foreach: ${imagenet}
     do:
       desc: Choose the classes
-      cmd: ${python} -m stages.select_classes ${key}
+      cmd: ${run_stage} stages.select_classes ${key}
       deps:
-        ["data/work/imagenet/${key}/index",
-         "data/work/imagenet/${key}/scan/select_classes.json",
-         stages, shardsmith]
-      outs: ["data/work/imagenet/${key}/classes.json"]
+        - stages/select_classes.py
+        - data/work/imagenet/${key}/labels.npy
+        - data/work/imagenet/${key}/index.json
+        - data/work/imagenet/${key}/selection.json
+      params: *imagenet
+      outs:
+        - data/work/imagenet/${key}/classes.json
 
   imagenet_subset:
     foreach: ${imagenet}
     do:
       desc: Write the subset and its DALI indexes
-      cmd: ${python} -m stages.imagenet_subset ${key}
+      cmd: ${run_stage} stages.imagenet_subset ${key}
       deps:
-        ["data/work/imagenet/${key}/scan/fingerprint.json",
-         "data/work/imagenet/${key}/scan/imagenet_subset.json",
-         "data/work/imagenet/${key}/classes.json",
-         stages/imagenet_subset.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/formats/example.py, shardsmith/formats/tfrecord.py,
-         shardsmith/formats/glance.py, shardsmith/images/sniff.py, shardsmith/policy/classes,
-         shardsmith/sources/class_list.py, shardsmith/sources/tfrecord,
-         shardsmith/build/sinks/tfrecord.py, shardsmith/pipelines/imagenet.py]
-      outs: ["data/shards/imagenet/${key}"]
+        - stages/imagenet_subset.py
+        - data/work/imagenet/${key}/fingerprint.json
+        - data/work/imagenet/${key}/parameters.json
+        - data/work/imagenet/${key}/classes.json
+      params: *imagenet
+      outs:
+        - data/shards/imagenet/${key}: {persist: true}
 
   validate_imagenet:
     foreach: ${imagenet}
     do:
-      cmd: ${python} -m stages.validate imagenet ${key}
-      deps: ["data/shards/imagenet/${key}", stages, shardsmith]
-      outs: ["data/work/imagenet/${key}/validation.json"]
-      metrics: ["reports/imagenet/${key}/metrics.json": *in_git]
-      plots: ["reports/imagenet/${key}/clients.csv": *client_sizes]
+      cmd: ${run_stage} stages.validate imagenet ${key}
+      deps: [stages/validate.py, "data/shards/imagenet/${key}"]
+      params: ["imagenet.${key}", *validation]
+      outs:
+        - data/work/validated/imagenet/${key}/validation.json
+        - data/work/validated/imagenet/${key}/manifests.json
+      metrics:
+        - reports/imagenet/${key}/metrics.json: *in_git
+      plots:
+        - reports/imagenet/${key}/clients.csv: *client_sizes
 
   # --- imagefolder --------------------------------------------------------------------------------
-
-  scan_imagefolder:
-    foreach: ${imagefolder}
-    do:
-      <<: *scan
-      cmd: ${python} -m stages.scan_imagefolder ${key}
-      params: ["imagefolder.${key}"]
-      outs: ["data/work/imagefolder/${key}/scan"]
 
   image_cache:
     foreach: ${imagefolder}
     do:
       desc: Decode the chosen classes into arrays
-      cmd: ${python} -m stages.image_cache ${key}
+      cmd: ${run_stage} stages.image_cache ${key}
       deps:
-        ["data/work/imagefolder/${key}/scan/fingerprint.json",
-         "data/work/imagefolder/${key}/scan/image_cache.json",
-         stages/image_cache.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/images, shardsmith/policy/classes,
-         shardsmith/sources/class_list.py, shardsmith/sources/folder,
-         shardsmith/build/sinks/array.py, shardsmith/build/transforms/pictures.py,
-         shardsmith/pipelines/imagefolder.py, shardsmith/pipelines/subsets.py,
-         requirements/pillow.txt]
-      outs: ["data/shards/imagefolder/${key}"]
+        - stages/image_cache.py
+        - data/work/declared.txt
+        - data/work/imagefolder/${key}/fingerprint.json
+        - data/work/imagefolder/${key}/parameters.json
+        - requirements/pillow.txt
+      params: &imagefolder [stages/versions.yaml: [imagefolder]]
+      outs:
+        - data/shards/imagefolder/${key}: {persist: true}
 
   validate_imagefolder:
     foreach: ${imagefolder}
     do:
-      cmd: ${python} -m stages.validate imagefolder ${key}
-      deps: ["data/shards/imagefolder/${key}", stages, shardsmith]
-      outs: ["data/work/imagefolder/${key}/validation.json"]
-      metrics: ["reports/imagefolder/${key}/metrics.json": *in_git]
-      plots: ["reports/imagefolder/${key}/clients.csv": *client_sizes]
+      cmd: ${run_stage} stages.validate imagefolder ${key}
+      deps: [stages/validate.py, "data/shards/imagefolder/${key}"]
+      params: ["imagefolder.${key}", *validation]
+      outs:
+        - data/work/validated/imagefolder/${key}/validation.json
+        - data/work/validated/imagefolder/${key}/manifests.json
+      metrics:
+        - reports/imagefolder/${key}/metrics.json: *in_git
+      plots:
+        - reports/imagefolder/${key}/clients.csv: *client_sizes
 
   # --- segmentation -------------------------------------------------------------------------------
-
-  scan_segmentation:
-    foreach: ${segmentation}
-    do:
-      <<: *scan
-      cmd: ${python} -m stages.scan_segmentation ${key}
-      params: ["segmentation.${key}"]
-      outs: ["data/work/segmentation/${key}/scan"]
 
   tfrecord_pack:
     foreach: ${segmentation}
     do:
       desc: Pack the images and masks
-      cmd: ${python} -m stages.tfrecord_pack ${key}
+      cmd: ${run_stage} stages.tfrecord_pack ${key}
       deps:
-        ["data/work/segmentation/${key}/scan/fingerprint.json",
-         "data/work/segmentation/${key}/scan/tfrecord_pack.json",
-         stages/tfrecord_pack.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/pipelines/table.py, shardsmith/build/engine, shardsmith/sources/files,
-         shardsmith/formats/manifest.py, shardsmith/formats/provenance.py,
-         shardsmith/formats/npy.py, shardsmith/formats/example.py, shardsmith/formats/tfrecord.py,
-         shardsmith/images, shardsmith/policy/shares.py, shardsmith/sources/pairs,
-         shardsmith/sources/palette.py, shardsmith/build/sinks/tfrecord.py,
-         shardsmith/build/transforms/pictures.py, shardsmith/build/transforms/segmentation.py,
-         shardsmith/pipelines/packing.py, shardsmith/pipelines/segmentation.py,
-         requirements/pillow.txt]
-      outs: ["data/shards/segmentation/${key}"]
+        - stages/tfrecord_pack.py
+        - data/work/declared.txt
+        - data/work/segmentation/${key}/fingerprint.json
+        - data/work/segmentation/${key}/parameters.json
+        - requirements/pillow.txt
+      params: &segmentation [stages/versions.yaml: [segmentation]]
+      outs:
+        - data/shards/segmentation/${key}: {persist: true}
 
   validate_segmentation:
     foreach: ${segmentation}
     do:
-      cmd: ${python} -m stages.validate segmentation ${key}
-      deps: ["data/shards/segmentation/${key}", stages, shardsmith]
-      outs: ["data/work/segmentation/${key}/validation.json"]
-      metrics: ["reports/segmentation/${key}/metrics.json": *in_git]
-      plots: ["reports/segmentation/${key}/clients.csv": *client_sizes]
+      cmd: ${run_stage} stages.validate segmentation ${key}
+      deps: [stages/validate.py, "data/shards/segmentation/${key}"]
+      params: ["segmentation.${key}", *validation]
+      outs:
+        - data/work/validated/segmentation/${key}/validation.json
+        - data/work/validated/segmentation/${key}/manifests.json
+      metrics:
+        - reports/segmentation/${key}/metrics.json: *in_git
+      plots:
+        - reports/segmentation/${key}/clients.csv: *client_sizes
 
   # --- split --------------------------------------------------------------------------------------
-
-  scan_split:
-    foreach: ${split}
-    do:
-      <<: *scan
-      cmd: ${python} -m stages.scan_split ${key}
-      params: ["split.${key}"]
-      outs: ["data/work/split/${key}/scan"]
 
   split_index:
     foreach: ${split}
     do:
-      desc: List the label of every sample
-      cmd: ${python} -m stages.split_index ${key}
+      desc: List the name and label of every sample
+      cmd: ${run_stage} stages.split_index ${key}
       deps:
-        ["data/work/split/${key}/scan/fingerprint.json",
-         "data/work/split/${key}/scan/split_index.json",
-         stages, shardsmith]
-      outs: ["data/work/split/${key}/index"]
+        - stages/split_index.py
+        - data/work/declared.txt
+        - data/work/split/${key}/fingerprint.json
+      params: &split [stages/versions.yaml: [split]]
+      outs:
+        - data/work/split/${key}/labels.npy
+        - data/work/split/${key}/index.json
 
   partition:
     foreach: ${split}
     do:
       desc: Decide where each sample goes
-      cmd: ${python} -m stages.partition ${key}
+      cmd: ${run_stage} stages.partition ${key}
       deps:
-        ["data/work/split/${key}/index",
-         "data/work/split/${key}/scan/partition.json",
-         stages, shardsmith]
-      outs: ["data/work/split/${key}/partition.json"]
+        - stages/partition.py
+        - data/work/split/${key}/labels.npy
+        - data/work/split/${key}/index.json
+        - data/work/split/${key}/selection.json
+      params: *split
+      outs:
+        - data/work/split/${key}/partition.json
 
   write_shards:
     foreach: ${split}
     do:
       desc: Write the clients and holdouts
-      cmd: ${python} -m stages.write_shards ${key}
+      cmd: ${run_stage} stages.write_shards ${key}
       deps:
-        ["data/work/split/${key}/scan/fingerprint.json",
-         "data/work/split/${key}/scan/write_shards.json",
-         "data/work/split/${key}/partition.json",
-         stages/write_shards.py, stages/support, shardsmith/core, shardsmith/cli/console.py,
-         shardsmith/formats, shardsmith/images, shardsmith/policy, shardsmith/sources,
-         shardsmith/build, shardsmith/pipelines, requirements/pillow.txt]
-      outs: ["data/shards/split/${key}"]
+        - stages/write_shards.py
+        - data/work/split/${key}/fingerprint.json
+        - data/work/split/${key}/parameters.json
+        - data/work/split/${key}/partition.json
+        - requirements/pillow.txt
+      params: *split
+      outs:
+        - data/shards/split/${key}: {persist: true}
 
   validate_split:
     foreach: ${split}
     do:
-      cmd: ${python} -m stages.validate split ${key}
-      deps: ["data/shards/split/${key}", stages, shardsmith]
-      outs: ["data/work/split/${key}/validation.json"]
-      metrics: ["reports/split/${key}/metrics.json": *in_git]
-      plots: ["reports/split/${key}/clients.csv": *client_sizes]
+      cmd: ${run_stage} stages.validate split ${key}
+      deps: [stages/validate.py, "data/shards/split/${key}"]
+      params: ["split.${key}", *validation]
+      outs:
+        - data/work/validated/split/${key}/validation.json
+        - data/work/validated/split/${key}/manifests.json
+      metrics:
+        - reports/split/${key}/metrics.json: *in_git
+      plots:
+        - reports/split/${key}/clients.csv: *client_sizes
 
   # --- sweep --------------------------------------------------------------------------------------
-
-  scan_sweep:
-    foreach: ${sweep}
-    do:
-      <<: *scan
-      cmd: ${python} -m stages.scan_sweep ${key}
-      params: ["sweep.${key}"]
-      outs: ["data/work/sweep/${key}/scan"]
 
   sweep:
     foreach: ${sweep}
     do:
       desc: Write a partition for each combination
-      cmd: ${python} -m stages.sweep ${key}
+      cmd: ${run_stage} stages.sweep ${key}
       deps:
-        ["data/work/sweep/${key}/scan/fingerprint.json",
-         "data/work/sweep/${key}/scan/sweep.json",
-         stages, shardsmith]
-      outs: ["data/shards/sweep/${key}"]
+        - stages/sweep.py
+        - data/work/declared.txt
+        - data/work/sweep/${key}/fingerprint.json
+        - data/work/sweep/${key}/parameters.json
+      params: &sweep [stages/versions.yaml: [sweep]]
+      outs:
+        - data/shards/sweep/${key}: {persist: true}
 
   validate_sweep:
     foreach: ${sweep}
     do:
-      cmd: ${python} -m stages.validate sweep ${key}
-      deps: ["data/shards/sweep/${key}", stages, shardsmith]
-      outs: ["data/work/sweep/${key}/validation.json"]
-      metrics: ["reports/sweep/${key}/metrics.json": *in_git]
-      plots: ["reports/sweep/${key}/clients.csv": *client_sizes]
+      cmd: ${run_stage} stages.validate sweep ${key}
+      deps: [stages/validate.py, "data/shards/sweep/${key}"]
+      params: ["sweep.${key}", *validation]
+      outs:
+        - data/work/validated/sweep/${key}/validation.json
+        - data/work/validated/sweep/${key}/manifests.json
+      metrics:
+        - reports/sweep/${key}/metrics.json: *in_git
+      plots:
+        - reports/sweep/${key}/clients.csv: *client_sizes
 
   # --- report -------------------------------------------------------------------------------------
 
   report:
     desc: Write one page about every dataset
-    cmd: ${python} -m stages.report
-    deps: [reports, stages, shardsmith, requirements/pillow.txt]
+    cmd: ${run_stage} stages.report
+    deps: [stages/report.py, data/work/validated, requirements/pillow.txt]
+    params: [stages/versions.yaml: [report]]
     outs: [data/report.html]
+
+  # --- your own stages ----------------------------------------------------------------------------

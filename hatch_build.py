@@ -1,4 +1,4 @@
-"""Put the repository's own files into the wheel, so that `shardsmith init` needs no template."""
+"""Put the files of a data repository into the wheel, for `shardsmith init`."""
 
 import runpy
 from pathlib import Path
@@ -12,6 +12,6 @@ class BundleRepository(BuildHookInterface[Any]):
         if version == "editable":  # init then reads the checkout itself
             return
         root = Path(self.root)
-        listing = runpy.run_path(str(root / "shardsmith" / "cli" / "repository.py"))
-        for name in listing["repository_files"](root):
+        listing = runpy.run_path(str(root / "shardsmith" / "repository" / "files.py"))
+        for name in listing["template_names"](root):
             build_data["force_include"][str(root / name)] = f"{listing['BUNDLE']}/{name}"

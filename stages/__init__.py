@@ -1,1 +1,1 @@
-"""One short script per DVC stage: python -m stages.NAME VARIANT."""
+"""One short script for each DVC stage: python -m stages.NAME VARIANT."""

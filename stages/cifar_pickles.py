@@ -1,11 +1,19 @@
-"""Write the workers' pickles."""
+"""Divide CIFAR among the workers, and write each one's pickle."""
 
-from stages.support import steps
-from stages.support.variant import Variant, run_stage
+from shardsmith.cli.repository import run_stage
+from shardsmith.pipelines.cifar import choose, open_source, plan_jobs
+from shardsmith.repository.publish import start_build, write_and_publish
+from shardsmith.repository.variants import Variant
 
 
 def main(variant: Variant) -> None:
-    steps.write(variant, "cifar_pickles")
+    with start_build(variant) as build:
+        source = open_source(variant.params, build.pool)
+        workers = choose(variant.params, source)
+        jobs = plan_jobs(variant.params, source, workers, build.pool)
+        summary = write_and_publish(variant, build, source, jobs)
+
+    print(summary)
 
 
 if __name__ == "__main__":

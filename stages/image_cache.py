@@ -1,11 +1,19 @@
-"""Decode the chosen classes into arrays."""
+"""Choose the classes, and decode their images into arrays."""
 
-from stages.support import steps
-from stages.support.variant import Variant, run_stage
+from shardsmith.cli.repository import run_stage
+from shardsmith.pipelines.imagefolder import choose, open_source, plan_jobs
+from shardsmith.repository.publish import start_build, write_and_publish
+from shardsmith.repository.variants import Variant
 
 
 def main(variant: Variant) -> None:
-    steps.write(variant, "image_cache")
+    with start_build(variant) as build:
+        source = open_source(variant.params, build.pool)
+        subset = choose(variant.params, source)
+        jobs = plan_jobs(variant.params, source, subset, build.pool)
+        summary = write_and_publish(variant, build, source, jobs)
+
+    print(summary)
 
 
 if __name__ == "__main__":

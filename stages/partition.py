@@ -1,15 +1,20 @@
-"""Decide the place of every sample, from the label index alone."""
+"""Decide the place of every sample, from the saved index alone."""
 
-from shardsmith.pipelines.dividing import DivisionParams, divide
-from shardsmith.sidecars.partition import FILE_NAME, encode
-from stages.support import artifacts, steps
-from stages.support.variant import Variant, run_stage
+from shardsmith.cli.repository import run_stage
+from shardsmith.pipelines.dividing import divide
+from shardsmith.repository.artifacts import load_index, write_file
+from shardsmith.repository.scan import require_scanned_params
+from shardsmith.repository.variants import Variant
+from shardsmith.sidecars.partition import encode
 
 
 def main(variant: Variant) -> None:
-    params = steps.params_of(variant, "partition", DivisionParams)
-    partition = divide(params, steps.load_index(variant))
-    artifacts.write_file(variant.work / FILE_NAME, encode(partition))
+    require_scanned_params(variant)
+    index = load_index(variant.work, variant.params.source)
+
+    partition = divide(variant.params, index)
+
+    write_file(variant.work / "partition.json", encode(partition))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,22 @@
 """Write one page about every dataset, from what the validate stages found."""
 
-import sys
 from pathlib import Path
 
 from shardsmith.checks.findings import Validation
-from shardsmith.cli.console import exit_status_of
+from shardsmith.cli.repository import run_script
 from shardsmith.report.page import write_report
-from stages.support import artifacts, layout
-from stages.support.variant import all_variants
+from shardsmith.repository import layout
+from shardsmith.repository.artifacts import read_file
+from shardsmith.repository.variants import all_variants
 
 
 def main() -> None:
-    texts = [artifacts.read_file(each.work / "validation.json") for each in all_variants()]
-    datasets = [each for text in texts for each in Validation.from_json(text, Path()).datasets]
-    write_report(Validation(datasets), layout.REPORT, base=layout.SHARDS)
+    paths = [variant.below(layout.VALIDATED) / "validation.json" for variant in all_variants()]
+    validations = [Validation.from_json(read_file(path), Path()) for path in paths]
+    datasets = [dataset for each in validations for dataset in each.datasets]
+
+    write_report(Validation(datasets, deep=True), layout.REPORT, base=layout.SHARDS)
 
 
 if __name__ == "__main__":
-    sys.exit(exit_status_of(main))
+    run_script(main)

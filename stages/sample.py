@@ -1,18 +1,20 @@
 """Generate the sample sources that params.yaml names."""
 
-import sys
+import tempfile
+from pathlib import Path
 
-from shardsmith.cli.console import exit_status_of
+from shardsmith.cli.repository import run_script
+from shardsmith.repository import layout
+from shardsmith.repository.sample import replace_sample
 from shardsmith.sample.generate import write_sample
-from shardsmith.storage.fresh import fresh_folder
-from stages.support import layout
 
 
 def main() -> None:
-    layout.require_no_links(layout.SAMPLE)
-    with fresh_folder(layout.SAMPLE) as draft:
-        write_sample(draft)
+    layout.SCRATCH.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".sample-", dir=layout.SCRATCH) as draft:
+        write_sample(Path(draft))
+        replace_sample(Path(draft))
 
 
 if __name__ == "__main__":
-    sys.exit(exit_status_of(main))
+    run_script(main)

@@ -1,14 +1,19 @@
-"""Choose the classes, from the label index alone."""
+"""Choose the classes, from the saved label index alone."""
 
-from shardsmith.pipelines.imagenet import SelectionParams, choose
-from stages.support import artifacts, steps
-from stages.support.variant import Variant, run_stage
+from shardsmith.cli.repository import run_stage
+from shardsmith.pipelines.imagenet import choose
+from shardsmith.repository.artifacts import load_index, write_json
+from shardsmith.repository.scan import require_scanned_params
+from shardsmith.repository.variants import Variant
 
 
 def main(variant: Variant) -> None:
-    params = steps.params_of(variant, "select_classes", SelectionParams)
-    classes = choose(params, steps.load_index(variant))
-    artifacts.write_json(variant.work / "classes.json", classes)
+    require_scanned_params(variant)
+    index = load_index(variant.work, variant.params.source)
+
+    classes = choose(variant.params, index)
+
+    write_json(variant.work / "classes.json", classes)
 
 
 if __name__ == "__main__":

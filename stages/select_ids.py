@@ -1,14 +1,19 @@
-"""Choose the identities, from the label index alone."""
+"""Choose the identities, from the saved label index alone."""
 
-from shardsmith.pipelines.face import SelectionParams, choose
-from stages.support import artifacts, steps
-from stages.support.variant import Variant, run_stage
+from shardsmith.cli.repository import run_stage
+from shardsmith.pipelines.face import choose
+from shardsmith.repository.artifacts import load_index, write_json
+from shardsmith.repository.scan import require_scanned_params
+from shardsmith.repository.variants import Variant
 
 
 def main(variant: Variant) -> None:
-    params = steps.params_of(variant, "select_ids", SelectionParams)
-    identities = choose(params, steps.load_index(variant))
-    artifacts.write_json(variant.work / "identities.json", identities)
+    require_scanned_params(variant)
+    index = load_index(variant.work, variant.params.source)
+
+    identities = choose(variant.params, index)
+
+    write_json(variant.work / "identities.json", identities)
 
 
 if __name__ == "__main__":

@@ -1,32 +1,36 @@
-"""shardsmith init DIR"""
+"""shardsmith init DIR [--upgrade]"""
 
 import argparse
 import shlex
-import shutil
 from pathlib import Path
 
-from shardsmith.cli.repository import BUNDLE, LIBRARY, files_in, repository_files
-from shardsmith.core.errors import DataError
-from shardsmith.storage.fresh import fresh_folder
+from shardsmith.core.coerce import coerce
+from shardsmith.core.errors import DataError, bullets
+from shardsmith.repository import template
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
-    parser.add_argument("folder", metavar="DIR", type=Path, help="a folder that is new or empty")
+    parser.add_argument(
+        "folder", metavar="DIR", help="a new or empty folder, perhaps inside your own project"
+    )
+    parser.add_argument(
+        "--upgrade",
+        action="store_true",
+        help="bring the data repository in DIR up to this release, and keep your edits",
+    )
 
 
 def run(command: str, arguments: argparse.Namespace) -> int:
-    home = Path(__file__).parents[2]  # site-packages, or a checkout
-    root = home / BUNDLE if (home / BUNDLE).is_dir() else home
-    if not (root / "dvc.yaml").is_file():
+    folder = coerce("DIR", arguments.folder, Path)
+    if not arguments.upgrade:
+        project = template.create(folder)
+        what = f"part of the DVC repository {project}" if project else "a new data repository"
+    elif clashes := template.upgrade(folder):
         raise DataError(
-            f"{home}: this installation lacks the repository's files. Install it again."
+            f"{folder}: is upgraded but for these files, where your edits clash with the new "
+            f"version. Merge NAME.new into each, then delete it.{bullets(clashes)}"
         )
-    originals = {name: root / name for name in repository_files(root)}
-    originals |= {name: home / name for name in files_in(home, LIBRARY)}
-    folder = arguments.folder.expanduser()
-    with fresh_folder(folder) as draft:
-        for name, original in originals.items():
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(original, draft / name)
-    print(f"{folder}: a new data repository. Next: cd {shlex.quote(str(folder))} && make shards")
+    else:
+        what = "upgraded"
+    print(f"{folder}: {what}. Next: cd {shlex.quote(str(folder))} && make shards")
     return 0

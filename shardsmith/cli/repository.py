@@ -1,35 +1,66 @@
-"""What a data repository is made of. The wheel carries these very files, for `shardsmith init`.
+"""How a data repository enters the library: from a stage script, or from its Makefile."""
 
-The build hook runs this file alone, so it imports nothing of shardsmith.
-"""
+import argparse
+import gc
+import importlib
+import sys
+from collections.abc import Callable
+from typing import NoReturn
 
-import os
-from collections.abc import Iterator
-from pathlib import Path
+from shardsmith.cli.console import exit_status_of
+from shardsmith.core.errors import UsageError
+from shardsmith.pipelines.registry import PIPELINES
+from shardsmith.repository.files import template_root
+from shardsmith.repository.layout import VERSIONS
+from shardsmith.repository.variants import Variant, read_sections, read_yaml
 
-# The folder beside the installed library that holds all but the library itself.
-BUNDLE = "shardsmith_repository"
-LIBRARY = "shardsmith"
-
-_FILES = (
-    *("Makefile", "dvc.yaml", "dvc.lock", "params.yaml", "pyproject.toml", "hatch_build.py"),
-    *("README.md", "LICENSE", "data/README.md"),
-    *(".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"),
-)
-_FOLDERS = (
-    *("stages", "requirements", "make", "scripts", "reports", ".github"),
-    *("docs", "examples", "tests", "benchmarks"),
-)
-
-
-def repository_files(root: Path) -> Iterator[str]:
-    """The relative names of those that are below ``root``, the library aside."""
-    yield from (name for name in _FILES if (root / name).is_file())
-    for folder in _FOLDERS:
-        yield from files_in(root, folder)
+# The module of shardsmith.repository that has each function.
+_TASKS = {
+    **dict.fromkeys(("declare_inputs", "declare_again", "summary", "verify", "clean"), "tasks"),
+    "check": "check",
+}
 
 
-def files_in(root: Path, folder: str) -> Iterator[str]:
-    for parent, folders, files in os.walk(root / folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
-        yield from (Path(parent, name).relative_to(root).as_posix() for name in sorted(files))
+def run_stage(main: Callable[[Variant], None], pipeline: str | None = None) -> NoReturn:
+    """Call ``main`` for the variant that the command line names, then exit."""
+    parser = argparse.ArgumentParser(description=sys.modules[main.__module__].__doc__)
+    if pipeline is None:
+        parser.add_argument("pipeline", choices=PIPELINES, help="a section of params.yaml")
+    parser.add_argument("variant", help="a name in that section of params.yaml")
+    given = parser.parse_args()
+    section = pipeline or given.pipeline
+    run_script(lambda: main(Variant.load(read_sections(), section, given.variant)))
+
+
+def run_script(main: Callable[[], int | None]) -> NoReturn:
+    """Call ``main``, then exit. An expected fault becomes one message, without a traceback."""
+
+    def checked() -> int | None:
+        _require_same_versions()
+        return main()
+
+    status = exit_status_of(checked)
+    gc.freeze()  # seeking garbage among the modules at exit would take a tenth of a short stage
+    sys.exit(status)
+
+
+def _require_same_versions() -> None:
+    """Else dvc.lock would record one version for the bytes of another."""
+    installed, listed = read_yaml(template_root() / VERSIONS), read_yaml(VERSIONS)
+    if not isinstance(listed, dict) or any(listed.get(key) != installed[key] for key in installed):
+        raise UsageError(
+            f"{VERSIONS}: lists other output versions than the installed shardsmith writes. "
+            "Delete .venv to have the pinned one installed, or pin this one with "
+            "`shardsmith init . --upgrade`."
+        )
+
+
+def main() -> NoReturn:
+    parser = argparse.ArgumentParser(description="What the Makefile of a data repository runs.")
+    parser.add_argument("task", choices=_TASKS)
+    task = parser.parse_args().task
+    run_script(getattr(importlib.import_module(f"shardsmith.repository.{_TASKS[task]}"), task))
+
+
+if __name__ == "__main__":
+    main()

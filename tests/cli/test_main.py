@@ -1,4 +1,3 @@
-import filecmp
 import re
 import subprocess
 import sys
@@ -11,7 +10,6 @@ from shardsmith.cli.main import COMMANDS, main, parse
 from shardsmith.core.params import options_of
 from shardsmith.core.runtime import BuildRuntime, parse_options
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
-from tests.support.repository import ROOT
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -121,15 +119,6 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
     assert list(tmp_path.iterdir()) == []
-
-
-def test_init_copies_this_very_checkout(tmp_path):
-    assert main(["init", str(tmp_path)]) == 0
-    names = [str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_file()]
-    needed = ("Makefile", "dvc.yaml", "params.yaml", "pyproject.toml", "requirements/build.txt")
-    assert {*needed, ".dvc/config", "stages/client_split.py", "shardsmith/py.typed"} <= set(names)
-    assert filecmp.cmpfiles(ROOT, tmp_path, names, shallow=False)[1:] == ([], [])
-    assert [name for name in names if name.startswith("data/")] == ["data/README.md"]
 
 
 @pytest.mark.parametrize("command", ["init", "sample"])

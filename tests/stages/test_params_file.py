@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from shardsmith.core.errors import UsageError
-from stages.support.variant import all_variants
-from stages.tasks import preflight
+from shardsmith.repository.tasks import declare_inputs
+from shardsmith.repository.variants import all_variants
 from tests.support.repository import ROOT, SECTIONS, Repository
 
 
@@ -67,6 +67,8 @@ def test_a_file_saved_on_windows_reads_the_same(write):
         ("face:\n", "write `face: {}`"),
         ("face:\ncifar:\n", "write `face: {}`, `cifar: {}`"),
         ("faces: {}\n", "no pipeline faces. Did you mean face"),
+        ("Split:\n  a: {source: x}\n", "no pipeline Split. Did you mean split"),
+        ("split:\n  a: {source: data/shards/split/a}\n", "overlaps data/shards"),
         ("face:\n\ta: {source: x}\n", "line 2: is not YAML"),
         ("face:\n  a: {source: x}\n  a: {source: y}\n", "line 3: .*duplicate key"),
         ("split:\n  a: {source: data/shards/split/b}\n", "overlaps data/shards"),
@@ -96,13 +98,23 @@ def test_outputs_behind_a_link_are_refused(write, tmp_path_factory, link):
     Path(link).parent.mkdir(parents=True, exist_ok=True)
     Path(link).symlink_to(tmp_path_factory.mktemp("other-disk"))
     with pytest.raises(UsageError, match=f"^{link}: is a link"):
-        preflight.main()
+        declare_inputs()
 
 
-def test_the_metrics_of_a_removed_variant_go_with_it(write):
-    write("face:\n  a: {source: x}\n")
-    for name in ("a", "gone"):
+@pytest.mark.parametrize(
+    "own", ["train: {lr: 0.1}", "splits: {train: 0.8}", "sweeps: [1, 2]", "seed: 3", "model:"]
+)
+def test_sections_of_the_users_own_are_left_alone(write, own):
+    write(f"{own}\nface:\n  a: {{source: x}}\n")
+    assert [str(variant) for variant in all_variants()] == ["face.a"]
+
+
+def test_the_metrics_of_a_removed_variant_go_with_it_and_the_users_stay(write):
+    write("face:\n  a: {source: /x}\n  gone: {source: /x}\n")
+    declare_inputs()
+    for name in ("a", "gone", "mine"):
         Path("reports/face", name).mkdir(parents=True)
         Path("reports/face", name, "metrics.json").write_text("{}")
-    preflight.main()
-    assert [path.name for path in Path("reports/face").iterdir()] == ["a"]
+    write("face:\n  a: {source: /x}\n")
+    declare_inputs()
+    assert sorted(path.name for path in Path("reports/face").iterdir()) == ["a", "mine"]

@@ -1,4 +1,4 @@
-"""A copy of this repository, in which tests run the real make, git and DVC."""
+"""A data repository, in which tests run the real make, git and DVC."""
 
 import os
 import re
@@ -6,11 +6,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.cli.main import main
-from tests.support.launcher import wait_until
 
 ROOT = Path(__file__).parents[2]
 SECTIONS = ("face", "cifar", "imagenet", "imagefolder", "segmentation", "split", "sweep")
@@ -23,10 +23,17 @@ class Repository:
     @classmethod
     def new(cls, root):
         assert main(["init", str(root)]) == 0
-        (root / "dvc.lock").unlink(missing_ok=True)
-        for unused in ("reports", "tests", "docs"):
-            shutil.rmtree(root / unused, ignore_errors=True)
         return cls.around(root)
+
+    @classmethod
+    def checkout(cls, root):
+        """A copy of shardsmith's own files as they are now, without git, a build or a .venv."""
+        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
+            if (ROOT / name).is_file():
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(ROOT / name, root / name)
+        return cls(root)
 
     @classmethod
     def around(cls, root):
@@ -47,6 +54,8 @@ class Repository:
             k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS", "GIT_"))
         }
         site = {"DVC_SITE_CACHE_DIR": str(self.root.parent / "dvc-site"), "DVC_NO_ANALYTICS": "1"}
+        site |= {f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")}
+        site |= {f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")}
         with subprocess.Popen(
             command,
             cwd=self.root,
@@ -65,8 +74,7 @@ class Repository:
                 os.killpg(process.pid, signal.SIGKILL)
                 raise
         if process.returncode == -signal.SIGKILL:
-            # To DVC an orphan holds its lock until it is reaped, which some inits put off.
-            wait_until(lambda: not _group_exists(process.pid))
+            _await_end_of_group(process.pid)
         assert (process.returncode != 0) == fails, output
         assert "Traceback" not in output, output
         return output
@@ -79,8 +87,15 @@ class Repository:
         return self.run(".venv/bin/dvc", *arguments, fails=fails, **variables)
 
     def git(self, *arguments):
-        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-        return self.run("git", *identity, "-c", "commit.gpgsign=false", *arguments)
+        return self.run("git", "-c", "commit.gpgsign=false", *arguments)
+
+    def commit(self):
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--message", "A change")
+
+    def append(self, name, text):
+        with (self / name).open("a", encoding="utf-8") as file:
+            file.write(text)
 
     def set_params(self, text):
         """The sections that ``text`` leaves out are turned off."""
@@ -98,15 +113,22 @@ class Repository:
         return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
-def _group_exists(leader):
-    try:
-        os.killpg(leader, 0)
-    except ProcessLookupError:
-        return False
-    return True
+def _await_end_of_group(leader):
+    """To DVC an orphan holds its lock until it is reaped, which some inits put off."""
+    for _ in range(6000):
+        try:
+            os.killpg(leader, 0)
+        except ProcessLookupError:
+            return
+        time.sleep(0.01)
+    raise TimeoutError(f"the processes of group {leader} are still there")
+
+
+def ran(output):
+    """The stages that DVC ran."""
+    return set(re.findall(r"^Running stage '(?:[^':]*dvc.yaml:)?([^']+)'", output, re.M))
 
 
 def rebuilt(output):
-    """The stages that DVC ran, but for the scans, which always run."""
-    names = re.findall(r"^Running stage '([^']+)'", output, re.M)
-    return {name for name in names if not name.startswith("scan_")}
+    """The stages that DVC ran, but for those of inputs/dvc.yaml that only look."""
+    return {name for name in ran(output) if name != "declared" and not name.startswith("scan_")}

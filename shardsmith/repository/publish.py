@@ -1,0 +1,135 @@
+"""Writing a variant's shards, so that only a validated dataset replaces the last good one.
+
+DVC leaves the folder alone (it is `persist`), and the engine swaps a finished dataset in.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from shardsmith.checks.findings import Validation
+from shardsmith.core.errors import DataError, UsageError, bullets
+from shardsmith.core.filetypes import is_system_file
+from shardsmith.core.hashing import digest
+from shardsmith.core.index import Source
+from shardsmith.core.runtime import BuildRuntime
+from shardsmith.engine.build import Build
+from shardsmith.engine.job import Job
+from shardsmith.engine.summary import Summary
+from shardsmith.engine.target import files_below, replaceable
+from shardsmith.repository import artifacts, layout
+from shardsmith.repository.scan import require_scanned_params, require_scanned_source
+from shardsmith.repository.variants import Variant
+
+
+def start_build(variant: Variant) -> Build:
+    """The engine's build of a variant, to be entered with `with`."""
+    require_scanned_params(variant)
+    layout.require_no_links(variant.out)
+    _superseded(variant)  # refuses now what could not be removed at the end
+    scratch, runtime = variant.below(layout.SCRATCH), BuildRuntime.parse({})
+    return Build(variant.pipeline, variant.params, variant.out, runtime, scratch, copies=2)
+
+
+def write_and_publish(
+    variant: Variant, build: Build, source: Source, jobs: Sequence[Job]
+) -> Summary:
+    """Write the datasets out of sight, validate them, and only then put them in place."""
+    require_scanned_source(variant, source, build.pool)
+    summary = build.write(source, jobs, check=functools.partial(_check_hidden, variant))
+    for folder in _superseded(variant):
+        discard(folder)
+    return summary
+
+
+def validation_of(variant: Variant) -> Validation:
+    """The verdict on a variant's published datasets. Raises if they are not sound.
+
+    Files that are just as they were validated before publishing are not read a second time.
+    """
+    handed_over = _verdict_path(variant, variant.datasets)
+    if not handed_over.exists():
+        return _validate(variant, variant.out)
+    validation = Validation.from_json(handed_over.read_bytes(), Path())
+    handed_over.unlink()
+    with contextlib.suppress(OSError):
+        handed_over.parent.rmdir()
+    return validation
+
+
+def is_dataset(folder: Path) -> bool:
+    """Whether a folder holds only what a manifest in it lists."""
+    try:
+        replaceable(folder)
+    except UsageError:
+        return False
+    return not folder.is_symlink()
+
+
+def discard(folder: Path) -> None:
+    """Delete a folder of ours by way of a rename, so that a kill never leaves half of it."""
+    layout.SCRATCH.mkdir(parents=True, exist_ok=True)
+    trash = Path(tempfile.mkdtemp(prefix=".trash-", dir=layout.SCRATCH))
+    folder.rename(trash / folder.name)
+    shutil.rmtree(trash)
+
+
+def _superseded(variant: Variant) -> list[Path]:
+    """The datasets of earlier parameters: face and cifar spell some in a folder's name."""
+    if variant.datasets == [variant.out] or not variant.out.is_dir():
+        return []
+    others = [
+        path
+        for path in sorted(variant.out.iterdir())
+        if path not in variant.datasets
+        and not is_system_file(path.name)
+        and not (path.name.startswith(".") and path.is_dir() and is_dataset(path))  # a build's lock
+    ]
+    if strangers := [path for path in others if not is_dataset(path)]:
+        raise UsageError(
+            f"{strangers[0]}: is or holds what shardsmith did not write, and DVC would take it for "
+            f"output. Move it out of {variant.out}."
+        )
+    return others
+
+
+def _check_hidden(variant: Variant, folders: Sequence[Path]) -> None:
+    """Validate the hidden datasets side by side, as they will lie, since some checks span them."""
+    scratch = variant.below(layout.SCRATCH)
+    with tempfile.TemporaryDirectory(prefix=".view-", dir=scratch) as view:
+        out = Path(view, variant.name)
+        for dataset, hidden in zip(variant.datasets, folders, strict=True):
+            link = out / dataset.relative_to(variant.out)
+            link.parent.mkdir(exist_ok=True)
+            link.symlink_to(hidden.absolute())
+        validation = _validate(variant, out)
+    artifacts.write_file(_verdict_path(variant, folders), validation.to_json(Path()).encode())
+
+
+def _validate(variant: Variant, out: Path) -> Validation:
+    """``out`` stands for ``variant.out``, which is what the result names."""
+    from shardsmith.checks.validate import validate  # a handed-over verdict needs no decoders
+
+    found = validate(*(out / each.relative_to(variant.out) for each in variant.datasets), deep=True)
+    datasets = [
+        dataclasses.replace(each, path=variant.out / each.path.relative_to(out))
+        for each in found.datasets
+    ]
+    if errors := [f"{each.path}/{finding}" for each in datasets for finding in each.errors]:
+        outcome = "" if out == variant.out else " as it was just built, so it is not published"
+        raise DataError(f"{variant.out}: is not sound{outcome}.{bullets(errors)}")
+    return dataclasses.replace(found, datasets=datasets)
+
+
+def _verdict_path(variant: Variant, folders: Sequence[Path]) -> Path:
+    """Named for the files' names, sizes and times, which publishing does not change."""
+    lines = []
+    for number, folder in enumerate(folders):
+        for name in files_below(folder):
+            status = (folder / name).lstat()
+            lines.append(f"{number} {name!a} {status.st_size} {status.st_mtime_ns}")
+    return variant.below(layout.SCRATCH) / f".verdict-{digest(repr(sorted(lines)).encode())}.json"

@@ -1,1 +1,0 @@
-"""What the Makefile runs before, after and beside the stages."""

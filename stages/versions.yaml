@@ -1,0 +1,12 @@
+# The version of what each stage writes. Stages depend on these numbers, not on the library's files,
+# so a new release of shardsmith rebuilds only the outputs whose bytes it changes.
+face: 1
+cifar: 1
+imagenet: 1
+imagefolder: 1
+segmentation: 1
+split: 1
+sweep: 1
+sample: 1
+validation: 1
+report: 1
