@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.checks.dataset import PAIR_LIST, Owner, owner_text
 from shardsmith.checks.recount import Recount
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
+from shardsmith.formats.scan import Owner, owner_text
 from shardsmith.formats.series import SPLITS
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, LabelCounts
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
+
+PAIR_LIST = "idx_id_pair.txt"
 
 _META = "meta.json"
 _SWEEP = "sweep.csv"
@@ -20,7 +22,7 @@ _REBUILD = "Rebuild the dataset."
 
 
 def check_counts(found: Recount) -> None:
-    if found.dataset.manifest or found.dataset.format in ("recordio", "array"):
+    if found.dataset.manifest or found.dataset.format.states_counts:
         found.checks.add("counts")
     if found.dataset.manifest:
         _check_manifest(found)
@@ -29,14 +31,13 @@ def check_counts(found: Recount) -> None:
     total = sum(found.sizes.values())
     if found.origins and not found.damaged and len(found.origins.file) != total:
         counts = f"lists {len(found.origins.file):,} records, but the shards hold {total:,}"
-        found.ledger.error("counts", PROVENANCE, f"{counts}. {_REBUILD}")
+        found.log.error("counts", PROVENANCE, f"{counts}. {_REBUILD}")
     if found.partition:
         _check_partition(found, found.partition)
-    if found.dataset.format == "tfrecord":
+    if found.dataset.format.has_shards:
         _check_meta(found)
-    if found.dataset.format == "recordio":
         _check_pair_list(found)
-    if found.dataset.format == "indices":
+    else:
         _check_sweep(found)
 
 
@@ -57,7 +58,7 @@ def compare_label_counts(found: Recount, counted: Sequence[LabelCounts], check: 
             labels = [n for n in sorted({*says, *has}) if says.get(n) != has.get(n)]
             pairs = [f"label {n} has {has.get(n, 0):,}, not {says.get(n, 0):,}" for n in labels]
             message = f"counts other labels than {_holder(found, owner)}: {inline(pairs, 5)}."
-            found.ledger.error(check, MANIFEST, f"{message} {_REBUILD}", owner_text(owner))
+            found.log.error(check, MANIFEST, f"{message} {_REBUILD}", owner_text(owner))
 
 
 def partition_names(found: Recount) -> list[str]:
@@ -68,27 +69,29 @@ def partition_names(found: Recount) -> list[str]:
 
 def _holder(found: Recount, owner: Owner) -> str:
     names = [shard.name for shard in found.dataset.shards if shard.owner == owner]
-    if found.dataset.format == "folder":
+    if any(shard.members for shard in found.dataset.shards):
         names = list(dict.fromkeys(name.rsplit("/", 2)[0] for name in names))
     return f"there are in {inline(names, 3)}" if names else "there are"
 
 
 def _check_manifest(found: Recount) -> None:
     assert found.dataset.manifest
-    for shard, scan in found:
-        if scan.is_whole and scan.count != shard.records:
-            counts = f"holds {scan.count:,} records, but {MANIFEST} says {shard.records:,}"
-            found.ledger.error("counts", shard.name, f"{counts}. {_REBUILD}")
-    for file in found.dataset.manifest.shards if found.dataset.format == "folder" else ():
+    for shard, result in found:
+        if result.is_whole and result.count != shard.records:
+            counts = f"holds {result.count:,} records, but {MANIFEST} says {shard.records:,}"
+            found.log.error("counts", shard.name, f"{counts}. {_REBUILD}")
+    for file in (
+        found.dataset.manifest.shards if any(s.members for s in found.dataset.shards) else ()
+    ):
         if file.records != 1:
             counts = f"is one record, but {MANIFEST} says {file.records:,}"
-            found.ledger.error("counts", file.path, f"{counts}. {_REBUILD}")
+            found.log.error("counts", file.path, f"{counts}. {_REBUILD}")
     compare_label_counts(found, found.label_counts, "counts")
 
 
 def _check_partition(found: Recount, partition: PartitionFile) -> None:
     manifest, sizes = found.dataset.manifest, found.sizes
-    if found.dataset.format == "indices":
+    if not found.dataset.format.has_shards:
         if manifest is None:
             return
         sizes = {(each.split, each.client): sum(each.counts) for each in manifest.label_counts}
@@ -101,11 +104,11 @@ def _check_partition(found: Recount, partition: PartitionFile) -> None:
         if says != has and owner not in found.damaged:
             holder = _holder(found, owner) if found.dataset.shards else f"{MANIFEST} counts"
             message = f"lists {says:,} samples, against {has:,} that {holder}."
-            found.ledger.error("counts", FILE_NAME, f"{message} {_REBUILD}", owner_text(owner))
+            found.log.error("counts", FILE_NAME, f"{message} {_REBUILD}", owner_text(owner))
     is_comparable = manifest and not manifest.skipped and not found.damaged  # skips change the skew
     if is_comparable and found.skew is not None and abs(found.skew - partition.skew) > 1e-4:
         message = f"gives the skew {partition.skew}, but the clients have {found.skew}. {_REBUILD}"
-        found.ledger.error("counts", FILE_NAME, message)
+        found.log.error("counts", FILE_NAME, message)
 
 
 def rows_by_owner(partition: PartitionFile) -> dict[Owner, Ints]:
@@ -126,19 +129,21 @@ def _check_meta(found: Recount) -> None:
         says, has = meta["num_examples"].get(split, 0), found.sizes.get((split, None), 0)
         if says != has and (split, None) not in found.damaged:
             message = f"says {says!r:.20}, against {has:,} that {_holder(found, (split, None))}."
-            found.ledger.error("counts", _META, f"{message} {_REBUILD}", f"num_examples.{split}")
+            found.log.error("counts", _META, f"{message} {_REBUILD}", f"num_examples.{split}")
         names = [shard.name for shard in found.dataset.shards if shard.split == split]
         listed = meta.get(key := f"{split}_batch_list", names)
         listed = [str(name).rpartition("/")[2] for name in listed] if type(listed) is list else []
         if differ := sorted({name.rpartition("/")[2] for name in names} ^ set(listed)):
             message = f"disagrees with the shards about {inline(differ, 5)}. {_REBUILD}"
-            found.ledger.error("counts", _META, message, key)
+            found.log.error("counts", _META, message, key)
 
 
 def _parse_meta(text: bytes, is_ours: bool) -> dict[str, Any] | None:
     try:
         meta = json.loads(text)
     except (RecursionError, ValueError) as fault:
+        if not is_ours:
+            return None
         raise DataError(f"is not JSON ({fault}). {_REBUILD}") from None
     if isinstance(meta, dict) and isinstance(meta.get("num_examples"), dict):
         return meta
@@ -149,23 +154,23 @@ def _parse_meta(text: bytes, is_ours: bool) -> dict[str, Any] | None:
 
 def _check_pair_list(found: Recount) -> None:
     text = found.read(PAIR_LIST, bytes)
-    if text is None or len(found.scans) != 1 or found.damaged:
+    if text is None or len(found.results) != 1 or found.damaged:
         return
-    ((shard, scan),) = found
-    assert scan.keys is not None
-    assert scan.labels is not None
-    pairs = zip(scan.keys.tolist(), scan.labels.tolist(), strict=True)
+    ((shard, result),) = found
+    if result.positions is None or result.labels is None:
+        return
+    pairs = zip(result.positions.tolist(), result.labels.tolist(), strict=True)
     due = [b"idx id", *(b"%d %d" % pair for pair in pairs)]
     lines = [line.strip() for line in text.strip().splitlines()]
     if len(lines) != len(due):
-        counts = f"lists {len(lines) - 1:,} images, but {shard.name} holds {scan.count:,}"
-        found.ledger.error("counts", PAIR_LIST, f"{counts}. {_REBUILD}")
+        counts = f"lists {len(lines) - 1:,} images, but {shard.name} holds {result.count:,}"
+        found.log.error("counts", PAIR_LIST, f"{counts}. {_REBUILD}")
     elif lines != due:
         for number, (line, right) in enumerate(zip(lines, due, strict=True), start=1):
             if line != right:
                 texts = [each[:40].decode(errors="replace") for each in (line, right)]
                 message = f"has {texts[0]!r}, but {shard.name} makes it {texts[1]!r}. {_REBUILD}"
-                found.ledger.error("counts", PAIR_LIST, message, f"line {number}")
+                found.log.error("counts", PAIR_LIST, message, f"line {number}")
 
 
 def _check_sweep(found: Recount) -> None:
@@ -177,7 +182,7 @@ def _check_sweep(found: Recount) -> None:
     names = partition_names(found)
     for name in sorted(set(rows) ^ set(names)):
         state = "is missing, but has a row" if name in rows else "has no row"
-        found.ledger.error("counts", name, f"{state} in {_SWEEP}. {_REBUILD}")
+        found.log.error("counts", name, f"{state} in {_SWEEP}. {_REBUILD}")
     for name in names:
         if (partition := found.partition_at(name)) and name in rows:
             sizes = partition.clients.sizes.tolist() or [0]
@@ -185,4 +190,4 @@ def _check_sweep(found: Recount) -> None:
             due = list(map(str, (len(partition.clients), partition.skew, *middle, partition.moved)))
             if rows[name] != due:
                 figures = f"has {','.join(rows[name]):.80}, but {name} makes it {','.join(due)}"
-                found.ledger.error("counts", _SWEEP, f"{figures}. {_REBUILD}", name.split("/")[0])
+                found.log.error("counts", _SWEEP, f"{figures}. {_REBUILD}", name.split("/")[0])

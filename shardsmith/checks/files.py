@@ -14,23 +14,22 @@ _OWN_FILES = {
 
 
 def check_files(found: Recount) -> None:
-    manifest, root, ledger = found.dataset.manifest, found.dataset.root, found.ledger
+    manifest, root, log = found.dataset.manifest, found.dataset.root, found.log
     if manifest is None:
         return
     present, listed = set(files_below(root)), {file.path for file in manifest.files}
     if len(listed) < len(manifest.files):
-        ledger.error("manifest", MANIFEST, "lists a file twice. Rebuild it.")
+        log.error("manifest", MANIFEST, "lists a file twice. Rebuild it.")
     for name in sorted({CLASSES, PROVENANCE, _OWN_FILES.get(manifest.pipeline, CLASSES)} - listed):
-        ledger.error("manifest", MANIFEST, f"does not list {name}. Rebuild it.")
+        log.error("manifest", MANIFEST, f"does not list {name}. Rebuild it.")
     name_of = {file.xxh3_128: file.path for file in manifest.files if file.bytes}
     for file in manifest.files:
         if fault := _fault(file, found.files.get(file.path), file.path in present, name_of):
-            ledger.error("files", file.path, f"{fault}. Restore it, or rebuild the dataset.")
+            log.error("files", file.path, f"{fault}. Restore it, or rebuild the dataset.")
     for name in sorted(present - listed - {MANIFEST}):
-        ledger.error("files", name, "is not in the manifest. Move it out of the dataset.")
-    if manifest.format == "tfrecord":
-        with ledger.catching("files", MANIFEST, root):
-            require_whole_series(root, [shard.name for shard in found.dataset.shards])
+        log.error("files", name, "is not in the manifest. Move it out of the dataset.")
+    with log.catching("files", MANIFEST, root):
+        require_whole_series(root, [shard.name for shard in found.dataset.shards])
 
 
 def _fault(

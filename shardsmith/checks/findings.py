@@ -1,19 +1,24 @@
 """What a validation found. It holds no time and no host, so the same data gives the same JSON."""
 
+import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from shardsmith.core.errors import DataError
+from shardsmith.formats.scan import Fault
 from shardsmith.sidecars.manifest import LabelCounts
 
 Severity = Literal["error", "warning"]
 
 FORMAT_VERSION = 1
+# For one check of one file. A wrong index may be wrong on each of millions of lines.
+LISTED_AT_MOST = 100
 
 # Every check by name, in the order in which they are shown, and what it proves.
 CHECKS = {
@@ -51,6 +56,51 @@ def error(check: str, file: str, message: str, position: str | None = None) -> F
 
 def warning(check: str, file: str, message: str, position: str | None = None) -> Finding:
     return Finding("warning", check, file, position, message)
+
+
+class FindingLog:
+    """Where checks write. Lists findings up to a limit for each file and check; counts the rest."""
+
+    def __init__(self) -> None:
+        self._listed: list[Finding] = []
+        self._counts: Counter[tuple[Severity, str, str]] = Counter()
+
+    def error(self, check: str, file: str, message: str, position: str | None = None) -> None:
+        self._add(error(check, file, message, position))
+
+    def warning(self, check: str, file: str, message: str, position: str | None = None) -> None:
+        self._add(warning(check, file, message, position))
+
+    def add_fault(self, fault: Fault, file: str = ".") -> None:
+        """``file`` is where the fault is, unless it names another."""
+        report = self.warning if fault.effect == "warning" else self.error
+        report(fault.check, fault.file or file, fault.message, fault.position)
+
+    def merge(self, other: "FindingLog") -> None:
+        self._listed += other._listed
+        self._counts.update(other._counts)
+
+    @contextlib.contextmanager
+    def catching(self, check: str, file: str, path: Path) -> Iterator[None]:
+        """Turn a failure to read ``path`` into an error of ``file``."""
+        try:
+            yield
+        except (DataError, OSError) as failure:
+            self.add_fault(Fault.of(failure, path, "error", check), file)
+
+    def findings(self) -> list[Finding]:
+        listed = Counter((each.severity, each.check, each.file) for each in self._listed)
+        rest = [
+            Finding(*key, None, f"has {count:,} more findings of this check, which are not listed.")
+            for key, count in (self._counts - listed).items()
+        ]
+        return [*self._listed, *rest]
+
+    def _add(self, finding: Finding) -> None:
+        key = (finding.severity, finding.check, finding.file)
+        self._counts[key] += 1
+        if self._counts[key] <= LISTED_AT_MOST:
+            self._listed.append(finding)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 import collections
 import contextlib
+import dataclasses
+import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,23 +13,28 @@ from typing import Any
 import numpy as np
 
 from shardsmith.checks.counts import partition_names
-from shardsmith.checks.dataset import Dataset
-from shardsmith.checks.discover import find_datasets
-from shardsmith.checks.extract import sampled, save_images
-from shardsmith.checks.images import Album, Preview, album_of, album_of_source
-from shardsmith.checks.ledger import Ledger
 from shardsmith.checks.params import ReadingParams
-from shardsmith.checks.recount import Recount, counts_of, recount
-from shardsmith.checks.scans.result import Request, Scan
+from shardsmith.checks.previews import (
+    Fetch,
+    Preview,
+    fetch_from_shards,
+    fetch_rows,
+    sampled,
+    save_images,
+)
+from shardsmith.checks.recount import Recount, counts_of, listing_log, recount
+from shardsmith.checks.scanning import Reading, ShardResult
 from shardsmith.core.coerce import coerce
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.runtime import Runtime
-from shardsmith.formats.detect import AnySourceParams, detect, open_any
-from shardsmith.formats.pairs import celebamask
-from shardsmith.formats.pairs.source import open_pairs
+from shardsmith.formats.base import Format, ShardSet
+from shardsmith.formats.dataset import scan_options
+from shardsmith.formats.detect import detect
+from shardsmith.formats.discover import find_datasets
+from shardsmith.formats.scan import Shard
 from shardsmith.images.decode import dimensions
 from shardsmith.sidecars.manifest import LabelCounts
 from shardsmith.storage.walk import require_exists
@@ -61,10 +68,10 @@ class Description:
 
 @dataclass(frozen=True)
 class _Subject:
-    """The fields that are known without looking at an image, and how to get at images."""
+    """The fields that are known without looking at an image, and each split's size and images."""
 
     fields: dict[str, Any]
-    album: Callable[[str], Album] | None
+    splits: dict[str, tuple[int, Fetch]]
 
 
 def inspect(
@@ -88,11 +95,11 @@ def inspect(
         subjects = _subjects(top, how, pool)
     described, chosen = [], []
     for subject in subjects:
-        albums = _albums(subject)
-        measured = sampled(albums, _MEASURED, _size)
+        splits = _readable(subject.splits)
+        measured = sampled(splits, _MEASURED, _size)
         sizes = collections.Counter(each.value for each in measured if each.value)
         described.append({**subject.fields, "picture_sizes": dict(sizes.most_common())})
-        chosen.append(sampled(albums, count, lambda image: image))
+        chosen.append(sampled(splits, count, lambda image: image))
     saved: list[list[Path]] = [[] for _ in subjects]
     if folder is not None:
         if not any(chosen):
@@ -118,65 +125,76 @@ def _size(image: Preview) -> str | None:
     return None
 
 
-def _albums(subject: _Subject) -> dict[str, Album]:
-    albums = {}
-    for split, count in subject.fields["records"].items():
-        if subject.album and count:
-            try:
-                albums[split] = subject.album(split)
-            except DataError as fault:
-                log.warning("no image of %s can be shown. %s", split, fault)
-    return albums
+def _readable(splits: dict[str, tuple[int, Fetch]]) -> dict[str, tuple[int, Fetch]]:
+    """The same, but a fault in fetching is a warning, once for each split."""
+    failed: set[str] = set()
+
+    def fetch(split: str, indices: Sequence[int]) -> list[Preview | None]:
+        try:
+            if split not in failed:
+                return splits[split][1](indices)
+        except DataError as fault:
+            log.warning("no image of %s can be shown. %s", split, fault)
+            failed.add(split)
+        return [None] * len(indices)
+
+    return {split: (size, functools.partial(fetch, split)) for split, (size, _) in splits.items()}
 
 
 def _subjects(path: Path, how: ReadingParams, pool: Pool) -> list[_Subject]:
-    if path.is_dir() and celebamask.find_root(path):
-        return [_of_source("pairs", open_pairs(path, None))]
-    if (path / "images").is_dir() and (path / "masks").is_dir():
-        return [_of_source("pairs", open_pairs(path / "images", path / "masks"), path)]
     try:
-        datasets = find_datasets(path)
-    except DataError:  # CIFAR, idx files or a CSV, which have nothing to validate
-        keys = {"image_key": how.image_key, "label_key": how.label_key}
-        source = open_any(AnySourceParams.parse({"source": path, **keys}), pool)
-        return [_of_source(detect(path)[0], source)]
+        datasets = find_datasets(path, how)
+    except DataError:  # a source without shards, such as CIFAR or a CSV
+        kind, found = detect(path)
+        return [_of_source(kind, found, kind.open(found, how, pool))]
     return [_of_dataset(dataset, how, pool) for dataset in datasets]
 
 
-def _of_source(kind: str, source: Source, path: Path | None = None) -> _Subject:
-    splits = [] if kind == "pairs" else source.splits
+def _of_source(kind: Format, path: Path, source: Source) -> _Subject:
+    labelled = source.splits if kind.content == "classification" else {}
     fields = {
-        "path": path or source.path,
-        "format": kind,
+        "path": path,
+        "format": kind.name,
         "layout": {},
         "records": {split: len(rows) for split, rows in source.splits.items()},
         "bytes": int(source.store.sizes.sum()),
-        **_label_fields([counts_of((each, None), source.labels_of(each)) for each in splits]),
+        **_label_fields([counts_of((each, None), source.labels_of(each)) for each in labelled]),
         "class_names": {label: each.name for label, each in source.classes.items() if each.name},
     }
-    return _Subject(fields, lambda split: album_of_source(source, split))
+
+    def fetch(rows: range, indices: Sequence[int]) -> list[Preview | None]:
+        return fetch_rows(kind, source, [rows[index] for index in indices])
+
+    splits: dict[str, tuple[int, Fetch]] = {
+        split: (len(rows), functools.partial(fetch, rows)) for split, rows in source.splits.items()
+    }
+    return _Subject(fields, splits)
 
 
-def _of_dataset(dataset: Dataset, how: ReadingParams, pool: Pool) -> _Subject:
+def _of_dataset(dataset: ShardSet, how: ReadingParams, pool: Pool) -> _Subject:
     """A manifest is taken at its word, and folders at their listing. All else is read."""
     manifest = dataset.manifest
-    if manifest or dataset.format == "folder" or dataset.is_refused:
-        scans = [Scan(count=shard.records or 0) for shard in dataset.shards]
-        found = Recount(dataset, scans, Ledger(), {}, set())
-        found.ledger.extend(dataset.findings)
-        for shard, scan in found:
-            scan.labels = np.array(shard.labels) if shard.members else None
+    if manifest or all(shard.members for shard in dataset.shards):
+        results = [
+            ShardResult(
+                count=each.records or 0, labels=np.array(each.labels) if each.labels else None
+            )
+            for each in dataset.shards
+        ]
+        found = Recount(dataset, results, listing_log(dataset), {}, set())
     else:
-        found = recount(dataset, Request(root=dataset.root, **vars(how)), pool)
+        options = dataclasses.replace(scan_options(dataset, how), validates=True)
+        reading = Reading(root=dataset.root, format=dataset.format, options=options)
+        found = recount(dataset, reading, pool)
     if manifest:
         found.label_counts = list(manifest.label_counts)
     names = {each.label: each.name for each in found.classes if each.name}
-    if errors := [each for each in found.ledger.findings() if each.severity == "error"]:
+    if errors := [each for each in found.log.findings() if each.severity == "error"]:
         raise DataError(f"{dataset.path}: {errors[0]} `shardsmith validate` lists every fault.")
     owners = found.sizes or {(c.split, c.client): sum(c.counts) for c in found.label_counts}
     fields = {
         "path": dataset.path,
-        "format": dataset.format,
+        "format": dataset.format.name,
         "pipeline": manifest.pipeline if manifest else None,
         "layout": _layout(found),
         "records": found.records,
@@ -187,13 +205,28 @@ def _of_dataset(dataset: Dataset, how: ReadingParams, pool: Pool) -> _Subject:
         "class_names": names,
     }
     fields["classes"] = len(found.classes) or fields["classes"]
-    return _Subject(fields, (lambda s: album_of(dataset, s, None, how)) if dataset.shards else None)
+    return _Subject(fields, _splits(found, how))
+
+
+def _splits(found: Recount, how: ReadingParams) -> dict[str, tuple[int, Fetch]]:
+    shards: dict[str, list[Shard]] = {}
+    for shard, result in found:
+        is_counted = shard.records is not None
+        counted = shard if is_counted else dataclasses.replace(shard, records=result.count)
+        shards.setdefault(shard.split, []).append(counted)
+    sizes = found.records
+    return {
+        split: (sizes[split], functools.partial(fetch_from_shards, found.dataset, own, how))
+        for split, own in shards.items()
+    }
 
 
 def _layout(found: Recount) -> dict[str, Any]:
     manifest = found.dataset.manifest
-    layout = dict(manifest.encoding if manifest else found.scans[0].encoding if found.scans else {})
-    if found.dataset.format not in ("folder", "indices"):
+    layout = dict(
+        manifest.encoding if manifest else found.results[0].encoding if found.results else {}
+    )
+    if not all(shard.members for shard in found.dataset.shards):
         layout["shards"] = len(found.dataset.shards)
     if found.partition and found.partition.clients:
         layout["partition"] = found.partition.scheme

@@ -4,15 +4,15 @@ from collections import defaultdict
 
 import numpy as np
 
-from shardsmith.checks.dataset import Owner, Shard
 from shardsmith.checks.recount import Recount
-from shardsmith.checks.scans.result import Scan
+from shardsmith.checks.scanning import ShardResult
 from shardsmith.core.errors import inline
 from shardsmith.core.progress import counted
+from shardsmith.formats.scan import Owner, Shard
 from shardsmith.sidecars.manifest import CLASSES, ClassEntry
 
 # These may give a class to no client, and then list its samples as unused.
-_MAY_LEAVE_CLASSES = ("pathological", "distribution")
+_MAY_LEAVE_CLASSES = ("pathological", "extended-dirichlet", "distribution")
 
 
 def check_labels(found: Recount) -> None:
@@ -22,7 +22,7 @@ def check_labels(found: Recount) -> None:
         if not found.damaged:
             _check_training(found)
         _check_identities(found)
-    elif found.classes and any(scan.mask_values for scan in found.scans):
+    elif found.classes and any(result.mask_values for result in found.results):
         found.checks.add("labels")
         _check_mask_values(found)
 
@@ -38,18 +38,18 @@ def _check_range(found: Recount) -> None:
             wrong[each.split, each.client] = sorted(unknown)
         elif each.split != "test":  # a published test set may hide its labels as -1
             wrong[each.split, each.client] = [label for label in each.labels if label < 0]
-    for shard, scan in found:
-        if scan.labels is not None and wrong[shard.owner]:
-            _report_labels(found, shard, scan, wrong[shard.owner])
+    for shard, result in found:
+        if result.labels is not None and wrong[shard.owner]:
+            _report_labels(found, shard, result, wrong[shard.owner])
 
 
-def _report_labels(found: Recount, shard: Shard, scan: Scan, wrong: list[int]) -> None:
-    assert scan.labels is not None
+def _report_labels(found: Recount, shard: Shard, result: ShardResult, wrong: list[int]) -> None:
+    assert result.labels is not None
     expected = f"is not in {CLASSES}" if found.classes else "is below 0"
-    for row in np.flatnonzero(np.isin(scan.labels, wrong)).tolist():
-        file, position = scan.label_place(shard, row)
-        message = f"has the label {scan.labels[row]}, which {expected}."
-        found.ledger.error("labels", file, message, position)
+    for row in np.flatnonzero(np.isin(result.labels, wrong)).tolist():
+        file, position = found.label_place(shard, result, row)
+        message = f"has the label {result.labels[row]}, which {expected}."
+        found.log.error("labels", file, message, position)
 
 
 def _check_training(found: Recount) -> None:
@@ -66,15 +66,13 @@ def _check_training(found: Recount) -> None:
                     s.name for s in found.dataset.shards if s.owner == (each.split, each.client)
                 )
                 labels = f"{counted(len(unseen), 'label')} that training lacks"
-                found.ledger.warning(
-                    "labels", name, f"{each.split} has {labels}: {inline(unseen)}."
-                )
+                found.log.warning("labels", name, f"{each.split} has {labels}: {inline(unseen)}.")
         return
     absent = [each for each in found.classes if each.label not in held[each.client]]
     partition = found.partition
     is_meant = partition and partition.scheme in _MAY_LEAVE_CLASSES and len(partition.unused)
     if absent:
-        report = found.ledger.warning if is_meant else found.ledger.error
+        report = found.log.warning if is_meant else found.log.error
         fix = (
             "The partition uses none of their samples." if is_meant else "Add images, or drop them."
         )
@@ -100,20 +98,20 @@ def _check_identities(found: Recount) -> None:
                 clients = f"client {each.client} and on client {holders[identity]}"
                 message = f"is the identity {identity}, which is on {clients}. Rebuild the dataset."
                 file = first_file.get(each.client, CLASSES)
-                found.ledger.error("identities", file, message, f"label {label}")
+                found.log.error("identities", file, message, f"label {label}")
 
 
 def _check_mask_values(found: Recount) -> None:
     declared, trained = {each.label for each in found.classes}, set()
-    for shard, scan in found:
-        trained |= scan.mask_values if shard.split == "train" else set()
-        if unknown := sorted(scan.mask_values - declared):
+    for shard, result in found:
+        trained |= result.mask_values if shard.split == "train" else set()
+        if unknown := sorted(result.mask_values - declared):
             message = f"has masks with the values {inline(unknown)}, which are not in {CLASSES}."
-            found.ledger.error("labels", shard.name, message)
+            found.log.error("labels", shard.name, message)
     # A palette names every class that a mask might have, so a small set may well lack some.
     if not found.damaged and (absent := [c for c in found.classes if c.label not in trained]):
         names = inline(list(map(_class_text, absent)))
-        found.ledger.warning("labels", CLASSES, f"has classes in no training mask: {names}.")
+        found.log.warning("labels", CLASSES, f"has classes in no training mask: {names}.")
 
 
 def _class_text(entry: ClassEntry) -> str:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardsmith.checks.dataset import Shard, owner_text
-from shardsmith.checks.ledger import Ledger
+from shardsmith.checks.findings import FindingLog
 from shardsmith.checks.recount import Recount
-from shardsmith.checks.scans.result import Digests, Scan
+from shardsmith.checks.scanning import Hashes, ShardResult
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import LISTED_AT_MOST
 from shardsmith.core.index import Origins
 from shardsmith.core.progress import counted
+from shardsmith.formats.scan import Shard, owner_text
 from shardsmith.formats.series import SPLITS
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -24,8 +24,8 @@ class _Run:
     """A number for each record of a shard. ``prefix`` leads to it from the dataset in hand."""
 
     shard: Shard
-    scan: Scan
-    values: Digests
+    result: ShardResult
+    values: Hashes
     prefix: str = ""
 
 
@@ -42,19 +42,19 @@ class _Runs:
     def place(self, row: int) -> tuple[str, str | None]:
         number = int(np.searchsorted(self._bounds, row, "right")) - 1
         run, within = self._runs[number], row - int(self._bounds[number])
-        if within >= run.scan.count:
+        if within >= run.result.count:
             return run.prefix + run.shard.name, None
-        file, position = run.scan.place(run.shard, within)
+        file, position = run.result.place(run.shard, within)
         return run.prefix + file, position
 
     def name(self, row: int) -> str:
         return ", ".join(filter(None, self.place(row)))
 
 
-def origin_keys(origins: Origins, numbers: dict[str, int]) -> Digests:
+def origin_keys(origins: Origins, numbers: dict[str, int]) -> Hashes:
     """One number for each source record. ``numbers`` numbers the files, and gains new ones."""
     files = np.array([numbers.setdefault(name, len(numbers)) for name in origins.names], np.uint64)
-    keys: Digests = files[origins.file] * _MIXER + origins.position.astype(np.uint64)
+    keys: Hashes = files[origins.file] * _MIXER + origins.position.astype(np.uint64)
     return keys
 
 
@@ -65,30 +65,30 @@ def check_overlap(found: Recount, training: Sequence[Recount] = ()) -> None:
     if found.origins and found.dataset.shards and found.dataset.manifest:
         found.checks.add("leakage")
         numbers: dict[str, int] = {}
-        _check_origins([run for side in sides for run in _origins(*side, numbers)], found.ledger)
+        _check_origins([run for side in sides for run in _origins(*side, numbers)], found.log)
     elif found.partition:  # which does not parse if it places a sample twice
         found.checks.add("leakage")
     runs = [
-        _Run(shard, scan, scan.contents, prefix)
+        _Run(shard, result, result.image_hashes, prefix)
         for side, prefix in sides
-        for shard, scan in side
-        if scan.contents is not None and scan.is_whole
+        for shard, result in side
+        if result.image_hashes is not None and result.is_whole
     ]
     held = {split: _Runs([run for run in runs if run.shard.split == split]) for split in SPLITS}
     for one, other in itertools.combinations([s for s in SPLITS if len(held[s].values)], 2):
         found.checks.add("duplicates")
-        _check_contents(one, held[one], other, held[other], found.ledger)
+        _check_contents(one, held[one], other, held[other], found.log)
 
 
 def _origins(found: Recount, prefix: str, numbers: dict[str, int]) -> Iterator[_Run]:
     stated = [shard.records or 0 for shard in found.dataset.shards]
     if found.origins and sum(stated) == len(found.origins.file):
         pieces = np.split(origin_keys(found.origins, numbers), boundaries(stated)[1:-1])
-        for (shard, scan), keys in zip(found, pieces, strict=False):
-            yield _Run(shard, scan, keys, prefix)
+        for (shard, result), keys in zip(found, pieces, strict=False):
+            yield _Run(shard, result, keys, prefix)
 
 
-def _check_origins(runs: Sequence[_Run], ledger: Ledger) -> None:
+def _check_origins(runs: Sequence[_Run], log: FindingLog) -> None:
     joined = _Runs(runs)
     if np.diff(np.sort(joined.values)).all():
         return
@@ -101,10 +101,10 @@ def _check_origins(runs: Sequence[_Run], ledger: Ledger) -> None:
             file, position = joined.place(row)
             other = f"{joined.name(first)}, in {owner_text(runs[there].shard.owner)}"
             message = f"is the same source record as {other}. Rebuild the dataset."
-            ledger.error("leakage", file, message, position)
+            log.error("leakage", file, message, position)
 
 
-def _check_contents(split: str, earlier: _Runs, name: str, later: _Runs, ledger: Ledger) -> None:
+def _check_contents(split: str, earlier: _Runs, name: str, later: _Runs, log: FindingLog) -> None:
     # A table of low bits rules out most of a large training split, which then needs no sorting.
     table = np.zeros(2**22, bool)
     low_bits = np.uint64(len(table) - 1)
@@ -120,4 +120,4 @@ def _check_contents(split: str, earlier: _Runs, name: str, later: _Runs, ledger:
     pairs += [f"and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown))
     shared = f"{name} shares {counted(len(rows), 'record')} of {len(later.values):,} with {split}"
     file, position = later.place(shown[0])
-    ledger.warning("duplicates", file, f"{shared}, by content: {'; '.join(pairs)}.", position)
+    log.warning("duplicates", file, f"{shared}, by content: {'; '.join(pairs)}.", position)

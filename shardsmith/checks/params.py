@@ -4,21 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.core.errors import UsageError
-from shardsmith.core.params import Params, option
-from shardsmith.formats.recordio.layout import Layout
+from shardsmith.core.params import option
+from shardsmith.formats.params import Layout, ReadParams
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadingParams(Params):
+class ReadingParams(ReadParams):
     """How data that others wrote is read. A manifest says all this for its own dataset."""
 
-    image_key: str | None = option(
-        None, "the TFRecord feature, or WebDataset extension, of the image", metavar="KEY"
+    source_layout: Layout | None = option(
+        None, "the RecordIO layout (default: found from the records)", aliases=("layout",)
     )
-    label_key: str | None = option(
-        None, "the TFRecord feature, or WebDataset extension, of the label", metavar="KEY"
-    )
-    layout: Layout | None = option(None, "the RecordIO layout (default: found from the records)")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,14 +10,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from shardsmith.checks.dataset import Dataset, Owner, Shard
-from shardsmith.checks.ledger import Ledger
-from shardsmith.checks.scanning import scan_all
-from shardsmith.checks.scans.result import Request, Scan
+from shardsmith.checks.findings import FindingLog
+from shardsmith.checks.scanning import Reading, ShardResult, measure_files, read_shards
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import Origins
 from shardsmith.core.parallel import Pool
+from shardsmith.formats.base import ShardSet
+from shardsmith.formats.scan import Owner, Shard
 from shardsmith.policy.skew import skew_of_counts
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.manifest import (
@@ -37,21 +37,29 @@ T = TypeVar("T")
 class Recount:
     """``checks`` are those that have run. ``files`` has the size and digest of each file read."""
 
-    dataset: Dataset
-    scans: Sequence[Scan]
-    ledger: Ledger
+    dataset: ShardSet
+    results: Sequence[ShardResult]
+    log: FindingLog
     files: dict[str, tuple[int, str]]
     checks: set[str]
 
-    def __iter__(self) -> Iterator[tuple[Shard, Scan]]:
-        return zip(self.dataset.shards, self.scans, strict=True)
+    def __iter__(self) -> Iterator[tuple[Shard, ShardResult]]:
+        return zip(self.dataset.shards, self.results, strict=True)
 
     def read(self, name: str, parse: Callable[[bytes], T]) -> T | None:
         """A small file, if it is there and sound. If it is not sound, that is a finding."""
         if os.path.isfile(path := self.dataset.root / name):  # noqa: PTH113 - never raises
-            with self.ledger.catching("manifest", name, path):
+            with self.log.catching("manifest", name, path):
                 return parse(path.read_bytes())
         return None
+
+    def label_place(self, shard: Shard, result: ShardResult, row: int) -> tuple[str, str | None]:
+        """The file and the position of a record's label, which may lie in a file of its own."""
+        file, position = result.place(shard, row)
+        return (
+            shard.companion or file if self.dataset.format.companion == "labels" else file,
+            position,
+        )
 
     def partition_at(self, name: str) -> PartitionFile | None:
         path = str(self.dataset.root / name)
@@ -78,8 +86,8 @@ class Recount:
     @functools.cached_property
     def sizes(self) -> dict[Owner, int]:
         sizes: dict[Owner, int] = {}
-        for shard, scan in self:
-            sizes[shard.owner] = sizes.get(shard.owner, 0) + scan.count
+        for shard, result in self:
+            sizes[shard.owner] = sizes.get(shard.owner, 0) + result.count
         return sizes
 
     @property
@@ -94,17 +102,17 @@ class Recount:
     @functools.cached_property
     def damaged(self) -> set[Owner]:
         """Those with a shard that could not be read whole, whose counts prove nothing more."""
-        return {shard.owner for shard, scan in self if not scan.is_whole}
+        return {shard.owner for shard, result in self if not result.is_whole}
 
     @functools.cached_property
     def label_counts(self) -> list[LabelCounts]:
         """Where no records are written, as the manifest has them."""
-        if self.dataset.format == "indices" and self.dataset.manifest:
+        if not self.dataset.format.has_shards and self.dataset.manifest:
             return list(self.dataset.manifest.label_counts)
         held: dict[Owner, list[Ints]] = {}
-        for shard, scan in self:
-            if scan.labels is not None:
-                held.setdefault(shard.owner, []).append(scan.labels)
+        for shard, result in self:
+            if result.labels is not None:
+                held.setdefault(shard.owner, []).append(result.labels)
         return [counts_of(owner, np.concatenate(labels)) for owner, labels in held.items()]
 
     @functools.cached_property
@@ -135,30 +143,30 @@ class Recount:
         return skew_of(held) if held else None
 
 
-def recount(dataset: Dataset, request: Request, pool: Pool) -> Recount:
-    """Reads the shards, and hashes the other files that the manifest lists."""
+def recount(dataset: ShardSet, reading: Reading, pool: Pool) -> Recount:
+    """Read the shards, and hash the other files that the manifest lists."""
+    results, others = read_shards(reading, dataset.shards, pool), ShardResult()
     scanned = {name for shard in dataset.shards for name in shard.names}
     listed = dataset.manifest.files if dataset.manifest else []
-    others = [
-        Shard(file.path, "partition" if file.path == partition_file.FILE_NAME else "other")
-        for file in listed
-        if file.path not in scanned
-    ]
-    scans, ledger = scan_all(request, [*others, *dataset.shards], pool), Ledger()
-    files: dict[str, tuple[int, str]] = {}
-    ledger.extend(dataset.findings)
-    for scan in scans:
-        ledger.merge(scan.ledger)
-        files |= scan.files
-        scan.files = {}
+    measure_files(dataset.root, [f.path for f in listed if f.path not in scanned], True, others)
+    log, files = listing_log(dataset), dict[str, tuple[int, str]]()
+    for result in (others, *results):
+        log.merge(result.log)
+        files |= result.files
+        result.files = {}
     checks = {"manifest", "files"} if dataset.manifest else set()
-    checks |= {"framing", *["decode"] * request.deep} if dataset.shards else set()
-    if any(shard.companion and shard.format != "array" for shard in dataset.shards):
+    checks |= {"framing", *["decode"] * reading.decodes} if dataset.shards else set()
+    if dataset.format.companion == "index" and any(shard.companion for shard in dataset.shards):
         checks.add("index")
-    found = Recount(dataset, scans[len(others) :], ledger, files, checks)
-    if partition := next((scan.partition for scan in scans if scan.partition), None):
-        found.partition = partition
-    return found
+    return Recount(dataset, results, log, files, checks)
+
+
+def listing_log(dataset: ShardSet) -> FindingLog:
+    """What finding the dataset turned up."""
+    log = FindingLog()
+    for fault in dataset.faults:
+        log.add_fault(fault)
+    return log
 
 
 def counts_of(owner: Owner, labels: Ints) -> LabelCounts:

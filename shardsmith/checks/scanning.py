@@ -1,107 +1,252 @@
-"""Read every shard of a dataset once, in parallel."""
+"""Read every shard of a dataset, in parallel: scan it, hash it, and look at its records."""
 
 import contextlib
 import dataclasses
 import functools
-import importlib
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
-from shardsmith.checks.dataset import Shard
-from shardsmith.checks.scans.result import Request, Scan
-from shardsmith.core.arrays import windows
+from shardsmith.checks.findings import FindingLog
+from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import file_digest
-from shardsmith.core.impostors import read_head
+from shardsmith.core.index import Rejection, Store
 from shardsmith.core.parallel import Pool
-from shardsmith.sidecars import partition
+from shardsmith.core.runtime import Runtime
+from shardsmith.formats.base import Format
+from shardsmith.formats.scan import IMAGE_CONTENTS, Fault, ScanOptions, Shard, ShardFile
+from shardsmith.formats.shards import ShardIndex, scan_shard
+from shardsmith.images.sniff import ends_whole
+from shardsmith.storage.containers import Container
+from shardsmith.storage.content import map_rows
 
-Scanner = Callable[[Request, Shard, Scan], None]
+# XXH3-64, one for each record.
+Hashes = NDArray[np.uint64]
 
-# A module of `scans` and its function, imported on use.
-_SCANNERS = {
-    "recordio": ("recordio", "scan"),
-    "tfrecord": ("tfrecord", "scan"),
-    "webdataset": ("webdataset", "scan"),
-    "array": ("fixed", "scan_array"),
-    "pickle": ("fixed", "scan_pickle"),
-    "folder": ("folder", "scan"),
-}
-
+_PLANES = {"image": 3, "mask": 1, "portrait_mask": 1}  # and their channels
 # Small files share a task. Decoding takes far longer than reading, so its tasks are smaller.
 _TASK_BYTES = 32 * 2**20
-_DEEP_TASK_BYTES = 4 * 2**20
+_DECODING_TASK_BYTES = 4 * 2**20
 _OPENING_COSTS_BYTES = 2**15
-_PARSING_COSTS_TIMES = 64
 
 
-def scan_all(request: Request, shards: Sequence[Shard], pool: Pool) -> list[Scan]:
-    for kind in {shard.format for shard in shards} & _SCANNERS.keys():
-        _scanner(kind)  # imported once here, rather than in each worker
-    weights = np.array([_weight(request, shard) for shard in shards], np.int64)
-    spans = list(windows(weights, _DEEP_TASK_BYTES if request.deep else _TASK_BYTES))
-    if pool.is_local and weights.any():  # workers that the largest shard would leave idle
-        share = pool.workers * int(weights.max()) / int(weights.sum())
-        request = dataclasses.replace(request, threads=max(1, round(share)))
-    tasks, task_weights = (
-        (shards[a:b] for a, b in spans),
-        [int(weights[a:b].sum()) for a, b in spans],
-    )
-    results = pool.map(functools.partial(_scan_each, request), tasks, task_weights, "checking")
-    with contextlib.closing(results):
-        scans = [scan for batch in results for scan in batch]
-    if held := [(shard, scan) for shard, scan in zip(shards, scans, strict=True) if scan.extents]:
-        from shardsmith.checks.scans.recordio_decoding import decode_all
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How the shards of one dataset are read, and what is wanted of them."""
 
-        decode_all(request, held, _DEEP_TASK_BYTES, pool)
-    return scans
+    root: Path
+    format: Format
+    options: ScanOptions
+    decodes: bool = False
+    size: int | None = None  # the side that images must have
+    hashes_images: bool = False
+    hashes_records: bool = False
 
 
-def _scanner(kind: str) -> Scanner:
-    module, name = _SCANNERS[kind]
-    scanner: Scanner = getattr(importlib.import_module(f"shardsmith.checks.scans.{module}"), name)
-    return scanner
+@dataclass
+class ShardResult:
+    """The arrays have an entry for each of the ``count`` records that could be read."""
+
+    log: FindingLog = field(default_factory=FindingLog)
+    # The size and, where there is a manifest to compare it with, the XXH3-128 of each file.
+    files: dict[str, tuple[int, str]] = field(default_factory=dict)
+    # False if records may have been lost, so that counts would only repeat the finding.
+    is_whole: bool = False
+    count: int = 0
+    positions: Ints | None = None
+    labels: Ints | None = None
+    image_hashes: Hashes | None = None
+    record_hashes: Hashes | None = None
+    mask_values: set[int] = field(default_factory=set)
+    encoding: dict[str, Any] = field(default_factory=dict)
+
+    def place(self, shard: Shard, row: int) -> tuple[str, str | None]:
+        """The file and the position by which people find a record."""
+        position = row if self.positions is None else int(self.positions[row])
+        return (
+            (shard.members[position], None) if shard.members else (shard.name, f"record {position}")
+        )
 
 
-def _weight(request: Request, shard: Shard) -> int:
+@dataclass(frozen=True)
+class _Records:
+    """The records of a shard, to be looked at."""
+
+    reading: Reading  # with what the scan found out about the encoding
+    store: Store
+    are_images: bool
+
+
+def read_shards(reading: Reading, shards: Sequence[Shard], pool: Pool) -> list[ShardResult]:
+    weights = np.array([_weight(reading.root, shard) for shard in shards], np.int64)
+    spans = list(windows(weights, _DECODING_TASK_BYTES if reading.decodes else _TASK_BYTES))
+    # A shard is decoded right after its scan, while it is in the page cache, unless it is so large
+    # that the other workers would have to wait for it.
+    shared_from = max(int(weights.sum()) // (2 * pool.workers), _TASK_BYTES)
+    work = functools.partial(_read_each, reading, shared_from if reading.decodes else math.inf)
+    tasks, sizes = (shards[a:b] for a, b in spans), [int(weights[a:b].sum()) for a, b in spans]
+    with contextlib.closing(pool.map(work, tasks, sizes, "checking")) as batches:
+        results = [each for batch in batches for each in batch]
+    for shard, (result, left) in zip(shards, results, strict=True):
+        if left:
+            _look_at(left, shard, result, pool)
+    return [result for result, _ in results]
+
+
+def measure_files(root: Path, names: Sequence[str], hashes: bool, result: ShardResult) -> None:
+    """Add each file that can be read to ``result.files``."""
+    for name in names:
+        if name not in result.files and os.path.isfile(path := root / name):  # noqa: PTH113
+            with result.log.catching("files", name, path):
+                result.files[name] = path.stat().st_size, file_digest(path) if hashes else ""
+
+
+def _weight(root: Path, shard: Shard) -> int:
     """Of a run of images, judged by the first."""
     try:
-        size = (request.root / shard.names[0]).stat().st_size
+        size = (root / shard.name).stat().st_size
     except (OSError, ValueError):
         size = 0
-    size *= _PARSING_COSTS_TIMES if shard.format == "partition" else 1
     return (size + _OPENING_COSTS_BYTES) * max(len(shard.members), 1)
 
 
-def _scan_each(request: Request, shards: Sequence[Shard]) -> list[Scan]:
-    return [_scan(request, shard) for shard in shards]
+def _read_each(
+    reading: Reading, shared_from: float, shards: Sequence[Shard]
+) -> list[tuple[ShardResult, _Records | None]]:
+    """Each shard's result, and its records if they are left for all workers to look at."""
+    here, results = Pool(Runtime(workers=1, quiet=True)), []
+    for shard in shards:
+        result = ShardResult()
+        records = _scan(reading, shard, result)
+        measure_files(reading.root, shard.names, reading.options.is_ours, result)
+        if records and records.store.sizes.sum() < shared_from:
+            _look_at(records, shard, result, here)
+            records = None
+        results.append((result, records))
+    return results
 
 
-def _scan(request: Request, shard: Shard) -> Scan:
-    found, path = Scan(), request.root / shard.name
-    if shard.members:
-        _scanner("folder")(request, shard, found)
-        return found
-    # What is missing or no regular file is named by the check of the files, and is never opened.
-    present = [name for name in shard.names if os.path.isfile(request.root / name)]  # noqa: PTH113
-    absent = [name for name in shard.names if not os.path.exists(request.root / name)]  # noqa: PTH110
-    is_readable = len(present) + len(absent) == len(shard.names)
-    if shard.format in _SCANNERS and shard.name in present and is_readable:
-        with found.ledger.catching("framing", shard.name, path):
-            read_head(path)
-            _scanner(shard.format)(request, shard, found)
-    elif shard.format == "partition" and present:
-        with contextlib.suppress(DataError, OSError):  # `Recount.partition` reports the fault
-            found.partition = partition.decode(path.read_bytes(), shard.name)
-    for name in shard.names:
-        if name not in present and not request.is_ours:
-            found.ledger.error("files", name, "is missing, or is no regular file. Restore it.")
-        elif name in present and name not in found.files:
-            with found.ledger.catching("files", name, file := request.root / name):
-                found.files[name] = (
-                    file.stat().st_size,
-                    file_digest(file) if request.is_ours else "",
-                )
-    return found
+def _scan(reading: Reading, shard: Shard, result: ShardResult) -> _Records | None:
+    """Fills in ``result``. Returns the records, if more is wanted of them."""
+    root, options = reading.root, reading.options
+    if not shard.members and not _can_open(reading, shard, result.log):
+        return None
+    result.is_whole = True
+
+    def report(fault: Fault) -> None:
+        result.is_whole &= fault.effect in ("error", "warning")
+        if not (fault.check == "files" and options.is_ours):  # the manifest's check says it better
+            result.log.add_fault(fault, shard.name)
+
+    with (
+        result.log.catching("files", shard.name, root / shard.name),
+        ShardFile(root, shard) as file,
+    ):
+        index = scan_shard(reading.format.scan, file, options, report)
+        if options.is_ours and not shard.members:
+            result.files[shard.name] = file.path.stat().st_size, file.digest()
+        result.count, result.positions, result.labels = len(index), index.position, index.label
+        result.encoding = dict(index.encoding)
+        wants_more = reading.decodes or reading.hashes_images or reading.hashes_records
+        if len(index) and (wants_more or not reading.format.is_framed):
+            encoding = {"content": "classification", **options.encoding, **index.encoding}
+            options = dataclasses.replace(options, encoding=encoding)
+            files = [Container.at(root / n, n) for n in reading.format.inputs(shard)[:1]]
+            whole = ShardIndex(shard, tuple(files), index)
+            return _Records(
+                dataclasses.replace(reading, options=options),
+                reading.format.store(root, [whole], options, whole=True),
+                options.content in IMAGE_CONTENTS and not index.pixels,
+            )
+    return None
+
+
+def _can_open(reading: Reading, shard: Shard, log: FindingLog) -> bool:
+    """What is no regular file is never opened: a named pipe would hang."""
+    lacking = [name for name in shard.names if not os.path.isfile(reading.root / name)]  # noqa: PTH113
+    if not reading.options.is_ours:  # else the check of the manifest names them
+        for name in lacking:
+            log.error("files", name, "is missing, or is no regular file. Restore it.")
+    is_odd = any(os.path.exists(reading.root / name) for name in lacking)  # noqa: PTH110
+    return shard.name not in lacking and not is_odd
+
+
+def _look_at(records: _Records, shard: Shard, result: ShardResult, pool: Pool) -> None:
+    reading, rows = records.reading, np.arange(result.count)
+    work = functools.partial(_look_at_some, reading, records.are_images)
+    hashes = np.zeros((2, result.count if reading.hashes_images else 0), np.uint64)
+    with result.log.catching("framing", shard.name, reading.root / shard.name):
+        for some, (own, faults, values) in map_rows(work, records.store, rows, pool, "decoding"):
+            if reading.hashes_images:
+                hashes[:, some] = own
+            result.mask_values |= values
+            for row, check, message in faults:
+                file, position = result.place(shard, int(some[row]))
+                result.log.error(check, file, message, position)
+    result.image_hashes = hashes[0].copy() if reading.hashes_images else None
+    result.record_hashes = hashes[1].copy() if reading.hashes_records else None
+
+
+def _look_at_some(
+    reading: Reading, are_images: bool, store: Store
+) -> tuple[Hashes, list[tuple[int, str, str]], set[int]]:
+    """The images' and the records' hashes, each fault's row, check and text, and mask values."""
+    hashes, faults, values = np.zeros((2, len(store.sizes)), np.uint64), [], set[int]()
+    for row, record in enumerate(store.read()):
+        if isinstance(record, Rejection):
+            faults.append((row, "files", record.reason))
+            continue
+        image = reading.format.image_of(record, reading.options)
+        if reading.hashes_images:
+            hashes[0, row] = xxh3_64_intdigest(image)
+        if reading.hashes_records:
+            hashes[1, row] = xxh3_64_intdigest(record)
+        # An image without framing that may be cut short is decoded in any case, to see.
+        is_suspect = not (reading.format.is_framed or ends_whole(image))
+        if not (reading.decodes or is_suspect):
+            continue
+        if are_images:
+            fault = _decoding_fault(image, reading.size)
+        elif reading.options.content == "segmentation":
+            fault = _planes_fault(reading.format.fields_of(record), reading.size, values)
+        else:
+            fault = reading.format.record_fault(record)
+        if fault:
+            faults.append((row, "framing" if is_suspect else "decode", fault))
+    return hashes, faults, values
+
+
+def _decoding_fault(image: bytes, size: int | None) -> str | None:
+    from shardsmith.images.decode import decode_grey_or_rgb  # a quick run needs no Pillow
+
+    try:
+        width, height = decode_grey_or_rgb(image, exif="ignore", draft=None).source_size
+    except DataError as fault:
+        return str(fault)
+    if size is not None and (width, height) != (size, size):
+        return f"is {width} x {height}, but the manifest says {size} x {size}. Rebuild it."
+    return None
+
+
+def _planes_fault(fields: dict[str, Any], size: int | None, mask_values: set[int]) -> str | None:
+    """Of a segmentation record, whose values are added to ``mask_values``."""
+    for key in _PLANES:
+        if not isinstance(fields.get(key), list) or len(fields[key]) != 1:
+            return f"needs one value of bytes in {key}. Rebuild it."
+    side = size or math.isqrt(len(fields["mask"][0]))
+    for key, channels in _PLANES.items():
+        if (length := len(fields[key][0])) != channels * side**2:
+            return f"has {length:,} bytes of {key}, but needs {side} x {side} x {channels}."
+    mask = np.frombuffer(fields["mask"][0], np.uint8)
+    mask_values.update(np.flatnonzero(np.bincount(mask)).tolist())
+    if (mask > 0).tobytes() != fields["portrait_mask"][0]:
+        return "has a portrait_mask that is not 1 just where its mask is above 0. Rebuild it."
+    return None

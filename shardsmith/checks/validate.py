@@ -6,20 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from shardsmith.checks.counts import check_counts
-from shardsmith.checks.dataset import Dataset
-from shardsmith.checks.discover import find_datasets
+from shardsmith.checks.counts import PAIR_LIST, check_counts
 from shardsmith.checks.files import check_files
 from shardsmith.checks.findings import CHECKS, DatasetResult, Validation
 from shardsmith.checks.labels import check_labels
 from shardsmith.checks.leakage import check_overlap
 from shardsmith.checks.params import ValidateParams
-from shardsmith.checks.recount import Recount, recount
-from shardsmith.checks.scans.result import Request
+from shardsmith.checks.recount import Recount, listing_log, recount
+from shardsmith.checks.scanning import Reading
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import UsageError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
+from shardsmith.formats.base import ShardSet
+from shardsmith.formats.dataset import scan_options
+from shardsmith.formats.discover import find_datasets
 from shardsmith.storage.walk import require_exists
 
 __all__ = ["Validation", "validate"]
@@ -46,8 +47,10 @@ def validate(
     inputs = [path for path in (params.source, params.masks, params.palette) if path]
     for path in inputs:
         require_exists(path)
-    found = [each for path in paths for each in find_datasets(coerce("path", path, Path))]
-    datasets = list({(os.path.realpath(each.path), each.format): each for each in found}.values())
+    found = [each for path in paths for each in find_datasets(coerce("path", path, Path), params)]
+    datasets = list(
+        {(os.path.realpath(each.path), each.format.name): each for each in found}.values()
+    )
     with Pool(runtime) as pool:
         pool.require_visible([path.absolute() for path in (*(d.path for d in datasets), *inputs)])
         results = dict(_results(datasets, params, pool))
@@ -55,24 +58,25 @@ def validate(
 
 
 def _results(
-    datasets: Sequence[Dataset], params: ValidateParams, pool: Pool
+    datasets: Sequence[ShardSet], params: ValidateParams, pool: Pool
 ) -> Iterator[tuple[int, DatasetResult]]:
     """One dataset is in memory at a time, but for training sets that wait for their probes."""
     checks: list[Callable[[Recount], None]] = [check_files, check_counts, check_labels]
     if params.source:
-        from shardsmith.checks.against_source import SourceCheck  # imports every pipeline
+        from shardsmith.checks.source import SourceCheck  # imports every pipeline
 
         checks.append(SourceCheck(params, pool))
-    probes = [each for each in datasets if each.face_role == "probe"]
+    probes = [each for each in datasets if _face_role(each) == "probe"]
     waiting: list[Recount] = []
-    for number, dataset in sorted(enumerate(datasets), key=lambda p: p[1].face_role == "probe"):
+    for number, dataset in sorted(enumerate(datasets), key=lambda p: _face_role(p[1]) == "probe"):
         if dataset.is_refused:
-            names = sorted({each.check for each in dataset.findings})
-            yield number, DatasetResult(dataset.path, dataset.format, None, dataset.findings, names)
+            findings = listing_log(dataset).findings()
+            names = sorted({each.check for each in findings})
+            yield number, DatasetResult(dataset.path, dataset.format.name, None, findings, names)
             continue
         is_probed = any(_is_probed_by(dataset, probe) for probe in probes)
         training = [each for each in waiting if _is_probed_by(each.dataset, dataset)]
-        found = recount(dataset, _request(dataset, params, is_probed or bool(training)), pool)
+        found = recount(dataset, _reading(dataset, params, is_probed or bool(training)), pool)
         for check in checks:
             check(found)
         check_overlap(found, training)
@@ -80,9 +84,18 @@ def _results(
         yield number, _result(found, params.strict)
 
 
-def _is_probed_by(training: Dataset, probe: Dataset) -> bool:
+def _face_role(dataset: ShardSet) -> str | None:
+    """Which of the three folders of the federated face preset this is."""
+    if not dataset.manifest or dataset.manifest.parameters.get("preset") != "federated":
+        return None
+    if any(file.path == PAIR_LIST for file in dataset.manifest.files):
+        return "probe"
+    return "training" if any(shard.split == "train" for shard in dataset.shards) else "gallery"
+
+
+def _is_probed_by(training: ShardSet, probe: ShardSet) -> bool:
     """Whether these two folders of the federated face preset belong together."""
-    if (training.face_role, probe.face_role) != ("training", "probe"):
+    if (_face_role(training), _face_role(probe)) != ("training", "probe"):
         return False
     one, other = (
         (
@@ -96,37 +109,29 @@ def _is_probed_by(training: Dataset, probe: Dataset) -> bool:
     return one == other
 
 
-def _request(dataset: Dataset, params: ValidateParams, is_compared: bool) -> Request:
+def _reading(dataset: ShardSet, params: ValidateParams, is_compared: bool) -> Reading:
     has_splits = len({shard.split for shard in dataset.shards}) > 1
-    request = Request(
+    size = dataset.manifest.parameters.get("size") if dataset.manifest else None
+    return Reading(
         root=dataset.root,
-        deep=params.deep,
-        wants_contents=is_compared or has_splits or params.source is not None,
-        wants_proofs=params.source is not None,
-    )
-    if (manifest := dataset.manifest) is None:
-        keys = {"image_key": params.image_key, "label_key": params.label_key}
-        return dataclasses.replace(request, layout=params.layout, **keys)  # type: ignore[arg-type]
-    size, layout = manifest.parameters.get("size"), manifest.encoding.get("layout")
-    content = manifest.encoding.get("content")
-    return dataclasses.replace(
-        request,
-        is_ours=True,
+        format=dataset.format,
+        options=dataclasses.replace(scan_options(dataset, params), validates=True),
+        decodes=params.deep,
         size=size if type(size) is int else None,
-        layout=layout if layout in ("fedfr", "insightface", "plain") else None,
-        content=content if content in ("classification", "segmentation", "features") else None,
+        hashes_images=is_compared or has_splits or params.source is not None,
+        hashes_records=params.source is not None,
     )
 
 
 def _result(found: Recount, strict: bool) -> DatasetResult:
-    findings = list(dict.fromkeys(found.ledger.findings()))
+    findings = list(dict.fromkeys(found.log.findings()))
     if strict:
         findings = [dataclasses.replace(each, severity="error") for each in findings]
     order = {name: place for place, name in enumerate(CHECKS)}
     findings.sort(key=lambda each: (each.severity != "error", order[each.check]))
     return DatasetResult(
         found.dataset.path,
-        found.dataset.format,
+        found.dataset.format.name,
         found.dataset.manifest.pipeline if found.dataset.manifest else None,
         findings,
         sorted(found.checks | {each.check for each in findings}, key=order.__getitem__),

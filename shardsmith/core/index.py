@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.parallel import Pool
-
-Kind = Literal["recordio", "tfrecord", "webdataset", "folder", "pixels", "pairs", "items"]
 
 _SPLIT_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -168,7 +166,7 @@ class SampleIndex:
 class Source(SampleIndex):
     """A sample index, and the bytes behind it. ``rejected`` are the bad items that it lacks."""
 
-    kind: Kind
+    kind: str  # the name of its format
     store: Store
     rejected: Sequence[Skipped] = ()
     pixels: RawPixels | None = None

@@ -1,43 +1,119 @@
-"""A whole dataset that shardsmith wrote, as a source of labelled images."""
+"""A dataset that shardsmith wrote, read by its manifest."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
-from shardsmith.core.index import ClassName, Source, consecutive
+from shardsmith.core.index import ClassName, Source
 from shardsmith.core.parallel import Pool
+from shardsmith.formats.base import Format, ShardSet, ShardSource
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.registry import FORMATS, format_named
+from shardsmith.formats.scan import ScanOptions, Shard
 from shardsmith.formats.series import SPLITS
-from shardsmith.formats.written import OPENERS, inconsistent, open_shards
-from shardsmith.sidecars.manifest import CLASSES, ClassEntry, FileEntry, read_classes, read_manifest
+from shardsmith.sidecars.manifest import (
+    CLASSES,
+    MANIFEST,
+    PROVENANCE,
+    ClassEntry,
+    Manifest,
+    read_classes,
+    read_manifest,
+)
+from shardsmith.storage.walk import Contents
 
 
-def open_written(folder: Path, pool: Pool) -> Source:
-    """All clients together. Labels that restart on each client become the original ones."""
-    manifest, classes = read_manifest(folder), read_classes(folder)
-    content = manifest.encoding.get("content", "classification")
-    if manifest.format not in OPENERS or content != "classification":
-        raise DataError(f"{folder}: holds no labelled images. Name the source that it was made of.")
-    held = {split: [each for each in manifest.shards if each.split == split] for split in SPLITS}
-    if not held["train"]:  # a probe set or a gallery
-        held = {"train": manifest.shards}
-    shards = [shard for each in held.values() for shard in each]
-    source = open_shards(folder, shards, pool)
-    counts = {split: sum(s.records or 0 for s in each) for split, each in held.items() if each}
-    source = dataclasses.replace(source, splits=consecutive(counts))
-    if any(each.client is not None for each in classes):
-        labels = _original_labels(source, shards, classes)
-        return dataclasses.replace(source, labels=labels)
-    return dataclasses.replace(source, classes={each.label: _name_of(each) for each in classes})
+class WrittenDataset(Format):
+    """As a source: all clients together, with the original labels if each client's restart."""
+
+    name, noun, has_shards = "dataset", "a dataset that shardsmith wrote", False
+
+    def detect_folder(self, folder: Path, found: Contents) -> bool:
+        return MANIFEST in found.files and PROVENANCE in found.files
+
+    def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
+        dataset, classes = listed_dataset(path), read_classes(path)
+        if not dataset.format.has_shards or scan_options(dataset).content != "classification":
+            raise DataError(
+                f"{path}: holds no labelled images. Name the source that it was made of."
+            )
+        shards = [each for split in SPLITS for each in dataset.shards if each.split == split]
+        if not any(each.split == "train" for each in shards):  # a probe set or a gallery
+            shards = [dataclasses.replace(each, split="train") for each in dataset.shards]
+        source = open_whole(dataset, shards, pool, hashes=True)
+        if any(each.client is not None for each in classes):
+            return dataclasses.replace(source, labels=_original_labels(source, shards, classes))
+        return dataclasses.replace(source, classes={each.label: _name_of(each) for each in classes})
+
+
+def listed_dataset(folder: Path) -> ShardSet:
+    """The shards that the manifest in ``folder`` lists."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise DataError(f"{path}: is no regular file. Restore it.")
+    manifest = read_manifest(folder)
+    if not _has_whole_numbers(manifest):
+        raise _inconsistent(path, "is damaged: a count or a label is no whole number from 0")
+    if manifest.format not in FORMATS:
+        raise DataError(f"{path}: has the unknown format {manifest.format!r}. Upgrade shardsmith.")
+    found = format_named(manifest.format)
+    return ShardSet(folder, found, found.listed_shards(manifest), manifest)
+
+
+def scan_options(dataset: ShardSet, params: ReadParams | None = None) -> ScanOptions:
+    """A manifest says how its dataset is read. ``params`` are for one that has none."""
+    if dataset.manifest is None:
+        return ScanOptions(params=params.part(ReadParams) if params else ReadParams())
+    encoding = {"content": "classification", **dataset.manifest.encoding}
+    return ScanOptions(encoding=encoding, is_ours=True)
+
+
+def open_whole(
+    dataset: ShardSet,
+    shards: Sequence[Shard],
+    pool: Pool,
+    hashes: bool = False,
+    whole: bool = False,
+) -> ShardSource:
+    """Some shards of a dataset, none of whose records may be bad or missing."""
+    root, options = dataset.root, scan_options(dataset)
+    if not shards:
+        raise _inconsistent(root / MANIFEST, "lists no shards")
+    source = dataset.format.open_shards(root, shards, options, pool, hashes=hashes, whole=whole)
+    if source.rejected:
+        first = source.rejected[0]
+        raise DataError(f"{root}: {first.item}: {first.reason} Run `shardsmith validate` on it.")
+    if dataset.manifest and len(source) != (listed := sum(each.records or 0 for each in shards)):
+        raise DataError(
+            f"{root}: holds {len(source):,} records where its manifest lists {listed:,}. "
+            "Run `shardsmith validate` on it."
+        )
+    return dataclasses.replace(source, path=dataset.path)
+
+
+def _has_whole_numbers(manifest: Manifest) -> bool:
+    numbers = [n or 0 for file in manifest.files for n in (file.records, file.client)]
+    for each in manifest.label_counts:
+        numbers.append(each.client or 0)
+        for listed in filter(None, (each.labels, each.counts)):
+            numbers += [min(listed), max(listed)]
+    # JSON's true passes for an int.
+    return all(type(number) is int and 0 <= number < 2**62 for number in numbers)
+
+
+def _inconsistent(path: Path, fault: str) -> DataError:
+    return DataError(f"{path}: {fault}. Copy the dataset again, or rebuild it.")
 
 
 def _name_of(entry: ClassEntry) -> ClassName:
     return ClassName(entry.source if isinstance(entry.source, str) else entry.label, entry.name)
 
 
-def _original_labels(source: Source, shards: list[FileEntry], classes: list[ClassEntry]) -> Ints:
+def _original_labels(source: Source, shards: list[Shard], classes: list[ClassEntry]) -> Ints:
     originals = {(each.client, each.label): each.source for each in classes}
     cuts = np.cumsum([shard.records or 0 for shard in shards])[:-1]
     labels = []
@@ -46,7 +122,7 @@ def _original_labels(source: Source, shards: list[FileEntry], classes: list[Clas
         found = [originals.get((shard.client, label)) for label in written.tolist()]
         for label, original in zip(written, found, strict=True):
             if not isinstance(original, int) or not 0 <= original < 2**63:
-                fault = f"has no source label for the label {label} of {shard.path}"
-                raise inconsistent(source.path / CLASSES, fault)
+                fault = f"has no source label for the label {label} of {shard.name}"
+                raise _inconsistent(source.path / CLASSES, fault)
         labels.append(np.array(found, np.int64)[places])
     return np.concatenate(labels)

@@ -1,109 +1,188 @@
-"""A source made of indexed shards, whatever their format."""
+"""Run a format's scan over shards, and keep the result in the private cache."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from shardsmith.core.errors import DataError, inline
-from shardsmith.core.hashing import file_digest
-from shardsmith.core.impostors import HEAD_BYTES, impostor
-from shardsmith.core.index import Kind, Skipped, Source, consecutive
+from shardsmith.core.errors import DataError
+from shardsmith.core.hashing import code_digest, file_digest
+from shardsmith.core.index import ClassName, RawPixels
 from shardsmith.core.parallel import Pool
-from shardsmith.formats.series import require_whole_series, shards_by_split
+from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
+from shardsmith.storage import cache
 from shardsmith.storage.cache import Entry
-from shardsmith.storage.containers import Container, Indexer, index_containers
-from shardsmith.storage.packed import Locate, PackedFiles
-from shardsmith.storage.streams import inflate
-from shardsmith.storage.walk import (
-    contents,
-    descend,
-    nothing_found,
-    require_exists,
-    require_not_archive,
-)
+from shardsmith.storage.containers import Container
 
-# The relative names of each split's shards, training first.
-ShardNames = Mapping[str, Sequence[str]]
+Scanner = Callable[[ShardFile, ScanOptions], Iterable[Batch | Fault]]
 
-COLUMNS = ("offset", "size", "position", "label")
+_ARRAYS = ("position", "offset", "size", "label")
+_COLUMN = "column "
 
 
-def find_shards(
-    path: Path, is_shard: Callable[[Path], bool], expected: str
-) -> tuple[Path, dict[str, list[str]]]:
-    """The folder that holds the shards, and their names by split. ``path`` may be one shard."""
-    require_exists(path)
-    if not path.is_dir():
-        if not is_shard(path):
-            require_not_archive(path, f"a folder of {expected}")
-        return path.parent, {"train": [path.name]}
-    root = descend(path, lambda folder, found: bool(shards_by_split(folder, found, is_shard)))
-    if root is None:
-        raise nothing_found(path, expected)
-    names = shards_by_split(root, contents(root), is_shard)
-    if "train" not in names:
-        raise DataError(
-            f"{root}: has shards for {inline(list(names))}, but none for training. "
-            "Name the folder that holds both, or a single shard."
-        )
-    require_whole_series(root, [name for split in names.values() for name in split])
-    return root, names
+@dataclass(frozen=True)
+class ShardIndex:
+    """A shard, the files that were read for it (itself first), and all its records."""
+
+    shard: Shard
+    files: tuple[Container, ...]
+    records: Batch
+    faults: Sequence[Fault] = ()
+
+
+def scan_shard(
+    scan: Scanner, file: ShardFile, options: ScanOptions, report: Callable[[Fault], None]
+) -> Batch:
+    """All batches as one. ``report`` gets each fault, also one that ends the scan."""
+    batches = []
+    for each in _guarded(scan, file, options):
+        if isinstance(each, Batch):
+            batches.append(each)
+        else:
+            report(each)
+    return joined(batches)
+
+
+def _guarded(scan: Scanner, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
+    try:
+        yield from scan(file, options)
+    except (DataError, OSError) as error:
+        yield Fault.of(error, file.path)
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Batches end to end. Labels and columns are kept only if all have them."""
+    batches = [each for each in batches if len(each)] or batches[:1]
+    if not batches:
+        none = np.zeros(0, np.uint8)
+        return Batch(position=none, offset=none, size=none, label=none)
+    if len(batches) == 1:
+        return batches[0]
+    labels = [each.label for each in batches if each.label is not None]
+    return dataclasses.replace(
+        batches[0],
+        position=np.concatenate([each.position for each in batches]),
+        offset=np.concatenate([each.offset for each in batches]),
+        size=np.concatenate([each.size for each in batches]),
+        label=np.concatenate(labels) if len(labels) == len(batches) else None,
+        columns={
+            name: np.concatenate([each.columns[name] for each in batches])
+            for name in batches[0].columns
+            if all(name in each.columns for each in batches)
+        },
+        classes={label: name for each in batches[::-1] for label, name in each.classes.items()},
+    )
 
 
 def index_shards(
-    root: Path, names: ShardNames, indexer: Indexer, recipe: str, pool: Pool
-) -> list[tuple[Container, Entry]]:
-    """Index every split's shards. A file that only stands in for one is a bad item."""
-    flat = [name for split in names.values() for name in split]
-    return index_containers(root, flat, functools.partial(_index, indexer), recipe, pool)
+    scan: Scanner,
+    root: Path,
+    inputs: Sequence[tuple[Shard, Sequence[str]]],
+    options: ScanOptions,
+    pool: Pool,
+    hashes: bool,
+) -> list[ShardIndex]:
+    """Scan shards in parallel, or find them in the cache. Raises for one that cannot be used.
 
-
-def _index(indexer: Indexer, path: Path) -> Entry:
-    with path.open("rb") as file:
-        reason = impostor(file.read(HEAD_BYTES))
-    if reason is None:
-        return indexer(path)
-    no_rows = dict.fromkeys(COLUMNS, np.zeros(0, np.uint8))  # widens no other shard's column
-    return Entry(no_rows, {"xxh3_128": file_digest(path), "faults": [("", reason)]})
-
-
-def source_of_shards(
-    path: Path,
-    kind: Kind,
-    names: ShardNames,
-    indexed: Sequence[tuple[Container, Entry]],
-    extract: Callable[[bytes], Any] | None,
-    locate: Locate | None = None,
-) -> Source:
-    """``indexed`` follows ``names``, the shards of each split.
-
-    Each entry has the arrays offset, size, position and label, and may have the facts compression
-    and faults, a list of [place, reason].
+    ``inputs`` has each shard with the files that its scan reads. ``hashes`` adds their digests.
+    A class is named only in the first shard that has it.
     """
-    counts = {file.name: len(entry.arrays["offset"]) for file, entry in indexed}
-    offset, size, position, label = (
-        np.concatenate([entry.arrays[column] for _, entry in indexed]) for column in COLUMNS
-    )
-    files = tuple(_with_unpacker(file, entry) for file, entry in indexed)
-    numbers = np.arange(len(files), dtype=np.min_scalar_type(len(files)))
-    store = PackedFiles(
-        files, np.repeat(numbers, [*counts.values()]), offset, size, position, extract, locate
-    )
-    splits = consecutive({split: sum(counts[n] for n in names[split]) for split in names})
-    rejected = [
-        Skipped(f"{file.name}, {place}" if place else file.name, reason)
-        for file, entry in indexed
-        for place, reason in entry.facts.get("faults", ())
+    tasks = [
+        (shard, tuple(Container.at(root / name, name) for name in names)) for shard, names in inputs
     ]
-    return Source(path=path, kind=kind, store=store, labels=label, splits=splits, rejected=rejected)
+    keys = [_cache_key(scan, options, hashes, files) for _, files in tasks]
+    entries = {n: entry for n, key in enumerate(keys) if key and (entry := cache.load(*key))}
+    missing = [n for n in range(len(tasks)) if n not in entries]
+    sizes = [sum(file.size for file in tasks[n][1]) for n in missing]
+    work = functools.partial(_index, scan, root, options, hashes)
+    with contextlib.closing(pool.map(work, [tasks[n] for n in missing], sizes, "indexing")) as made:
+        for n, entry in zip(missing, made, strict=True):
+            entries[n] = entry
+            if key := keys[n]:
+                cache.store(*key, entry)
+    named: set[int] = set()
+    return [_from_entry(*task, entries.pop(n), named) for n, task in enumerate(tasks)]
 
 
-def _with_unpacker(file: Container, entry: Entry) -> Container:
-    if (compression := entry.facts.get("compression", "none")) == "none":
-        return file
-    length = int((entry.arrays["offset"] + entry.arrays["size"]).max(initial=0))
-    return dataclasses.replace(file, unpack=functools.partial(inflate, compression, length=length))
+def _cache_key(
+    scan: Scanner, options: ScanOptions, hashes: bool, files: Sequence[Container]
+) -> tuple[str, str] | None:
+    """A name and a version. None for files that could change unseen."""
+    if not files or not all(file.is_settled for file in files):
+        return None
+    status, signatures = files[0].path.stat(), [file.signature for file in files]
+    name = f"{scan.__qualname__} {options} {hashes} {status.st_dev} {status.st_ino}"
+    return name, f"{files[0].name} {signatures} {code_digest()}"
+
+
+def _index(
+    scan: Scanner,
+    root: Path,
+    options: ScanOptions,
+    hashes: bool,
+    task: tuple[Shard, tuple[Container, ...]],
+) -> Entry:
+    shard, files = task
+    faults: list[Fault] = []
+
+    def report(fault: Fault) -> None:
+        if fault.effect == "shard":
+            raise DataError(f"{root / fault.place(shard.name)}: {fault.message}")
+        if fault.effect == "record":
+            faults.append(fault)
+
+    try:
+        with ShardFile(root, shard) as file:
+            records = scan_shard(scan, file, options, report)
+            digests = [""] * len(files)
+            if hashes and files:
+                digests = [file.digest(), *(file_digest(each.path) for each in files[1:])]
+    finally:
+        for each in files:
+            each.require_unchanged()
+    return _to_entry(records, faults, digests)
+
+
+def _to_entry(records: Batch, faults: Sequence[Fault], digests: list[str]) -> Entry:
+    arrays = {name: column for name in _ARRAYS if (column := getattr(records, name)) is not None}
+    arrays |= {_COLUMN + name: column for name, column in records.columns.items()}
+    # As bytes, since a thousand shards may each name a thousand classes.
+    classes = [(n, each.source, each.name, each.synset) for n, each in records.classes.items()]
+    arrays["classes"] = np.frombuffer(json.dumps(classes).encode(), np.uint8)
+    arrays["named"] = np.fromiter(records.classes, np.int64)
+    facts = {
+        "pixels": records.pixels and dataclasses.astuple(records.pixels),
+        "encoding": dict(records.encoding),
+        "faults": [vars(fault) for fault in faults],
+        "digests": digests,
+    }
+    return Entry(arrays, facts)
+
+
+def _from_entry(
+    shard: Shard, files: tuple[Container, ...], entry: Entry, named: set[int]
+) -> ShardIndex:
+    """``named`` are the labels that earlier shards have named. It gains this one's."""
+    arrays, facts, classes = entry.arrays, entry.facts, {}
+    if new := set(arrays["named"].tolist()) - named:
+        listed = json.loads(arrays["classes"].tobytes())
+        classes = {label: ClassName(*names) for label, *names in listed if label in new}
+        named |= new
+    records = Batch(
+        position=arrays["position"],
+        offset=arrays["offset"],
+        size=arrays["size"],
+        label=arrays.get("label"),
+        columns={k.removeprefix(_COLUMN): v for k, v in arrays.items() if k.startswith(_COLUMN)},
+        classes=classes,
+        pixels=facts["pixels"] and RawPixels(*facts["pixels"]),
+        encoding=facts["encoding"],
+    )
+    pairs = zip(files, facts["digests"], strict=True)
+    hashed = tuple(dataclasses.replace(file, xxh3_128=digest) for file, digest in pairs)
+    return ShardIndex(shard, hashed, records, [Fault(**each) for each in facts["faults"]])

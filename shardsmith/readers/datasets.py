@@ -1,6 +1,7 @@
 """The sequences of samples that `open_dataset` gives, one class for each kind of content."""
 
 import functools
+import math
 import operator
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -13,11 +14,10 @@ from PIL import Image
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError, UsageError
-from shardsmith.formats.tfrecord.example import Feature, decode_example
 from shardsmith.images.decode import decode
-from shardsmith.readers.records import Ranges, Records
+from shardsmith.readers.records import RecordReader
 from shardsmith.readers.selection import Selection
-from shardsmith.storage.stamps import require_stamp
+from shardsmith.storage.packed import PackedFiles
 
 S = TypeVar("S")
 
@@ -46,7 +46,7 @@ class Dataset(Sequence[S]):
     """
 
     selection: Selection
-    records: Records
+    records: RecordReader
     labels: NDArray[np.int64]
     nclass: int = 0
     class_names: dict[int, str] = field(default_factory=dict)
@@ -93,7 +93,7 @@ class Dataset(Sequence[S]):
 
 
 class EncodedImages(Dataset[Sample]):
-    """RecordIO, TFRecord, WebDataset and folders: each image is decoded when it is asked for."""
+    """Image files, in any container. Each is decoded when it is asked for."""
 
     def image(self, index: int) -> Image.Image:
         """The image as an RGB Pillow image."""
@@ -109,9 +109,8 @@ class EncodedImages(Dataset[Sample]):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Arrays(Dataset[Sample]):
-    """The ``array`` format and worker pickles, which store each image as three planes."""
+    """Images that are stored as planes of pixels, as in the ``array`` format and worker pickles."""
 
-    records: Ranges
     dtype: str
     shape: tuple[int, ...]
 
@@ -125,12 +124,15 @@ class Arrays(Dataset[Sample]):
 
     @functools.cached_property
     def planes(self) -> NDArray[Any] | None:
-        """N x 3 x H x W, mapped copy-on-write; None if the images lie in several files."""
+        """N x 3 x H x W, mapped copy-on-write; None if the images are not one run of a file."""
         store = self.records.store
-        if len(store.files) > 1 or not len(self):
+        if not isinstance(store, PackedFiles) or not len(self) or store.extract:
             return None
-        file, shape = store.files[0], (len(self), *self.shape)
-        require_stamp(file.path, file.stamp)
+        file, shape = store.files[store.file[0]], (len(self), *self.shape)
+        is_run = (np.diff(store.offset) == store.sizes[0]).all() and store.file[0] == store.file[-1]
+        if file.unpack or not is_run:
+            return None
+        file.require_unchanged()
         return np.asarray(np.memmap(file.path, self.dtype, "c", store.offset.item(0), shape))
 
     def encoded(self, index: int) -> bytes:
@@ -148,10 +150,11 @@ class MaskedImages(Dataset[Masked]):
     """What `segmentation` wrote. ``nclass`` counts the classes of the masks."""
 
     def _sample(self, row: int) -> Masked:
-        features, size = decode_example(self.records.read(row)), self.selection.encoding["size"]
+        fields = self.selection.dataset.format.fields_of(self.records.read(row))
         image, mask, portrait = (
-            np.frombuffer(features[name].values[0], np.uint8).copy() for name in Masked._fields
+            np.frombuffer(fields[name][0], np.uint8).copy() for name in Masked._fields
         )
+        size = math.isqrt(len(mask))
         return Masked(
             image.reshape(size, size, 3), *(m.reshape(size, size) for m in (mask, portrait))
         )
@@ -161,10 +164,4 @@ class Examples(Dataset[dict[str, Any]]):
     """What `pack_tfrecords` wrote: by name, a list of bytes or an int64 or float32 array."""
 
     def _sample(self, row: int) -> dict[str, Any]:
-        features = decode_example(self.records.read(row))
-        return {name: _values(feature) for name, feature in features.items()}
-
-
-def _values(feature: Feature) -> Any:
-    dtype = {"int64_list": np.int64, "float_list": np.float32}.get(feature.kind or "")
-    return np.array(feature.values, dtype) if dtype else list(feature.values)
+        return self.selection.dataset.format.fields_of(self.records.read(row))

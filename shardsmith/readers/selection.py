@@ -1,48 +1,56 @@
-"""Which files a path, a split and a client mean."""
+"""Which shards a path, a split and a client mean."""
 
+import dataclasses
 import operator
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline
-from shardsmith.formats.series import require_whole_series
-from shardsmith.sidecars.manifest import (
-    MANIFEST,
-    ClassEntry,
-    FileEntry,
-    read_classes,
-    read_manifest,
-)
+from shardsmith.formats.base import ShardSet
+from shardsmith.formats.dataset import listed_dataset, scan_options
+from shardsmith.formats.discover import lone_shard, unlisted_datasets
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.scan import Shard
+from shardsmith.sidecars.manifest import MANIFEST, ClassEntry, read_classes
+from shardsmith.storage.containers import Container
 from shardsmith.storage.walk import contents, require_folder
 
 _CLIENT_FOLDER = re.compile(r"client_([0-9]+)")
-_SPLIT = "(train|val|test)"
-# How `split` and `face` name what a client's folder holds. A folder's name ends in a slash.
-_NAMING = {
-    "recordio": re.compile(rf"{_SPLIT}\.rec"),
-    "tfrecord": re.compile(rf"{_SPLIT}-\d+-of-\d+\.tfrecord"),
-    "webdataset": re.compile(rf"{_SPLIT}-\d+\.tar"),
-    "array": re.compile(rf"{_SPLIT}_images\.npy"),
-    "folder": re.compile(rf"{_SPLIT}/"),
-}
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Shards in record order. Without a manifest only their path, format and split are known."""
+    """A dataset that is cut down to the chosen shards, and the classes of those."""
 
-    folder: Path
-    shards: list[FileEntry]
-    classes: list[ClassEntry] = field(default_factory=list)
-    encoding: dict[str, Any] = field(default_factory=dict)
-    has_manifest: bool = False
+    dataset: ShardSet
+    classes: Sequence[ClassEntry]
+
+    @property
+    def shards(self) -> Sequence[Shard]:
+        return self.dataset.shards
+
+    @property
+    def folder(self) -> Path:
+        return self.dataset.root
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder / shard.name for shard in self.shards]
 
     @property
     def format(self) -> str:
-        return self.shards[0].format
+        return self.dataset.format.name
+
+    @property
+    def encoding(self) -> dict[str, Any]:
+        """What the manifest says of the shards, and the ``size`` of their images."""
+        manifest = self.dataset.manifest
+        size = manifest.parameters.get("size") if manifest else None
+        return {"size": size, **scan_options(self.dataset).encoding}
 
     @property
     def content(self) -> str:
@@ -50,21 +58,27 @@ class Selection:
 
     @property
     def image_shape(self) -> tuple[int, int, int] | None:
-        size = self.encoding.get("size")
+        size = self.encoding["size"]
         return (size, size, 3) if size else None
 
-    @property
-    def paths(self) -> list[Path]:
-        return [self.folder / shard.path for shard in self.shards]
+    def require_sizes(self) -> None:
+        """Refuse a shard that is missing, or not as large as the manifest says."""
+        for listed in self.dataset.manifest.files if self.dataset.manifest else ():
+            file = Container.at(self.folder / listed.path, listed.path)
+            if file.size != listed.bytes:
+                raise DataError(
+                    f"{file.path}: has {file.size:,} bytes, but the manifest lists "
+                    f"{listed.bytes:,}. Copy it again, or rebuild the dataset."
+                )
 
 
 def select(path: StrPath, split: str, client: int | None) -> Selection:
-    """``path`` is a dataset folder, a client's folder, or an OUT with one dataset folder in it."""
+    """``path`` is a dataset folder, a client's folder, one shard, or an OUT with one dataset."""
     folder = Path(path).expanduser().absolute()
     split = "val" if split == "validation" else split
     client = _client_number(client)
-    if folder.suffix == ".pkl" and folder.is_file():  # a worker's whole share is this one file
-        return Selection(folder.parent, [FileEntry(folder.name, 0, "", "pickle")])
+    if folder.is_file() and (alone := lone_shard(folder)):
+        return Selection(alone[0], [])
     require_folder(folder, "a dataset folder")
     if (folder / MANIFEST).exists():
         return _listed(folder, split, client)
@@ -88,42 +102,45 @@ def _client_number(client: Any) -> int | None:
 
 
 def _listed(folder: Path, split: str, client: int | None) -> Selection:
-    manifest = read_manifest(folder)
-    if manifest.format == "indices" or not manifest.shards:
+    dataset = listed_dataset(folder)
+    if not dataset.shards:
         raise DataError(
             f"{folder}: holds indices, but no images. Give those of its partition.json to your "
             "own dataset, or run `shardsmith split` with from_partition and another format."
         )
-    shards = _chosen(folder, manifest.shards, split, client)
-    owners = {None, *(shard.client for shard in shards)}
-    classes = [entry for entry in read_classes(folder) if entry.client in owners]
-    encoding = {"size": manifest.parameters.get("size"), **manifest.encoding}
-    return Selection(folder, shards, classes, encoding, has_manifest=True)
+    dataset = _chosen(dataset, split, client)
+    owners = {None, *(shard.client for shard in dataset.shards)}
+    return Selection(dataset, [entry for entry in read_classes(folder) if entry.client in owners])
 
 
 def _unlisted(folder: Path, split: str, client: int | None) -> Selection:
-    found = contents(folder)
-    shards = [
-        FileEntry(name.rstrip("/"), 0, "", kind, match[1])
-        for kind, naming in _NAMING.items()
-        for name in (*found.files, *(f"{each}/" for each in found.folders))
-        if (match := naming.fullmatch(name))
-    ]
-    if len(kinds := sorted({shard.format for shard in shards})) != 1:
-        held = f"mixes {inline(kinds)}" if kinds else "holds no client's shards"
+    found = unlisted_datasets(folder, contents(folder), ReadParams())
+    if len(found) != 1:
+        names = [each.format.name for each in found]
+        held = f"mixes {inline(names)}" if found else "holds no client's shards"
         raise DataError(
             f"{folder}: has no {MANIFEST}, and {held}. Name a folder that shardsmith wrote."
         )
-    require_whole_series(folder, [shard.path for shard in shards])
-    return Selection(folder, _chosen(folder, shards, split, client))
+    for fault in found[0].faults:
+        if fault.effect != "warning":
+            raise DataError(f"{folder / fault.place('.')}: {fault.message}")
+    return Selection(_chosen(found[0], split, client), found[0].classes)
 
 
-def _chosen(
-    folder: Path, shards: list[FileEntry], split: str, client: int | None
-) -> list[FileEntry]:
-    held = [shard for shard in shards if shard.split == split]
+def _chosen(dataset: ShardSet, split: str, client: int | None) -> ShardSet:
+    """Only these shards, also in the manifest: a reader is pickled for each worker."""
+    shards, manifest = _shards_of(dataset, split, client), dataset.manifest
+    if manifest:
+        names = {name for shard in shards for name in shard.members or [shard.name]}
+        files = [file for file in manifest.files if file.path in names]
+        manifest = dataclasses.replace(manifest, files=files, label_counts=[], skipped=[])
+    return dataclasses.replace(dataset, shards=shards, manifest=manifest)
+
+
+def _shards_of(dataset: ShardSet, split: str, client: int | None) -> list[Shard]:
+    folder, held = dataset.path, [shard for shard in dataset.shards if shard.split == split]
     if not held:
-        splits = list(dict.fromkeys(shard.split for shard in shards))
+        splits = list(dict.fromkeys(shard.split for shard in dataset.shards))
         raise DataError(f"{folder}: has no split {split!r}, only {inline(splits)}. Name one.")
     own = [shard for shard in held if shard.client == client]
     if own or client is None:

@@ -10,7 +10,7 @@ from shardsmith.core.errors import MissingExtraError
 from shardsmith.formats.tfrecord.example import IMAGE_KEY, LABEL_KEY
 from shardsmith.images.decode import decode
 from shardsmith.readers.datasets import Arrays, Dataset, Masked
-from shardsmith.readers.opening import checked_files, open_dataset
+from shardsmith.readers.opening import open_selection
 from shardsmith.readers.selection import Selection, select
 
 try:
@@ -21,9 +21,6 @@ except ModuleNotFoundError as error:
     raise MissingExtraError.of("tensorflow", "tensorflow") from None
 
 __all__ = ["load"]
-
-_SHUFFLE_BYTES = 2**30
-_SHUFFLE_FILES = 16
 
 
 def load(
@@ -36,34 +33,18 @@ def load(
     """Dicts of ``image`` with ``label``, or with ``mask`` and ``portrait_mask``, of known number.
 
     The records of `pack_tfrecords` come unparsed, under ``example``. ``shuffle`` gives each epoch
-    a new order, which ``seed`` repeats. See `open_dataset` for the other arguments.
+    a new order of all records, which ``seed`` repeats. See `open_dataset` for the other arguments.
     """
     selection = select(path, split, client)
-    if selection.format != "tfrecord":
-        return _by_row(open_dataset(path, split, client), shuffle, seed)
-    if selection.has_manifest:
-        count = sum(shard.records or 0 for shard in selection.shards)
-    else:
-        count = len(open_dataset(path, split, client))
+    if shuffle or selection.format != "tfrecord" or not selection.dataset.manifest:
+        return _by_row(open_selection(selection), shuffle, seed)
+    selection.require_sizes()
+    compression = "GZIP" if selection.encoding.get("compression") == "gzip" else ""
+    records = tf.data.TFRecordDataset(list(map(str, selection.paths)), compression)
     # The count also makes an error of a cut file, which TensorFlow may pass over in silence.
-    records = _records(selection, count, shuffle, seed)
+    count = sum(shard.records or 0 for shard in selection.shards)
     records = records.apply(tf.data.experimental.assert_cardinality(count))
     return _mapped(records, functools.partial(_parsed, selection))
-
-
-def _records(selection: Selection, count: int, shuffle: bool, seed: int) -> Any:
-    files = checked_files(selection)
-    names = [str(file.path) for file in files]
-    compression = "GZIP" if selection.encoding.get("compression") == "gzip" else ""
-    read = functools.partial(tf.data.TFRecordDataset, compression_type=compression)
-    if not shuffle:
-        return read(names)
-    mixed = tf.data.Dataset.from_tensor_slices(names).shuffle(len(names), seed)
-    mixed = mixed.interleave(_as_it_is(read), cycle_length=min(len(names), _SHUFFLE_FILES))
-    record_bytes = sum(file.size for file in files) // count
-    if selection.content == "segmentation":
-        record_bytes = 5 * selection.encoding["size"] ** 2  # more, if the files are compressed
-    return mixed.shuffle(max(1, min(count, _SHUFFLE_BYTES // record_bytes)), seed)
 
 
 def _parsed(selection: Selection, record: Any) -> dict[str, Any]:
@@ -83,6 +64,7 @@ def _parsed(selection: Selection, record: Any) -> dict[str, Any]:
 
 
 def _by_row(dataset: Dataset[Any], shuffle: bool, seed: int) -> Any:
+    """By random access, so that a shuffle mixes all records, as no buffer would."""
     labels = tf.constant(dataset.labels)
 
     def element(row: Any) -> dict[str, Any]:
@@ -92,7 +74,10 @@ def _by_row(dataset: Dataset[Any], shuffle: bool, seed: int) -> Any:
             image = tf.ensure_shape(pixels, dataset.image_shape)
         else:
             data = tf.numpy_function(dataset.encoded, [row], tf.string, stateful=False)
-            image = _decoded(tf.ensure_shape(data, ()), dataset.selection)
+            data = tf.ensure_shape(data, ())
+            if dataset.selection.content != "classification":
+                return _parsed(dataset.selection, data)
+            image = _decoded(data, dataset.selection)
         return {"image": image, "label": tf.gather(labels, row)}
 
     rows = tf.data.Dataset.range(len(dataset))

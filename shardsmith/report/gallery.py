@@ -11,12 +11,13 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageColor
 
-from shardsmith.checks.dataset import Dataset, Owner
 from shardsmith.checks.findings import DatasetResult
-from shardsmith.checks.images import Album, Preview, album_of
 from shardsmith.checks.params import ReadingParams
+from shardsmith.checks.previews import Preview, Previews, previews_of
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import ShardsmithError
+from shardsmith.formats.base import ShardSet
+from shardsmith.formats.scan import Owner
 from shardsmith.report.class_counts import ClassNames
 from shardsmith.report.words import CLASS, CLIENT, SPLIT, Noun, clipped
 
@@ -55,12 +56,12 @@ class _Strip:
     noun: Noun
     name: str
     client: int | None
-    album: Album
+    previews: Previews
     rows: Sequence[int]
 
 
 def gallery_of(
-    dataset: Dataset, result: DatasetResult, names: ClassNames, how: ReadingParams, room: int
+    dataset: ShardSet, result: DatasetResult, names: ClassNames, how: ReadingParams, room: int
 ) -> Gallery | None:
     """As many strips as fit in ``room`` bytes. What cannot be read is left to the findings."""
     noun, strips, colours = SPLIT, [], dict[int, str]()
@@ -77,29 +78,29 @@ def gallery_of(
 
 
 def _strips(
-    dataset: Dataset, result: DatasetResult, names: ClassNames, how: ReadingParams
+    dataset: ShardSet, result: DatasetResult, names: ClassNames, how: ReadingParams
 ) -> Iterator[_Strip]:
     clients = _spread(sorted(result.client_sizes), _STRIPS)
     owners: list[Owner] = [("train", client) for client in clients]
     splits = sorted(result.records, key=lambda split: split != "train")
     for split, client in owners or [(split, None) for split in splits]:
         with contextlib.suppress(ShardsmithError, OSError):
-            album = album_of(_trimmed(dataset, split, client), split, client, how)
-            labels = np.unique(album.labels[album.labels >= 0]).tolist()
+            previews = previews_of(_trimmed(dataset, split, client), split, client, how)
+            labels = np.unique(previews.labels[previews.labels >= 0]).tolist()
             if client is not None:  # in label order, so that the strip shows the client's mix
-                rows = np.argsort(album.labels, kind="stable").tolist()
-                yield _Strip(CLIENT, str(client), client, album, rows)
+                rows = np.argsort(previews.labels, kind="stable").tolist()
+                yield _Strip(CLIENT, str(client), client, previews, rows)
             elif not labels:
-                yield _Strip(SPLIT, split, None, album, range(len(album)))
+                yield _Strip(SPLIT, split, None, previews, range(len(previews)))
             else:
                 for label in _spread(labels, _STRIPS):
-                    rows = np.flatnonzero(album.labels == label).tolist()
-                    yield _Strip(names.noun, names.name(None, label), None, album, rows)
+                    rows = np.flatnonzero(previews.labels == label).tolist()
+                    yield _Strip(names.noun, names.name(None, label), None, previews, rows)
                 return
 
 
-def _trimmed(dataset: Dataset, split: str, client: int | None) -> Dataset:
-    if dataset.manifest or dataset.format == "folder":
+def _trimmed(dataset: ShardSet, split: str, client: int | None) -> ShardSet:
+    if dataset.manifest or dataset.format.name == "folder":
         return dataset
     shards = [each for each in dataset.shards if each.owner == (split, client)]
     return dataclasses.replace(dataset, shards=_spread(shards, _EXTERNAL_SHARDS) or dataset.shards)
@@ -114,7 +115,7 @@ def _images(strip: _Strip) -> list[Preview]:
     """Return a few of the strip's images, leaving out those that do not decode."""
     found = []
     with contextlib.suppress(ShardsmithError, OSError):
-        for image in strip.album.fetch(_spread(strip.rows, _EACH)) if strip.rows else []:
+        for image in strip.previews.fetch(_spread(strip.rows, _EACH)) if strip.rows else []:
             with contextlib.suppress(ShardsmithError):
                 found += [image] if image and image.image.size else []
     return found

@@ -7,11 +7,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from shardsmith.checks.dataset import Dataset
-from shardsmith.checks.discover import find_datasets
 from shardsmith.checks.findings import CHECKS, DatasetResult, Finding
 from shardsmith.checks.params import ReadingParams
 from shardsmith.core.errors import DataError
+from shardsmith.formats.base import ShardSet
+from shardsmith.formats.discover import find_datasets
 from shardsmith.pipelines.sweep import TABLE
 from shardsmith.report.charts import Bars, HeatMap, bars_of, heat_map
 from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classes
@@ -198,10 +198,10 @@ def _described(result: DatasetResult) -> tuple[Manifest | None, list[ClassEntry]
     return manifest, entries
 
 
-def _dataset(result: DatasetResult) -> Dataset | None:
+def _dataset(result: DatasetResult) -> ShardSet | None:
     with contextlib.suppress(DataError):
         for each in find_datasets(result.path):
-            if each.format == result.format and each.path.resolve() == result.path.resolve():
+            if each.format.name == result.format and each.path.resolve() == result.path.resolve():
                 return each
     return None
 

@@ -2,11 +2,12 @@
 
 import gzip
 import io
+import struct
 import tarfile
 
 import pytest
 
-from shardsmith.checks.ledger import LISTED_AT_MOST
+from shardsmith.checks.findings import LISTED_AT_MOST
 from shardsmith.checks.validate import validate
 from tests.support import plain_recordio, trees
 from tests.support.plain_tfrecord import labelled, write_shard
@@ -57,10 +58,7 @@ def test_identical_files_in_two_splits_are_named(tmp_path):
     assert "val/bee/w.png = train/bee/09.png" in found.message
 
 
-@pytest.mark.parametrize("block", [64, 100, 2**19])
-def test_recordio_contents_do_not_depend_on_blocks_or_parts(tmp_path, monkeypatch, block):
-    monkeypatch.setattr("shardsmith.formats.recordio.walk._BLOCK_BYTES", block)
-    monkeypatch.setattr("shardsmith.checks.scans.recordio_heads._STRETCH_BYTES", 2 * block)
+def test_recordio_contents_do_not_depend_on_headers_or_parts(tmp_path):
     payloads = [plain_recordio.image(n) + bytes([n]) * (7 * n) for n in range(60)]
     plain_recordio.write_rec(
         tmp_path / "val", [(n, [0] * (1 + n), payloads[n]) for n in range(3, 60)]
@@ -69,7 +67,16 @@ def test_recordio_contents_do_not_depend_on_blocks_or_parts(tmp_path, monkeypatc
     validation = checked(tmp_path)
     assert validation.ok
     assert "val shares 47 records of 57" in validation.warnings[0].message
-    assert validate(tmp_path, workers=8, quiet=True) == validation  # threads share each file
+
+
+def test_workers_share_the_decoding_of_one_large_shard(tmp_path):
+    with (tmp_path / "train.rec").open("wb") as file:
+        for key in range(40):
+            image = b"no image" if key in (3, 37) else trees.flat(key)
+            data = plain_recordio.image_data(0, key, image.ljust(10**6, b"\0"))
+            file.write(plain_recordio.MAGIC + struct.pack("<I", len(data)) + data)
+    errors = validate(tmp_path, deep=True, workers=2, quiet=True).errors
+    assert [(e.check, e.position) for e in errors] == [("decode", f"record {n}") for n in (3, 37)]
 
 
 def test_every_broken_record_is_reported_up_to_a_limit(tmp_path):

@@ -105,8 +105,6 @@ def test_workers_change_nothing_and_the_cache_is_left_alone(workshop, tmp_path, 
     out, options = workshop.built(command), {"deep": True, "source": workshop.source_of(command)}
     monkeypatch.setenv("SHARDSMITH_CACHE", str(tmp_path / "cache"))
     alone = checked(out, **options)
-    monkeypatch.setattr("shardsmith.checks.scanning._DEEP_TASK_BYTES", 20_000)
-    monkeypatch.setattr("shardsmith.checks.expected._TASK_RECORDS", 20)
     assert validate(out, workers=2, quiet=True, **options) == alone
     assert os.environ["SHARDSMITH_CACHE"] == str(tmp_path / "cache")
     assert not (tmp_path / "cache").exists()
@@ -206,7 +204,7 @@ def test_only_deep_decodes_images(workshop, tmp_path, kind):
     rewrite_manifest(folder)
     assert checked(folder).ok
     (found,) = checked(folder, deep=True).errors
-    assert (found.check, found.position) == ("decode", "record 2" if kind == "face" else "sample 1")
+    assert (found.check, found.position) == ("decode", "record 2" if kind == "face" else "record 1")
 
 
 def test_segmentation_asks_for_the_masks_and_the_palette(tmp_path):

@@ -15,18 +15,18 @@ import numpy as np
 
 from shardsmith.core import text
 from shardsmith.core.errors import DataError
+from shardsmith.core.parallel import Pool
 from shardsmith.formats import mnist
 from shardsmith.formats.array import npy
 from shardsmith.formats.cifar import batches as cifar
 from shardsmith.formats.cifar import safe_pickle
 from shardsmith.formats.cifar.archive import scan_archive
-from shardsmith.formats.recordio.index_file import read_index
-from shardsmith.formats.recordio.source import open_recordio
+from shardsmith.formats.index_file import IndexFile
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.recordio.format import open_recordio
 from shardsmith.formats.tfrecord import example
-from shardsmith.formats.tfrecord.glance import glance
-from shardsmith.formats.tfrecord.runs import Keys
-from shardsmith.formats.tfrecord.source import open_tfrecords
-from shardsmith.formats.webdataset import source as webdataset
+from shardsmith.formats.tfrecord.format import open_tfrecords
+from shardsmith.formats.webdataset.format import WebDatasetFormat
 from shardsmith.formats.worker_pickle import codec as workers
 from shardsmith.sidecars import manifest, partition, provenance
 from shardsmith.tables.class_list import read_class_file
@@ -119,12 +119,12 @@ def recordio_index(data, folder):
     saved(folder / "indexed" / "train.rec", REC)
     index = saved(folder / "indexed" / "train.idx", data)
     check_rec(index.parent, REC)
-    assert len(read_index(index)[0]) == len(RECORDS)
+    assert len(IndexFile(index, "", "").columns()[0]) == len(RECORDS)
 
 
 @target(SHARD, SHARD * 3, gzip.compress(SHARD, mtime=0), zlib.compress(SHARD))
 def tfrecord_shard(data, folder):
-    source = opened(open_tfrecords, saved(folder / "train-0-of-1", data), Keys())
+    source = opened(open_tfrecords, saved(folder / "train-0-of-1", data))
     for label, payload in labelled_payloads(source, folder / "unpacked"):
         assert payload == b"\xff\xd8\xffimage %d" % label
 
@@ -136,27 +136,9 @@ def tf_example(data, _):
     assert repr(again) == repr(features)  # NaN equals nothing
 
 
-@target(*EXAMPLES, tf.example({"label": [300], "b": [0.5], "image": [b"x" * 200], "c": [1, 2]}))
-def tf_example_at_a_glance(data, _):
-    """Whatever is taken for plain, protobuf must parse, and to the same values."""
-    seen = glance(memoryview(data + bytes(4)), np.array([0]), np.array([len(data)]))
-    if not seen.is_plain[0]:
-        return
-    try:
-        features = example.decode_example(data)
-    except DataError as error:
-        raise AssertionError from error
-    for key in {*features, *Keys.image, *Keys.label}:
-        assert seen.has(key)[0] == (key in features)
-        (is_bytes,), (start,), (stop,) = seen.only_bytes([key])
-        (is_integer,), (number,) = seen.only_integer([key])
-        assert not is_bytes or features[key] == ("bytes_list", [data[start:stop]])
-        assert not is_integer or features[key] == ("int64_list", [number])
-
-
 @target(TAR, gzip.compress(TAR, mtime=0))
 def webdataset_shard(data, folder):
-    source = opened(webdataset.open_webdataset, saved(folder / "train.tar", data))
+    source = WebDatasetFormat().open(saved(folder / "train.tar", data), ReadParams(), Pool())
     found = labelled_payloads(source, folder / "unpacked")
     assert [len(payload) for _, payload in found] == source.store.sizes.tolist()
 

@@ -185,11 +185,11 @@ def test_unpacked_copies_go_with_the_dataset(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("shardsmith-*"))
 
 
-@pytest.mark.parametrize(("offset", "message"), [(2, "near record 0"), (20, "record 0: fails")])
+@pytest.mark.parametrize(("offset", "message"), [(2, "CRC of its length"), (20, "fails its CRC")])
 def test_a_flipped_byte_names_its_record(tmp_path, offset, message):
     shard = packed(tmp_path / "out", "none").selection.paths[0]
     data = bytearray(shard.read_bytes())
     data[offset] ^= 1
     shard.write_bytes(data)
-    with pytest.raises(DataError, match=f"{shard.name}.*{message}"):
+    with pytest.raises(DataError, match=f"{shard.name}.*record 0.*{message}"):
         open_dataset(tmp_path / "out")[0]

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from shardsmith.core.errors import DataError
-from shardsmith.formats.recordio.index_file import read_index
-from shardsmith.formats.recordio.source import open_recordio
+from shardsmith.formats.recordio.format import open_recordio
 from tests.support.opened import IMPOSTORS, add_litter, labelled_payloads, opened
 from tests.support.plain_recordio import (
     MAGIC,
@@ -109,11 +108,13 @@ def test_heads_across_the_ends_of_blocks(tmp_path):
 
 
 def test_a_key_may_be_any_63_bit_number(tmp_path):
-    (tmp_path / "a.idx").write_text(f"{2**63 - 1}\t0\n+1\t+40\n")
-    assert [each.tolist() for each in read_index(tmp_path / "a.idx")] == [[2**63 - 1, 1], [0, 40]]
-    (tmp_path / "a.idx").write_text(f"1\t0\n{2**63}\t40\n")
+    write_rec(tmp_path, IMAGES[:2])
+    for plus in ("", "+"):
+        (tmp_path / "train.idx").write_text(f"{2**63 - 1}\t0\n{plus}1\t{plus}52.0\n")
+        assert opened(open_recordio, tmp_path).store.position.tolist() == [1, 2**63 - 1]
+    (tmp_path / "train.idx").write_text(f"1\t0\n{2**63}\t52\n")
     with pytest.raises(DataError, match=r"line 2: .* needs a key and an offset"):
-        read_index(tmp_path / "a.idx")
+        read(tmp_path)
 
 
 def test_offsets_past_4_gib(tmp_path):

@@ -3,12 +3,13 @@ import re
 import zlib
 
 import pytest
+import xxhash
 
 from shardsmith.core.errors import DataError
-from shardsmith.formats.tfrecord.runs import Keys
-from shardsmith.formats.tfrecord.source import open_tfrecords
+from shardsmith.formats.tfrecord.format import open_tfrecords
 from tests.support.opened import IMPOSTORS, add_litter, labelled_payloads, opened
 from tests.support.plain_tfrecord import example, framed, labelled, write_shard
+from tests.support.validation import checked
 
 EXAMPLES = [labelled(f"image {n}", n % 3) for n in range(9)]
 EXPECTED = [(each["image/class/label"][0], each["image/encoded"][0]) for each in EXAMPLES]
@@ -23,7 +24,7 @@ def write(folder, names=NAMES, examples=EXAMPLES, packed=True):
 
 
 def source_of(path):
-    return opened(open_tfrecords, path, Keys())
+    return opened(open_tfrecords, path)
 
 
 def assert_whole(path):
@@ -139,3 +140,45 @@ def test_an_archive(tmp_path):
     for path in (tmp_path, tmp_path / "imagenet.tar"):
         with pytest.raises(DataError, match="Unpack"):
             source_of(path)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize("cut", [0, 9])
+def test_records_of_any_size_and_the_digest_of_a_whole_or_cut_file(tmp_path, compress, cut):
+    sizes = [0, 1, 900, 300_000, 3, 2_000_000, 7]
+    shard = write_shard(tmp_path / "train.tfrecord", [labelled("p" * n, n) for n in sizes])
+    shard.write_bytes(compress(shard.read_bytes()[: -cut or None]))
+    source = source_of(shard)
+    due = [(n, b"\xff\xd8\xff" + b"p" * n) for n in sizes[: -1 if cut else None]]
+    assert labelled_payloads(source, tmp_path / ".unpacked") == due
+    assert source.store.files[0].xxh3_128 == xxhash.xxh3_128_hexdigest(shard.read_bytes())
+
+
+def test_records_keep_their_order_labels_and_names(tmp_path):
+    labels = [3, -1, 2**63 - 1, 3, -(2**63), 0, *range(10, 20)]
+    records = [labelled(f"{n}", x, text=f"name {n}", synset=f"n{n}") for n, x in enumerate(labels)]
+    records[5]["image/class/text"].append(b"another")
+    shard = write_shard(tmp_path / "train.tfrecord", records)
+    source = opened(open_tfrecords, shard)
+    due = [(label, b"\xff\xd8\xff%d" % n) for n, label in enumerate(labels)]
+    assert labelled_payloads(source, tmp_path) == due
+    names = {label: (each.name, each.synset) for label, each in source.classes.items()}
+    assert names == {x: (f"name {labels.index(x)}", f"n{labels.index(x)}") for x in labels}
+
+
+def test_records_may_differ_in_their_keys(tmp_path):
+    records = [labelled("p", 1), labelled("q", 1), {"image": [b"r"], "label": [2], "é": [0]}]
+    (result,) = checked(write_shard(tmp_path / "train.tfrecord", records)).datasets
+    assert (result.findings, result.label_counts[0].counts) == ([], [2, 1])
+
+
+@pytest.mark.parametrize("place", [0, 9, 30, -1])
+def test_both_crcs_are_checked_again_when_many_records_are_fetched(tmp_path, monkeypatch, place):
+    shard = write_shard(tmp_path / "train.tfrecord", [labelled("p", n) for n in range(20)])
+    store = opened(open_tfrecords, shard).store
+    content = bytearray(shard.read_bytes())
+    content[11 * len(content) // 20 + place] ^= 1
+    shard.write_bytes(content)
+    monkeypatch.setattr("shardsmith.storage.packed.require_signature", lambda *_: None)  # bit rot
+    with pytest.raises(DataError, match=f"record {10 if place < 0 else 11}: fails"):
+        store.read()

@@ -1,34 +1,22 @@
-"""WebDataset shards as a source: tar files in which KEY.jpg and KEY.cls are one sample."""
+"""WebDataset shards: tar files in which KEY.jpg and KEY.cls are one sample."""
 
-import functools
 import io
 import itertools
 import tarfile
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.hashing import CHUNK_BYTES
-from shardsmith.core.impostors import read_head
-from shardsmith.core.index import Source
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.litter import is_litter
-from shardsmith.core.parallel import Pool
-from shardsmith.formats.shards import (
-    COLUMNS,
-    ShardNames,
-    find_shards,
-    index_shards,
-    source_of_shards,
-)
-from shardsmith.formats.webdataset.tar import BLOCK_BYTES
+from shardsmith.formats.base import Format
+from shardsmith.formats.scan import Batch, Fault, ScanOptions, ShardFile
 from shardsmith.images.sniff import is_image_name
-from shardsmith.storage.cache import Entry
-from shardsmith.storage.streams import Compression, open_stream
+from shardsmith.storage.streams import Compression
 
 _LABEL_BYTES = 32
 _NOTES = ("readme", "license", "checksums", "md5sums", "sha256sums")
@@ -43,65 +31,51 @@ class _Member:
     text: bytes | None  # only if it is short enough to be a label
 
 
-def is_shard(path: Path) -> bool:
-    return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+class WebDatasetFormat(Format):
+    """``image_key`` and ``label_key`` are extensions: by default any image's, and ``cls``."""
 
+    name, noun = "webdataset", "WebDataset shards"
 
-def open_webdataset(
-    path: Path, pool: Pool, image_key: str | None = None, label_key: str | None = None
-) -> Source:
-    """The keys are the members' extensions: by default any image's, and ``cls``."""
-    root, names = find_shards(path, is_shard, "WebDataset shards")
-    return read_shards(path, root, names, pool, image_key, label_key)
+    def is_shard(self, path: Path) -> bool:
+        return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
 
-
-def read_shards(
-    path: Path,
-    root: Path,
-    names: ShardNames,
-    pool: Pool,
-    image_key: str | None = None,
-    label_key: str | None = None,
-) -> Source:
-    indexer = functools.partial(scan, image_key, label_key or "cls")
-    indexed = index_shards(root, names, indexer, f"webdataset {image_key} {label_key}", pool)
-    return source_of_shards(path, "webdataset", names, indexed, None)
-
-
-def scan(image_key: str | None, label_key: str, path: Path) -> Entry:
-    """An entry for `source_of_shards`."""
-    compression: Compression = "gzip" if read_head(path).startswith(b"\x1f\x8b") else "none"
-    rows: list[tuple[int, ...]] = []
-    faults: list[tuple[str, str]] = []
-    is_labelled = False
-    with open_stream(path, compression) as stream:
-        content = _Forward(stream.reader)
-        samples = itertools.groupby(_members(content), lambda member: member.key)
+    def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
         try:
-            for position, (key, group) in enumerate(samples):
-                members = list(group)
-                fields = {member.field: member for member in members}
-                is_labelled |= label_key in fields
+            compression: Compression = "gzip" if file.head().startswith(b"\x1f\x8b") else "none"
+        except DataError as error:
+            yield Fault.of(error, file.path, "record")
+            return
+        label_key, content = options.params.label_key or "cls", options.content
+        stream, rows = _Forward(file.open(compression)), array("q")
+        faults, has_labels = [], False
+        samples = itertools.groupby(_members(stream), lambda member: member.key)
+        try:
+            for position, (key, members) in enumerate(samples):
+                held = list(members)
+                fields = {member.field: member for member in held}
+                has_labels |= label_key in fields
+                content = content or ("classification" if has_labels else "images")
                 try:
-                    if len(fields) < len(members):
+                    if len(fields) < len(held):
                         raise DataError(
                             "has two members of one name. Give each sample its own key."
                         )
-                    image = _image(fields, image_key)
-                    rows.append((image.offset, image.size, position, _label(fields, label_key)))
+                    image = _image(fields, options.params.image_key)
+                    label = _label(fields, label_key) if content == "classification" else -1
+                    rows.extend((position, image.offset, image.size, label))
                 except DataError as error:
-                    faults.append((f"sample {key}", str(error)))
+                    faults.append(Fault(str(error), f"sample {key}"))
         except DataError as error:
-            faults.append((f"offset {content.tell()}", f"{error} Copy the file again."))
+            faults.append(Fault(f"{error} Copy the file again.", f"offset {stream.tell()}"))
         else:
-            if faults and not is_labelled:
+            if faults and not has_labels and content == "classification":
                 raise DataError(
-                    f"{path}: is an archive, but no WebDataset shard: no member ends in "
-                    f".{label_key}. Unpack it first, or set label_key."
+                    f"is an archive, but no WebDataset shard: no member ends in .{label_key}. "
+                    "Unpack it first, or set label_key."
                 )
-        facts = {"xxh3_128": stream.xxh3_128(), "compression": compression, "faults": faults}
-    table = np.array(rows, np.int64).reshape(-1, len(COLUMNS))
-    return Entry(dict(zip(COLUMNS, table.T.copy(), strict=True)), facts)
+        yield from faults
+        encoding = {"compression": compression, "content": content or "classification"}
+        yield Batch.of_rows(rows, content != "images", encoding=encoding)
 
 
 def _image(fields: dict[str, _Member], key: str | None) -> _Member:
@@ -167,7 +141,7 @@ class _Forward:
 
     def require_end(self) -> None:
         """tarfile takes a bad header, or none, for the end of the archive."""
-        is_end = self._last == bytes(BLOCK_BYTES)
+        is_end = self._last == bytes(tarfile.BLOCKSIZE)
         while is_end and (rest := self.read(CHUNK_BYTES)):
             is_end = not rest.strip(b"\0")
         if not is_end:

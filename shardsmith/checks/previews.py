@@ -1,0 +1,172 @@
+"""A few images of any dataset or source, to measure, to show or to save."""
+
+import functools
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints, Pixels, boundaries
+from shardsmith.core.errors import DataError, UsageError, inline
+from shardsmith.core.index import Rejection, Source
+from shardsmith.core.parallel import Pool
+from shardsmith.core.saving import save_file
+from shardsmith.formats.base import Format, ShardSet, ShardSource
+from shardsmith.formats.dataset import scan_options
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.scan import IMAGE_CONTENTS, ScanOptions, Shard, owner_text
+from shardsmith.images.decode import decode, encode_png
+from shardsmith.images.sniff import image_type
+
+T = TypeVar("T")
+
+_FETCHED_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Preview:
+    """An image file's bytes, or else pixels; and the label as written, or a mask (H x W)."""
+
+    stored: bytes | Pixels
+    label: int | None = None
+    mask: Pixels | None = None
+
+    @functools.cached_property
+    def image(self) -> Pixels:
+        """Height x width x 3. Raises `DataError` if the image cannot be decoded."""
+        if isinstance(self.stored, bytes):
+            return np.asarray(decode(self.stored).image)
+        return np.ascontiguousarray(np.broadcast_to(self.stored, (*self.stored.shape[:2], 3)))
+
+
+# From indices to their previews, with None for a record that holds no image.
+Fetch = Callable[[Sequence[int]], list[Preview | None]]
+
+
+@dataclass(frozen=True)
+class Previews:
+    """Those of one split of one client. ``labels`` are all -1 where records have no class."""
+
+    labels: Ints
+    fetch: Fetch
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def previews_of(
+    dataset: ShardSet, split: str, client: int | None, params: ReadParams | None = None
+) -> Previews:
+    """With no ``client``: the split at the root or, if there is none, all clients together."""
+    shards = [each for each in dataset.shards if each.owner == (split, client)]
+    shards = shards or [each for each in dataset.shards if each.split == split and client is None]
+    if not shards:
+        raise DataError(f"{dataset.path}: has no {owner_text((split, client))}.")
+    source = _opened(dataset, shards, params)
+    return Previews(source.labels, functools.partial(fetch_rows, dataset.format, source))
+
+
+def fetch_from_shards(
+    dataset: ShardSet, shards: Sequence[Shard], params: ReadParams, indices: Sequence[int]
+) -> list[Preview | None]:
+    """By index in ``shards``, whose counts are known. Opens only those that hold one."""
+    bounds = boundaries([shard.records or 0 for shard in shards])
+    holder = np.searchsorted(bounds, indices, "right") - 1
+    used, place = np.unique(holder, return_inverse=True)
+    rows = boundaries(np.diff(bounds)[used])[place] + indices - bounds[holder]
+    source = _opened(dataset, [shards[number] for number in used], params)
+    if len(source) != np.diff(bounds)[used].sum():
+        raise DataError(f"{dataset.path}: has damaged shards. Run `shardsmith validate` on it.")
+    return fetch_rows(dataset.format, source, rows.tolist())
+
+
+def fetch_rows(kind: Format, source: Source, rows: Sequence[int]) -> list[Preview | None]:
+    """``source`` is what the format ``kind`` opened."""
+    with tempfile.TemporaryDirectory() as scratch:
+        store = source.store.take(np.array(rows, np.int64)).seekable(Path(scratch), Pool())
+        payloads = store.read()
+    return [_preview(kind, source, *pair) for pair in zip(payloads, rows, strict=True)]
+
+
+def _opened(dataset: ShardSet, shards: Sequence[Shard], params: ReadParams | None) -> ShardSource:
+    options = scan_options(dataset, params)
+    return dataset.format.open_shards(dataset.root, shards, options, Pool(), hashes=False)
+
+
+def _preview(kind: Format, source: Source, payload: Any, row: int) -> Preview | None:
+    if isinstance(payload, Rejection):
+        return None
+    if kind.content != "classification":
+        return Preview(kind.image_of(payload, ScanOptions()))
+    if isinstance(source, ShardSource) and source.content not in IMAGE_CONTENTS:
+        return _of_fields(kind.fields_of(payload))
+    label = int(source.labels[row])
+    stored = source.pixels.image(payload) if source.pixels else payload
+    return Preview(stored, label if label >= 0 else None)
+
+
+def _of_fields(fields: Mapping[str, Any]) -> Preview | None:
+    """A raw square image with its mask, or else the first field that is an image file."""
+    held = {name: each[0] for name, each in fields.items() if isinstance(each, list) and each}
+    side = math.isqrt(len(held.get("mask", b"")))
+    if side and (len(held.get("image", b"")), len(held["mask"])) == (3 * side**2, side**2):
+        image, mask = (np.frombuffer(held[key], np.uint8) for key in ("image", "mask"))
+        return Preview(image.reshape(side, side, 3), None, mask.reshape(side, side))
+    return next((Preview(value) for value in held.values() if image_type(value)), None)
+
+
+@dataclass(frozen=True)
+class Sampled(Generic[T]):
+    split: str
+    index: int
+    value: T
+
+
+def sampled(
+    splits: Mapping[str, tuple[int, Fetch]], count: int, keep: Callable[[Preview], T]
+) -> list[Sampled[T]]:
+    """What ``keep`` makes of at most ``count`` images, evenly spaced over splits of these sizes."""
+    total, first = sum(size for size, _ in splits.values()), 0
+    places, found = np.arange(min(count, total)) * total // max(min(count, total), 1), []
+    for split, (size, fetch) in splits.items():
+        own = (places[(places >= first) & (places < first + size)] - first).tolist()
+        for start in range(0, len(own), _FETCHED_AT_ONCE):
+            some = own[start : start + _FETCHED_AT_ONCE]
+            pairs = zip(some, fetch(some), strict=True)
+            found += [Sampled(split, index, keep(image)) for index, image in pairs if image]
+        first += size
+    return found
+
+
+def save_images(datasets: Sequence[Sequence[Sampled[Preview]]], folder: Path) -> list[list[Path]]:
+    """Save each dataset's images, and return their files. If any name is taken, saves nothing."""
+    prefixes = [f"dataset{n}_" * (len(datasets) > 1) for n in range(len(datasets))]
+    files = [
+        {folder / name: data for each in images for name, data in _files(prefix, each)}
+        for prefix, images in zip(prefixes, datasets, strict=True)
+    ]
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder}: is a file. Name a folder to extract to.")
+    if taken := [path.name for each in files for path in each if os.path.lexists(path)]:
+        raise UsageError(f"{folder}: already has {inline(taken, 3)}. Name another folder.")
+    for path, data in (pair for each in files for pair in each.items()):
+        save_file(path, data)
+    return [list(each) for each in files]
+
+
+def _files(prefix: str, each: Sampled[Preview]) -> Iterator[tuple[str, bytes]]:
+    """A stored file as it is, and pixels as PNG, under names that hold nobody's text."""
+    image, split = each.value, "".join(filter(str.isalnum, each.split))
+    label = "" if image.label is None else f"_label{image.label}"
+    stem = f"{prefix}{split}_{each.index:06d}{label}"
+    if isinstance(image.stored, bytes):
+        yield f"{stem}.{image_type(image.stored) or 'bin'}", image.stored
+    else:
+        yield f"{stem}.png", encode_png(image.image)
+    if image.mask is not None:
+        yield f"{stem}_mask.png", encode_png(image.mask)

@@ -1,1 +1,0 @@
-"""One module per format: read a shard once, and say what it holds and what is wrong."""

@@ -1,0 +1,304 @@
+"""The interface of a format. Sources, readers, `validate` and `inspect` know formats by it alone.
+
+A format of shard files needs a ``name``, `Format.is_shard` and `Format.scan`. If its records are
+not byte ranges of those files, it needs `Format.store` too. One that is only ever a source
+overrides `Format.open`, and `Format.detect_file` or `Format.detect_folder`.
+"""
+
+import collections
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from shardsmith.core.arrays import boundaries
+from shardsmith.core.errors import DataError, inline
+from shardsmith.core.index import Skipped, Source, Store, consecutive
+from shardsmith.core.parallel import Pool
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
+from shardsmith.formats.series import require_whole_series, shards_by_split, split_of_file
+from shardsmith.formats.shards import ShardIndex, index_shards, joined
+from shardsmith.sidecars.manifest import ClassEntry, Manifest
+from shardsmith.storage.containers import Container
+from shardsmith.storage.packed import PackedFiles
+from shardsmith.storage.streams import inflate
+from shardsmith.storage.walk import (
+    Contents,
+    contents,
+    descend,
+    nothing_found,
+    require_exists,
+    require_not_archive,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardSource(Source):
+    """Shards, opened. Labels are -1 where records have none."""
+
+    encoding: Mapping[str, Any]
+
+    @property
+    def content(self) -> str:
+        """See `ScanOptions.content`."""
+        return str(self.encoding.get("content", "classification"))
+
+
+@dataclass(frozen=True)
+class ShardSet:
+    """The shards of one dataset, before any is read. ``path`` is their folder, or a lone shard."""
+
+    path: Path
+    format: "Format"
+    shards: Sequence[Shard] = ()
+    manifest: Manifest | None = None
+    # What was wrong with the listing. ``is_refused`` if that leaves nothing to read.
+    faults: Sequence[Fault] = ()
+    is_refused: bool = False
+    # The classes that the listing itself declares, as class folders do.
+    classes: Sequence[ClassEntry] = field(default=())
+
+    @functools.cached_property
+    def root(self) -> Path:
+        """The folder that the shards' names are relative to."""
+        return (self.path if self.path.is_dir() else self.path.parent).absolute()
+
+
+class Place(NamedTuple):
+    """A folder of a dataset: its root, a split's or a client's. ``prefix`` ends in a slash."""
+
+    prefix: str
+    contents: Contents
+    split: str | None
+    client: int | None
+
+
+class Format:
+    """One way to store a dataset. It has no state, and is listed in `registry.FORMATS`."""
+
+    name: ClassVar[str] = "unknown"  # in flags and manifests
+    noun: ClassVar[str] = "shards"  # in messages: "holds no TFRecord shards"
+    # What a source of this format holds. See `ScanOptions.content`.
+    content: ClassVar[str] = "classification"
+    # False for a format that is only ever a source, or that stores no records.
+    has_shards: ClassVar[bool] = True
+    # What a shard's second file is, if it has one. An index may be missing; labels may not.
+    companion: ClassVar[Literal["index", "labels"] | None] = None
+    # Whether a record that was cut short shows without a look at its image.
+    is_framed: ClassVar[bool] = True
+    # Whether a shard says how many records it has, which its scan then checks.
+    states_counts: ClassVar[bool] = False
+    # The NumPy type of stored pixels, where records are bare planes.
+    dtype: ClassVar[str] = "|u1"
+
+    # Detect
+
+    def is_shard(self, path: Path) -> bool:
+        """Whether this file is meant as a shard. A damaged one must count, so that it is seen."""
+        return False
+
+    def companion_names(self, name: str) -> list[str]:
+        """Where the companion of the shard ``name`` may be, the likeliest first."""
+        return []
+
+    def detect_file(self, path: Path) -> bool:
+        """Whether this file alone is a source of this format."""
+        return self.is_shard(path)
+
+    def detect_folder(self, folder: Path, found: Contents) -> bool:
+        """Whether this folder, which holds ``found``, is a source of this format."""
+        splits = shards_by_split(folder, found, self.is_shard)
+        names = [name for split in splits.values() for name in split]
+        # Beside class folders, such a file is more likely the archive that they came from.
+        return any("/" in name for name in names) or (bool(names) and not found.folders)
+
+    def detect_last(self, folder: Path) -> bool:
+        """Whether to take a folder that no format's `detect_folder` has."""
+        return False
+
+    # Scan
+
+    def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
+        """Read one shard through: yield the index of its sound records, and each fault.
+
+        A `DataError` or `OSError` counts as a fault of the whole shard.
+        """
+        raise DataError(f"is no shard: the format {self.name} has none.")
+
+    def inputs(self, shard: Shard) -> Sequence[str]:
+        """The files that decide a shard's index, the shard itself first."""
+        return shard.names
+
+    # Read
+
+    def store(
+        self, root: Path, indexes: Sequence[ShardIndex], options: ScanOptions, whole: bool
+    ) -> Store:
+        """What fetches the records of these shards, in order. By default, byte ranges.
+
+        A payload is an image file, uint8 planes if the scan gave ``pixels``, or else a record for
+        `fields_of`. With ``whole``, it is always the record, as `stored` gives it.
+        """
+        files = tuple(file for each in indexes for file in _seekable_files(each))
+        firsts = boundaries([len(each.files) for each in indexes])[:-1]
+        counts = [len(each.records) for each in indexes]
+        file = np.repeat(firsts.astype(np.min_scalar_type(len(files))), counts)
+        records = joined([each.records for each in indexes])
+        columns = (records.offset, records.size, records.position)
+        return PackedFiles(files, file, *columns, self.extractor(options, whole))
+
+    def extractor(self, options: ScanOptions, whole: bool) -> Callable[[bytes], Any] | None:
+        """For the default `store`: from a byte range to its payload, unless they are the same."""
+        return None
+
+    def stored(self, value: Any, label: int | None) -> bytes:
+        """The whole record that the writer makes of this value, less any framing."""
+        return bytes(value)
+
+    def image_of(self, record: Any, options: ScanOptions) -> bytes:
+        """The part of a whole record by which duplicates are told, and which is decoded."""
+        return bytes(record)
+
+    def fields_of(self, record: bytes) -> dict[str, Any]:
+        """A record that is more than one image: by name, a list of bytes or an array of numbers."""
+        return {}
+
+    def record_fault(self, record: bytes) -> str | None:
+        """What is wrong with a whole record that decoding its image would not show."""
+        return None
+
+    # Open
+
+    def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
+        """``path``, a folder or one shard, as a source of labelled images."""
+        root, shards = self.source_shards(path)
+        options = ScanOptions(params=params.part(ReadParams), encoding={"content": self.content})
+        return dataclasses.replace(self.open_shards(root, shards, options, pool), path=path)
+
+    def source_shards(self, path: Path) -> tuple[Path, list[Shard]]:
+        """The folder that holds a source's shards, and those shards, the training split's first."""
+        require_exists(path)
+        if not path.is_dir():
+            if not self.is_shard(path):
+                require_not_archive(path, f"a folder of {self.noun}")
+            return path.parent, [self.shard_at(path.parent, path.name, "train")]
+        root = descend(path, lambda at, found: bool(shards_by_split(at, found, self.is_shard)))
+        if root is None:
+            raise nothing_found(path, self.noun)
+        names = shards_by_split(root, contents(root), self.is_shard)
+        if "train" not in names:
+            raise DataError(
+                f"{root}: has shards for {inline(list(names))}, but none for training. "
+                "Name the folder that holds both, or a single shard."
+            )
+        require_whole_series(root, [name for split in names.values() for name in split])
+        return root, [self.shard_at(root, name, split) for split in names for name in names[split]]
+
+    def open_shards(
+        self,
+        root: Path,
+        shards: Sequence[Shard],
+        options: ScanOptions,
+        pool: Pool,
+        *,
+        hashes: bool = True,
+        whole: bool = False,
+    ) -> ShardSource:
+        """These shards in this order, in which each split's must be together.
+
+        Only a build needs ``hashes``, for its source's fingerprint. For ``whole``, see `store`.
+        """
+        inputs = [(shard, self.inputs(shard)) for shard in shards]
+        indexes = index_shards(self.scan, root, inputs, options, pool, hashes)
+        _require_one_shape(root, indexes)
+        records = joined([each.records for each in indexes])
+        options = dataclasses.replace(options, encoding={**records.encoding, **options.encoding})
+        counts: collections.Counter[str] = collections.Counter()
+        for each in indexes:
+            counts[each.shard.split] += len(each.records)
+        return ShardSource(
+            path=root,
+            kind=self.name,
+            store=self.store(root, indexes, options, whole),
+            labels=np.full(len(records), -1) if records.label is None else records.label,
+            splits=consecutive(counts),
+            classes=records.classes,
+            columns={name: column.tolist() for name, column in records.columns.items()},
+            pixels=records.pixels,
+            encoding=options.encoding,
+            rejected=[
+                Skipped(fault.place(each.shard.name), fault.message)
+                for each in indexes
+                for fault in each.faults
+            ],
+        )
+
+    # List
+
+    def shard_at(
+        self, root: Path, name: str, split: str | None = None, client: int | None = None
+    ) -> Shard:
+        """The file ``root / name`` as a shard. Without a ``split``, its name decides."""
+        names = self.companion_names(name)
+        present = (each for each in names if os.path.lexists(root / each))
+        companion = names[0] if self.companion == "labels" else next(present, None)
+        return Shard(name, split or split_of_file(name) or "train", client, companion)
+
+    def listed_shards(self, manifest: Manifest) -> list[Shard]:
+        """The shards of a dataset that shardsmith wrote, in record order."""
+        listed, shards = {file.path for file in manifest.files}, []
+        for file in manifest.shards:
+            names = self.companion_names(file.path)
+            companion = next((n for n in names if n in listed or self.companion == "labels"), None)
+            shards.append(
+                Shard(file.path, file.split or "train", file.client, companion, file.records)
+            )
+        return shards
+
+    def find(self, root: Path, places: Sequence[Place], params: ReadParams) -> ShardSet | None:
+        """The dataset of this format in these folders, which have no manifest."""
+        shards = [
+            self.shard_at(root, place.prefix + name, place.split, place.client)
+            for place in places
+            for name in place.contents.files
+            if self.is_shard(root / place.prefix / name)
+        ]
+        if not shards:
+            return None
+        try:
+            require_whole_series(root, [shard.name for shard in shards])
+        except DataError as error:
+            return ShardSet(root, self, shards, faults=[Fault.of(error, root, "shard", "files")])
+        return ShardSet(root, self, shards)
+
+    def find_last(
+        self, root: Path, found: Contents, below: Sequence[ShardSet], params: ReadParams
+    ) -> ShardSet | None:
+        """Where `find` gave nothing: ``root`` as one dataset, in place of those ``below`` it."""
+        return None
+
+
+def _seekable_files(index: ShardIndex) -> tuple[Container, ...]:
+    """A compressed shard is told how to unpack itself, as far as its sound records reach."""
+    records = index.records
+    if (compression := records.encoding.get("compression", "none")) == "none":
+        return index.files
+    length = int((records.offset + records.size).max(initial=0))
+    unpack = functools.partial(inflate, compression, length=length)
+    return dataclasses.replace(index.files[0], unpack=unpack), *index.files[1:]
+
+
+def _require_one_shape(root: Path, indexes: Sequence[ShardIndex]) -> None:
+    filled = [each for each in indexes if len(each.records)]
+    for each in filled:
+        if each.records.pixels != filled[0].records.pixels:
+            raise DataError(
+                f"{root / each.shard.name}: has images of another shape than "
+                f"{filled[0].shard.name}. Keep the shards of one dataset together."
+            )

@@ -1,0 +1,141 @@
+"""Folders of classes, in which each image is a file of its own."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from shardsmith.core.errors import DataError
+from shardsmith.core.index import Skipped, Source, Store
+from shardsmith.core.parallel import Pool
+from shardsmith.core.progress import without_warnings
+from shardsmith.formats.base import Format, Place, ShardSet
+from shardsmith.formats.folder.source import open_folder
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.scan import Batch, Fault, Owner, ScanOptions, Shard, ShardFile
+from shardsmith.formats.shards import ShardIndex
+from shardsmith.images.sniff import is_image_name
+from shardsmith.sidecars.manifest import ClassEntry, Manifest
+from shardsmith.storage.loose import LooseFiles
+from shardsmith.storage.walk import Contents, contents, list_files, walk
+
+_IMAGES_IN_A_SHARD = 256
+
+
+class FolderFormat(Format):
+    """Its shards are runs of images, so that workers can share one tree."""
+
+    name, noun, is_framed = "folder", "folders of classes", False
+
+    def detect_last(self, folder: Path) -> bool:
+        found = contents(folder)
+        return bool(found.folders) or any(map(is_image_name, found.files))
+
+    def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
+        return open_folder(path, params.class_order)
+
+    def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
+        members, lost = list(file.shard.members), list[Skipped]()
+        listing = list_files(file.root, members, lost)
+        yield from _faults(lost)
+        places = np.flatnonzero(np.isin(members, listing.names))
+        labels = np.array(file.shard.labels, np.int32)[places]
+        yield Batch(position=places, offset=places, size=listing.sizes, label=labels)
+
+    def inputs(self, shard: Shard) -> Sequence[str]:
+        """None to watch or to hash here: the store does both for each image that is read."""
+        return ()
+
+    def store(
+        self, root: Path, indexes: Sequence[ShardIndex], options: ScanOptions, whole: bool
+    ) -> Store:
+        names = [each.shard.members[n] for each in indexes for n in each.records.position.tolist()]
+        listing = list_files(root, names, [])
+        for lost in listing.rejected:
+            raise DataError(f"{root / lost.item}: {lost.reason}")
+        return LooseFiles(listing)
+
+    def listed_shards(self, manifest: Manifest) -> list[Shard]:
+        """The manifest lists a file, if only a marker, in every class folder."""
+        paths = (file.path.split("/") for file in manifest.files)
+        folders = sorted({parts[-2] for parts in paths if len(parts) > 2})
+        label_of, shards = {name: label for label, name in enumerate(folders)}, []
+        for owner, files in itertools.groupby(
+            manifest.shards, lambda file: (file.split or "train", file.client)
+        ):
+            names = [file.path for file in files]
+            labels = [label_of.get(n.rpartition("/")[0].rpartition("/")[2], -1) for n in names]
+            shards += _runs(owner, names, labels)
+        return shards
+
+    def find(self, root: Path, places: Sequence[Place], params: ReadParams) -> ShardSet | None:
+        trees = [
+            place
+            for place in places
+            if place.split
+            and any(_holds_images(root / place.prefix / n, 1) for n in place.contents.folders)
+        ]
+        if not any(place.split == "train" for place in trees):
+            return None
+        if any(place.client is not None for place in trees):
+            return self._client_trees(root, trees)
+        return self._tree(root, params)
+
+    def find_last(
+        self, root: Path, found: Contents, below: Sequence[ShardSet], params: ReadParams
+    ) -> ShardSet | None:
+        if any(each.format.name != self.name or each.manifest for each in below):
+            return None
+        # As in Tiny ImageNet, whose classes each have a folder of images.
+        is_nested = len(below) > 1 and all(len(each.classes) == 1 for each in below)
+        with_images = sum(_holds_images(root / name, 0) for name in found.folders)
+        is_tree = is_nested or (with_images > 0 and with_images >= len(below))
+        return self._tree(root, params) if is_tree else None
+
+    def _tree(self, root: Path, params: ReadParams) -> ShardSet:
+        """As a build would read it."""
+        try:
+            with without_warnings():  # they are about building; what is unsound becomes a fault
+                source = self.open(root, params, Pool())
+        except DataError as error:
+            fault = Fault.of(error, root, "shard", "labels")
+            return ShardSet(root, self, faults=[fault], is_refused=True)
+        assert isinstance(source.store, LooseFiles)
+        listing, shards = source.store.listing, []
+        for split, rows in source.splits.items():
+            names, labels = listing.names[rows.start : rows.stop], source.labels_of(split)
+            shards += _runs((split, None), names, labels.tolist())
+        classes = [ClassEntry(label, c.source, c.name) for label, c in source.classes.items()]
+        path = root / listing.root.relative_to(root.absolute())
+        return ShardSet(path, self, shards, faults=_faults(source.rejected), classes=classes)
+
+    def _client_trees(self, root: Path, trees: Sequence[Place]) -> ShardSet:
+        folders = sorted({name for place in trees for name in place.contents.folders})
+        label_of, shards, faults = {name: n for n, name in enumerate(folders)}, [], []
+        for prefix, inside, split, client in trees:
+            listing = walk(root, is_image_name, [prefix + name for name in inside.folders])
+            labels = [label_of[name[len(prefix) :].partition("/")[0]] for name in listing.names]
+            shards += _runs((str(split), client), listing.names, labels)
+            faults += _faults(listing.rejected)
+        classes = [ClassEntry(label, name, name) for name, label in label_of.items()]
+        return ShardSet(root, self, shards, faults=faults, classes=classes)
+
+
+def _runs(owner: Owner, names: Sequence[str], labels: Sequence[int]) -> list[Shard]:
+    runs = (slice(n, n + _IMAGES_IN_A_SHARD) for n in range(0, len(names), _IMAGES_IN_A_SHARD))
+    return [
+        Shard(names[run.start], *owner, None, len(names[run]), names[run], labels[run])
+        for run in runs
+    ]
+
+
+def _faults(rejected: Sequence[Skipped]) -> list[Fault]:
+    return [Fault(each.reason, check="files", file=each.item) for each in rejected]
+
+
+def _holds_images(folder: Path, depth: int) -> bool:
+    found = contents(folder)
+    return any(map(is_image_name, found.files)) or (
+        depth > 0 and any(_holds_images(folder / name, depth - 1) for name in found.folders)
+    )

@@ -1,0 +1,167 @@
+"""MXNet's RecordIO: a .rec of labelled images, and an .idx that gives each a key."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints, distinct
+from shardsmith.core.errors import DataError, inline
+from shardsmith.core.index import Source, Store
+from shardsmith.core.parallel import Pool
+from shardsmith.core.progress import log
+from shardsmith.formats.base import Format
+from shardsmith.formats.params import Layout, ReadParams
+from shardsmith.formats.recordio import codec
+from shardsmith.formats.recordio.layout import (
+    detect_layout,
+    header_faults,
+    header_records,
+    record_zero,
+)
+from shardsmith.formats.recordio.records import Marks, RecordTable, read_table
+from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
+from shardsmith.formats.shards import ShardIndex
+from shardsmith.images.sniff import image_type
+from shardsmith.storage.packed import PackedFiles
+from shardsmith.storage.streams import first_bytes
+from shardsmith.storage.walk import (
+    Contents,
+    contents,
+    descend,
+    nothing_found,
+    require_exists,
+    require_not_archive,
+)
+
+_SAMPLED_RECORDS = 8
+_NOT_CLASSIFICATION = "so this is not a classification set."
+
+
+class RecordIOFormat(Format):
+    name, noun, companion = "recordio", "RecordIO", "index"
+    states_counts = True
+
+    def is_shard(self, path: Path) -> bool:
+        return path.name.lower().endswith(".rec")
+
+    def companion_names(self, name: str) -> list[str]:
+        stem = name.removesuffix(Path(name).suffix)
+        return [f"{stem}.idx", f"{stem}.IDX"]
+
+    def detect_file(self, path: Path) -> bool:
+        return self.is_shard(path) or first_bytes(path, 4) == codec.MAGIC.to_bytes(4, "little")
+
+    def detect_folder(self, folder: Path, found: Contents) -> bool:
+        return any(self.is_shard(folder / name) for name in found.files)
+
+    def source_shards(self, path: Path) -> tuple[Path, list[Shard]]:
+        """``path`` is a .rec, or a folder with train.rec or with no other .rec than one."""
+        rec = self._find_rec(path)
+        shard = self.shard_at(rec.parent, rec.name, "train")
+        if not shard.companion:
+            log.warning(
+                "%s: has no .idx. Its keys are the ids in its headers, else its positions.", rec
+            )
+        return rec.parent, [shard]
+
+    def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
+        """Gives the images by ascending key."""
+        if (records := (yield from read_table(file, options))) is None:
+            return
+        zero, stated = record_zero(records), options.encoding.get("layout")
+        known = next((x for x in get_args(Layout) if x == stated), options.params.source_layout)
+        layout = known or detect_layout(records, zero, options.validates)
+        is_meant = ~header_records(records, zero, layout)
+        if options.validates:
+            yield from _lesser_faults(file.shard, options, records, is_meant, layout)
+        for key in records.key[is_meant & ~records.has_payload].tolist():
+            yield Fault("holds no picture.", f"record {key}")
+        rows = _by_ascending_key(records, is_meant & records.has_payload)
+        keys, labels = records.key[rows], records.label[rows]
+        with np.errstate(invalid="ignore"):  # NaN
+            is_class = (labels >= 0) & (labels < 2**31) & (labels == np.floor(labels))
+        for row in np.flatnonzero(~is_class).tolist():
+            message = f"has the label {labels[row]:g}, which is no whole number from 0,"
+            yield Fault(
+                f"{message} {_NOT_CLASSIFICATION}", f"record {keys[row]}", "shard", "labels"
+            )
+        if not (options.validates or options.is_ours):
+            _require_classification(records, np.flatnonzero(is_meant & records.has_payload))
+        yield Batch(
+            position=keys,
+            offset=records.offset[rows],
+            size=records.size[rows],
+            label=np.where(is_class, labels, 0).astype(np.int32),
+            encoding={"layout": layout},
+        )
+
+    def store(
+        self, root: Path, indexes: Sequence[ShardIndex], options: ScanOptions, whole: bool
+    ) -> Store:
+        ranges = super().store(root, indexes, options, whole)
+        assert isinstance(ranges, PackedFiles)
+        return dataclasses.replace(ranges, extract=codec.payload_of, locate=codec.payload_spans)
+
+    def _find_rec(self, path: Path) -> Path:
+        require_exists(path)
+        if not path.is_dir():
+            require_not_archive(path, "a RecordIO set")
+            return path.with_suffix(".rec") if path.suffix == ".idx" else path
+        folder = descend(path, self.detect_folder)
+        if folder is None:
+            raise nothing_found(path, "train.rec")
+        names = [name for name in contents(folder).files if self.is_shard(folder / name)]
+        if "train.rec" not in names and len(names) > 1:
+            raise DataError(
+                f"{folder}: has no train.rec, but {inline(names)}. Name one of those files."
+            )
+        return folder / ("train.rec" if "train.rec" in names else names[0])
+
+
+def open_recordio(path: Path, pool: Pool, layout: Layout | None = None) -> Source:
+    """The training images of a RecordIO set, by ascending key."""
+    return RecordIOFormat().open(path, ReadParams(source_layout=layout), pool)
+
+
+def _lesser_faults(
+    shard: Shard, options: ScanOptions, records: RecordTable, is_image: Marks, layout: Layout
+) -> Iterator[Fault]:
+    """Those that do not hinder reading."""
+    if not shard.companion:
+        yield Fault("has no .idx, which MXNet needs to shuffle or seek.", None, "warning", "index")
+    yield from header_faults(records, is_image, layout, options.is_ours, shard.client)
+    if options.is_ours:
+        for key in records.key[records.has_stray_field | (is_image & (records.flag > 0))].tolist():
+            yield Fault("has a damaged header. Copy the file again.", f"record {key}", "error")
+
+
+def _by_ascending_key(records: RecordTable, is_image: Marks) -> Ints | slice:
+    """A slice where one will do, as it does for every published set: it copies nothing."""
+    first, count = int(is_image.argmax()), int(np.count_nonzero(is_image))
+    run = slice(first, first + count)
+    if is_image[run].all() and (records.key[run][1:] > records.key[run][:-1]).all():
+        return run
+    rows = np.flatnonzero(is_image)
+    return rows[np.argsort(records.key[rows], kind="stable")]
+
+
+def _require_classification(records: RecordTable, rows: Ints) -> None:
+    """Judged by a few of these records."""
+    if not len(rows):
+        raise DataError(f"holds no images, {_NOT_CLASSIFICATION}")
+    places = distinct(np.linspace(0, len(rows) - 1, _SAMPLED_RECORDS).astype(np.int64))
+    sample = [(image_type(each.payload), each.labels) for each in map(records.read, rows[places])]
+    if not any(kind for kind, _ in sample):
+        raise DataError(f"its records are no images, {_NOT_CLASSIFICATION}")
+    if all(_lists_objects(labels) for _, labels in sample):
+        raise DataError(f"its labels are lists of boxes, {_NOT_CLASSIFICATION}")
+
+
+def _lists_objects(labels: tuple[float, ...]) -> bool:
+    """im2rec's detection labels: the header's width, an object's width, the rest, the objects."""
+    if len(labels) < 7 or not (2 <= labels[0] < len(labels) and labels[1] >= 5):
+        return False
+    return (len(labels) - labels[0]) % labels[1] == 0

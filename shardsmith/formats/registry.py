@@ -1,0 +1,32 @@
+"""Every format, by name. Each is imported on use, so a command loads only what it needs."""
+
+import pkgutil
+from collections.abc import Iterator
+
+from shardsmith.formats.base import Format
+
+# In the order in which they are tried on a path.
+FORMATS = {
+    "dataset": "shardsmith.formats.dataset:WrittenDataset",
+    "recordio": "shardsmith.formats.recordio.format:RecordIOFormat",
+    "mnist": "shardsmith.formats.sources:MnistFormat",
+    "cifar": "shardsmith.formats.sources:CifarFormat",
+    "tfrecord": "shardsmith.formats.tfrecord.format:TFRecordFormat",
+    "webdataset": "shardsmith.formats.webdataset.format:WebDatasetFormat",
+    "array": "shardsmith.formats.array.format:ArrayFormat",
+    "pickle": "shardsmith.formats.worker_pickle.format:WorkerPickleFormat",
+    "csv": "shardsmith.formats.sources:TableFormat",
+    "pairs": "shardsmith.formats.sources:PairsFormat",
+    "folder": "shardsmith.formats.folder.format:FolderFormat",
+    "indices": "shardsmith.formats.sources:IndicesFormat",
+}
+
+
+def format_named(name: str) -> Format:
+    """``name`` is a key of `FORMATS`."""
+    found: Format = pkgutil.resolve_name(FORMATS[name])()
+    return found
+
+
+def all_formats() -> Iterator[Format]:
+    return map(format_named, FORMATS)
