@@ -99,7 +99,7 @@ def _is_probed_by(training: ShardSet, probe: ShardSet) -> bool:
         return False
     one, other = (
         (
-            each.root.resolve().parent,
+            Path(os.path.abspath(each.root)).parent,  # noqa: PTH100 - a stage links them here
             each.manifest.source,
             each.manifest.parameters.get("identities"),
         )

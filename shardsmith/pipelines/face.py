@@ -24,8 +24,8 @@ from shardsmith.core.progress import log
 from shardsmith.engine.build import build
 from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
-from shardsmith.formats.recordio.layout import Layout
-from shardsmith.formats.recordio.source import open_recordio
+from shardsmith.formats.params import Layout
+from shardsmith.formats.recordio.format import open_recordio
 from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identities
 from shardsmith.sidecars.manifest import ClassEntry

@@ -18,8 +18,7 @@ from shardsmith.core.progress import log
 from shardsmith.engine.build import build
 from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
-from shardsmith.formats.tfrecord.runs import Keys
-from shardsmith.formats.tfrecord.source import open_tfrecords
+from shardsmith.formats.tfrecord.format import open_tfrecords
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.policy.classes.match import match_classes
 from shardsmith.policy.classes.select import new_labels, training_classes
@@ -89,7 +88,7 @@ def choose(params: SelectionParams, index: SampleIndex) -> list[int]:
 
 
 def open_source(params: ImagenetParams, pool: Pool) -> Source:
-    return open_tfrecords(params.source, pool, Keys(), params.keep_features, ("train", "val"))
+    return open_tfrecords(params.source, pool, params.keep_features, ("train", "val"))
 
 
 def plan_jobs(params: ImagenetParams, source: Source, chosen: list[int], _: Pool) -> list[Job]:

@@ -1,3 +1,0 @@
-"""Until `imagenet` calls `format.open_tfrecords`."""
-
-Keys = object
