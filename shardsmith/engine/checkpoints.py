@@ -82,14 +82,16 @@ class CheckpointLog:
 
 
 @contextlib.contextmanager
-def open_log(path: Path, dataset: Path) -> Iterator[CheckpointLog]:
+def open_log(
+    path: Path, dataset: Path, patience: float = _LOST_WORKER_SECONDS
+) -> Iterator[CheckpointLog]:
     """Open and lock a task's log.
 
     A cluster's workers outlive a build that is killed, so the next run may meet one of them that
     is still writing the same files.
     """
     with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
-        if not lock(file.fileno(), _LOST_WORKER_SECONDS):
+        if not lock(file.fileno(), patience):
             raise WorkerLostError(
                 f"{path}: is held by a worker that does not finish. "
                 "Restart the workers, then run this again: finished work is kept."

@@ -1,14 +1,16 @@
 """What may be written over, and what a build says of it."""
 
+import errno
 import gzip
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from shardsmith.core.errors import ShardsmithError, UsageError
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.engine.build import Destination, build
+from shardsmith.engine.build import Build, prepare
 from shardsmith.pipelines.imagenet import imagenet
 from shardsmith.pipelines.split import PIPELINE, SplitParams, split
 from shardsmith.storage.fresh import fresh_folder
@@ -82,6 +84,39 @@ def test_replacing_names_what_differs_and_leaves_nothing_old(photos, tmp_path, c
     assert tree(tmp_path / "out") == tree(tmp_path / "fresh")
 
 
+def test_a_dataset_that_fails_its_check_replaces_nothing(photos, tmp_path):
+    build_in(photos, tmp_path / "out", clients=2)
+    params, before = SplitParams.parse({"source": photos, "format": "recordio"}), tree(tmp_path)
+
+    def check(folders):
+        raise UsageError(f"saw {sorted(path.name for path in folders[0].glob('*.rec'))}")
+
+    with (
+        pytest.raises(UsageError, match=r"saw \['train.rec'\]"),
+        Build(PIPELINE, params, tmp_path / "out", BuildRuntime(workers=1)) as run,
+    ):
+        run.write(*prepare(PIPELINE, params, run.pool), check)
+    assert tree(tmp_path) == before
+
+
+def test_a_dataset_in_a_lower_overlay_layer_is_named_as_the_cause(photos, tmp_path, monkeypatch):
+    build_in(photos, out := tmp_path / "out", clients=2)
+    before, rename = tree(out), Path.rename
+
+    def as_overlayfs(path, target):
+        if path == out:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        return rename(path, target)
+
+    monkeypatch.setattr("shardsmith.engine.staging.exchange", lambda *_: False)
+    monkeypatch.setattr(Path, "rename", as_overlayfs)
+    with pytest.raises(ShardsmithError, match=r"out: cannot be renamed.*overlayfs.*Delete it"):
+        build_in(photos, out)
+    assert tree(out) == before
+    shutil.rmtree(out)
+    assert build_in(photos, out).datasets[0].reused == 8
+
+
 def test_a_dry_run_writes_nothing(photos, tmp_path):
     before = tree(tmp_path)
     summary = build_in(photos, tmp_path / "new/out", clients=2, dry_run=True)
@@ -96,8 +131,11 @@ def test_too_little_disk_is_refused_and_a_second_copy_counts(photos, tmp_path, m
     payload = sum(path.stat().st_size for path in photos.rglob("*.jpg"))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1.5 * payload))
     params, before = SplitParams.parse({"source": photos, "format": "recordio"}), tree(tmp_path)
-    with pytest.raises(ShardsmithError, match=r"building needs about .* but only .* is free"):
-        build(PIPELINE, params, Destination(tmp_path / "out", copies=2), BuildRuntime(workers=1))
+    with (
+        pytest.raises(ShardsmithError, match=r"building needs about .* but only .* is free"),
+        Build(PIPELINE, params, tmp_path / "out", BuildRuntime(workers=1), copies=2) as run,
+    ):
+        run.write(*prepare(PIPELINE, params, run.pool))
     assert tree(tmp_path) == before
     assert build_in(photos, tmp_path / "out").datasets[0].records == 8
 

@@ -14,9 +14,8 @@ from shardsmith.core.errors import WorkerLostError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.remote import View, differences
 from shardsmith.core.runtime import Runtime
-from shardsmith.engine import tasks
 from tests.support.dask_cluster import DaskCluster
-from tests.support.small_builds import COMMANDS, SMALL_BUDGETS, command, tree
+from tests.support.small_builds import COMMANDS, command, tree
 
 
 @pytest.fixture
@@ -45,8 +44,6 @@ def test_a_cluster_from_start_to_end(
 ):
     monkeypatch.chdir(sources)  # so every source path is relative, and not to the workers' folder
     monkeypatch.setenv("SHARDSMITH_CACHE", str(tmp_path / "cache"))
-    for name, value in SMALL_BUDGETS.items():
-        monkeypatch.setattr(tasks, name, value)
     doomed, threaded = cluster.add_worker(cluster.code), cluster.add_worker(cluster.code, threads=3)
     cluster.await_workers(2)
     sent, at = requests
@@ -82,7 +79,7 @@ def test_a_cluster_from_start_to_end(
     status, message = build("cifar", "all killed")
     assert status == 1
     assert "has had no workers for 2 s" in message
-    assert any((tmp_path / "all killed").rglob("encode-*"))
+    assert any((tmp_path / "all killed").rglob("checkpoints/*"))
     monkeypatch.setattr(client_side, "PATIENCE_SECONDS", 60)
 
     # The rerun waits for a worker.
@@ -118,7 +115,7 @@ def test_a_cluster_from_start_to_end(
     assert (status, "scheduler no longer answers" in message) == (1, True), message
     monkeypatch.setattr(client_side, "CONNECT_SECONDS", 0.2)
     assert "no Dask scheduler answers" in build("cifar", "no scheduler")[1]
-    assert any((tmp_path / "no scheduler").rglob("encode-*"))
+    assert any((tmp_path / "no scheduler").rglob("checkpoints/*"))
 
 
 def test_what_makes_a_worker_unfit(tmp_path, monkeypatch):

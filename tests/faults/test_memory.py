@@ -1,4 +1,4 @@
-"""A build keeps no Python object for each client, class or file, and no needless copy."""
+"""A build's memory does not grow with the payload, and only a little with each client or file."""
 
 import re
 import subprocess
@@ -8,15 +8,12 @@ import tracemalloc
 import pytest
 
 from shardsmith.cli.main import main
-from shardsmith.core import sequences
-from shardsmith.engine import seal, tasks
-from shardsmith.sidecars import manifest
 from tests.support.plain_cifar import write_cifar
 from tests.support.small_builds import image, write_faces
 
-RECORDS = 2000
-# A million clients may have 225 bytes each, once the modules are loaded.
-BYTES_EACH = 150
+RECORDS = 1000
+# What the manual allows for a client, with its shard and the shard's index.
+BYTES_EACH = 4000
 
 LINES = {
     "indices": "split --format indices --partition by-class --clients {}",
@@ -26,32 +23,39 @@ LINES = {
 }
 
 
+def traced_peak(command, source, out, *flags):
+    tracemalloc.start()
+    try:
+        assert main([command, str(source), str(out), "--workers=1", *flags]) == 0
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("line", LINES.values(), ids=LINES)
-def test_many_take_little_more_than_few(line, tmp_path, monkeypatch):
-    """Every buffer is shrunk, so that two thousand show what a million would."""
-    monkeypatch.setattr(sequences, "_BATCH_WEIGHT", 64)
-    monkeypatch.setattr(manifest, "_LARGE_BYTES", 0)
-    for name, value in {"PARTS_PER_TASK": 64, "_MANY_FILES": 10, "BATCH_BYTES": 50_000}.items():
-        monkeypatch.setattr(tasks, name, value)
-    monkeypatch.setattr(seal, "sync_tree", lambda *_: None)  # which would wait for other tests
+def test_a_client_or_a_file_takes_a_few_kilobytes(line, tmp_path, monkeypatch):
+    monkeypatch.setattr("shardsmith.engine.finalize.sync_tree", lambda *_: None)  # which is slow
     monkeypatch.setattr(sys, "intern", str)  # pathlib has that table rebuilt now and then
     payload = image(0, "PNG", side=1)
     write_faces(tmp_path / "faces", range(RECORDS), lambda _: payload)
 
     def peak(count):
         command, *flags = line.format(count, RECORDS // count).split()
-        tracemalloc.start()
-        try:
-            assert (
-                main([command, f"{tmp_path}/faces", f"{tmp_path}/out", "--workers=1", *flags]) == 0
-            )
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        return traced_peak(command, tmp_path / "faces", tmp_path / "out", *flags)
 
-    peak(100)  # loads the modules
-    few = peak(100)
-    assert max(peak(RECORDS), peak(100)) - few < BYTES_EACH * RECORDS  # the second replaces many
+    peak(10)  # loads the modules
+    few = peak(10)
+    assert max(peak(RECORDS), peak(10)) - few < BYTES_EACH * RECORDS  # the second replaces many
+
+
+@pytest.mark.parametrize("kind", ["recordio", "tfrecord", "webdataset", "folder"])
+def test_ten_times_the_payload_takes_no_more_memory(kind, tmp_path):
+    def peak(records):
+        write_faces(tmp_path / f"{records}", [0] * records, lambda n: image(n) + bytes(2**18))
+        return traced_peak("split", tmp_path / f"{records}", tmp_path / "out", f"--format={kind}")
+
+    peak(1)  # loads the modules
+    assert peak(800) - peak(80) < 2**23  # of 180 MiB more
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

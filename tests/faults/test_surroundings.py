@@ -50,7 +50,7 @@ def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(sources, tmp_path
     assert (tmp_path / "out/private/thesis.tex").read_text() == "years"
 
 
-def pause(signs):
+def pause(signs, _):
     (signs / "paused").touch()
     wait_until((signs / "go").exists)
 
@@ -68,13 +68,21 @@ def test_a_second_build_is_refused(sources, unbroken, tmp_path):
     assert tree(tmp_path / "a") == tree(unbroken("split"))
 
 
-def overwrite(path):
+def remove(path, _):
+    path.unlink()
+
+
+def touch(path, _):
+    path.touch()
+
+
+def overwrite(path, _):
     path.write_bytes(path.read_bytes()[::-1])
 
 
 @pytest.mark.parametrize(
     ("moment", "change"),
-    [("os.mkdir .*segments", overwrite), ("parent open .*provenance", Path.unlink)],
+    [("os.mkdir .*checkpoints", overwrite), ("parent open .*provenance", remove)],
 )
 @pytest.mark.parametrize(
     ("name", "file"), [("face", "faces/train.rec"), ("split", "photos/class1/001.jpg")]
@@ -93,7 +101,9 @@ def test_a_source_that_changes_is_an_error(
 
 def test_files_put_in_the_target_during_a_build_are_kept(sources, with_old, tmp_path):
     before = with_old("split")
-    strike = Strike("parent open .*provenance", action=(tmp_path / "out/notes.txt").touch)
+    strike = Strike(
+        "parent open .*provenance", action=functools.partial(touch, tmp_path / "out/notes.txt")
+    )
     result = run(command("split", tmp_path / "out", "--seed", 2), cwd=sources, strike=strike)
     assert result.status == 2
     assert set(tree(tmp_path).items()) > set(before.items())

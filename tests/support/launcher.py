@@ -6,7 +6,6 @@ hook sees each operation just before it happens, in the build and in the workers
 
 import contextlib
 import ctypes
-import errno
 import multiprocessing
 import os
 import re
@@ -14,11 +13,11 @@ import resource
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads count toward a memory cap
 
@@ -26,10 +25,10 @@ import psutil
 
 from shardsmith.cli.main import main
 from shardsmith.core.hashing import code_digest
-from shardsmith.engine import site, tasks
+from shardsmith.engine import staging
 from shardsmith.pipelines.registry import PIPELINES
 
-_EVENTS = {"open", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "shutil.rmtree"}
+_EVENTS = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "shutil.rmtree"}
 _SERVER = multiprocessing.get_context("forkserver")
 _SERVER.set_forkserver_preload(
     [__name__, "pytest", "shardsmith.cli.build", *(f"shardsmith.pipelines.{p}" for p in PIPELINES)]
@@ -41,14 +40,14 @@ code_digest()  # once for all runs, even if the code is edited while the tests r
 class Strike:
     """At operation ``number`` of those that match, signal the "parent", "group" or "self".
 
-    An operation reads "parent|worker EVENT PATH". ``action`` replaces the signal.
+    An operation reads "parent|worker EVENT PATH". ``action(operation)`` replaces the signal.
     """
 
     pattern: str
     number: int = 1
     victim: str = "parent"
     signal: int = signal.SIGKILL
-    action: Callable[[], object] | None = None
+    action: Callable[[str], object] | None = None
     repeats: bool = False
 
 
@@ -56,10 +55,8 @@ class Strike:
 class Setting:
     cwd: Path
     strike: Strike | None = None
-    budgets: dict = field(default_factory=dict)
     limits: dict = field(default_factory=dict)
     has_exchange: bool = True
-    has_links: bool = True
     obeys_permissions: bool = False  # even as root
 
 
@@ -140,9 +137,8 @@ def _child(argv, setting, notes, environment):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.dup2(_appending(notes / "out"), 1)
     os.dup2(_appending(notes / "err"), 2)
-    vars(tasks).update(setting.budgets)
     if not setting.has_exchange:
-        site.exchange = lambda *_: False
+        mock.patch.object(staging, "exchange", return_value=False).start()
     if setting.obeys_permissions and os.geteuid() == 0:
         _drop_capabilities()
     watcher = _Watcher(setting, notes)
@@ -172,16 +168,12 @@ class _Watcher:
     def see(self, event, arguments):
         if event not in _EVENTS or str(arguments[0]).startswith(str(self.notes)):
             return
-        if threading.current_thread() is not threading.main_thread():
-            return  # how often the disk is flushed aside depends on timing, and counts must not
-        if event == "os.link" and not self.setting.has_links:
-            raise OSError(errno.EPERM, os.strerror(errno.EPERM))
         line = f"{'parent' if os.getpid() == self.parent else 'worker'} {event} {arguments[0]}"
         os.write(self.log, os.fsencode(line + "\n"))
         strike = self.setting.strike
         if strike and re.search(strike.pattern, line) and self._is_due(strike):
             if strike.action:
-                strike.action()
+                strike.action(line)
             else:
                 victims = {"parent": self.parent, "group": -self.parent, "self": os.getpid()}
                 os.kill(victims[strike.victim], strike.signal)

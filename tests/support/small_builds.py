@@ -24,13 +24,13 @@ COMMANDS = {
     "split": "split photos --clients 3 --format webdataset --max-bytes 40kB",
     "sweep": "sweep photos --alpha 0.5,1 --clients 3",
 }
-# Each of these then takes several tasks.
-SMALL_BUDGETS = {"BATCH_BYTES": 4_000, "TASK_BYTES": 10_000, "FILE_BYTES": 10_000}
+# Each of these then takes several tasks, and an array is saved on its way.
+SMALL_BATCHES = "--batch-bytes=2000"
 
 
 def command(name, out, *more):
     pipeline, source, *flags = COMMANDS[name].split()
-    return [pipeline, source, str(out), *flags, *map(str, more)]
+    return [pipeline, source, str(out), *flags, SMALL_BATCHES, *map(str, more)]
 
 
 def image(seed, kind="JPEG", side=24, mode="RGB"):
