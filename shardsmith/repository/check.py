@@ -80,7 +80,12 @@ def _change_of(dep: Any, outs: list[Any], unseen: list[str]) -> str | None:
     if overlapping and dep.hash_name != "params":
         if not all(out.hash_info for out in overlapping):
             return "comes from a stage that has not run"
-        return None if _recorded_hash(dep, overlapping) == dep.hash_info.value else "has changed"
+        if (recorded := _recorded_hash(dep, overlapping)) is not None:
+            return None if recorded == dep.hash_info.value else "has changed"
+        if not {out.fs_path for out in overlapping} <= {each.fs_path for each in dep.stage.deps}:
+            return "overlaps a tracked folder that is no dep, and is not on the remote"
+        unseen.append(f"what DVC does not track of {dep}")
+        return None
     if not dep.exists and path.suffix != ".py":
         unseen.append(str(dep))  # data that is neither in git nor in DVC
         return None
@@ -90,11 +95,18 @@ def _change_of(dep: Any, outs: list[Any], unseen: list[str]) -> str | None:
     return "has changed" if status else None
 
 
-def _recorded_hash(dep: Any, outs: list[Any]) -> str:
-    """The hash that a dep would have if the outs that overlap it were checked out."""
+def _recorded_hash(dep: Any, outs: list[Any]) -> str | None:
+    """The hash that a dep would have if the outs that overlap it were checked out.
+
+    That takes each folder's listing from the remote, but none of its files. None if one is lacking.
+    """
     if outs[0].fs_path == dep.fs_path:
         return str(outs[0].hash_info.value)
-    files = {path: hashed for out in outs for path, hashed in _files_of(out)}
+    files = {out.fs_path: out.hash_info for out in outs if not out.hash_info.isdir}
+    for out in (out for out in outs if out.hash_info.isdir):
+        if (listing := out.get_dir_cache()) is None:
+            return None
+        files |= {"/".join((out.fs_path, *key)): hashed for key, _, hashed in listing}
     if dep.fs_path in files:
         return str(files[dep.fs_path].value)
     tracked = tuple(f"{out.fs_path}/" for out in outs)
@@ -107,16 +119,3 @@ def _recorded_hash(dep: Any, outs: list[Any]) -> str:
             tree.add(tuple(path[len(dep.fs_path) + 1 :].split("/")), None, hashed)
     tree.digest()
     return str(tree.oid)
-
-
-def _files_of(out: Any) -> Iterator[tuple[str, Any]]:
-    """The path and hash of each file. A folder's listing is fetched, but none of its files."""
-    if not out.hash_info.isdir:
-        yield out.fs_path, out.hash_info
-        return
-    if (tree := out.get_dir_cache()) is None:
-        raise DataError(
-            f"{out}: its list of files is not on the remote, so a change to the part that is "
-            "read cannot be told. Push it, or track just that part with a .dvc file of its own."
-        )
-    yield from (("/".join((out.fs_path, *key)), hashed) for key, _, hashed in tree)

@@ -106,7 +106,9 @@ def inputs_of(variant: Variant, source: Source | None, repository: Repository) -
     if source is not None:
         paths += _others_read(source, paths, repository)
     deps = {dep for path in paths for dep in _watch(path, inputs, repository)}
+    deps = {_tracked_whole(dep, repository) for dep in deps}
     deps = {dep for dep in deps if deps.isdisjoint(dep.parents)}
+    deps |= {part for dep in deps for part in _tracked_parts(dep, repository)}
     if source is not None and not inputs.unwatched:
         files = map(os.path.abspath, source.store.paths())
         if hidden := repository.first_ignored(deps, files):
@@ -171,6 +173,26 @@ def _watch(path: Path, inputs: Inputs, repository: Repository) -> set[Path]:
         spellings, unseen = set(), _OUTSIDE
     inputs.unwatched = inputs.unwatched or unseen
     return spellings
+
+
+def _tracked_whole(path: Path, repository: Repository) -> Path:
+    """The folder around ``path`` that has a .dvc file, if any does.
+
+    DVC hashes all of it anyway, and `make check` can then compare the two hashes without the data.
+    """
+    around = (each for each in path.parents if _may_be_dep(each, repository))
+    return next((each for each in around if Path(f"{each}.dvc").is_file()), path)
+
+
+def _tracked_parts(path: Path, repository: Repository) -> Iterator[Path]:
+    """The folders and files in ``path`` that have a .dvc file, for the same reason."""
+    if Path(f"{path}.dvc").is_file():
+        return
+    for parent, folders, files in os.walk(path):
+        names = {name.removesuffix(".dvc") for name in files if name.endswith(".dvc")}
+        folders[:] = set(folders) - names
+        parts = (Path(parent, name) for name in names)
+        yield from (part for part in parts if part.exists() or repository.tracks(part))
 
 
 def _look_into(top: Path, repository: Repository) -> tuple[bool, str | None]:

@@ -131,6 +131,15 @@ def test_links_that_dvc_tracks_stay_a_dep_as_they_are_with_a_cache_of_links(here
     assert declare(here, "source: pets") == (["pets"], False)
 
 
+def test_a_dep_is_what_a_dvc_file_tracks_so_that_their_hashes_can_be_compared(here, images):
+    for folder in ("all/pets", "pets/train", "pets/val"):
+        images(folder)
+    for tracked in ("all", "pets/train", "pets/val"):
+        track(tracked)
+    assert declare(here, "source: all/pets") == (["all"], False)
+    assert declare(here, "source: pets") == (["pets", "pets/train", "pets/val"], False)
+
+
 def test_a_link_within_the_repository_is_watched_at_both_ends(here, images):
     images("versions/1")
     Path("latest").symlink_to("versions/1")

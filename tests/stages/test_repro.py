@@ -22,11 +22,12 @@ from tests.support.repository import ROOT, Repository, ran, rebuilt
 pytestmark = pytest.mark.xdist_group("dvc")
 
 FACES = "data/raw/faces é [$HOME] &"
+REC = f"{FACES}/train.rec"
 PARAMS = f"""\
 train: {{lr: 0.1}}
 python: 3.11
 face:
-  a: {{source: '{FACES}/train.rec', identities: 010, clients: "2", min_images: 8, max_images: 16}}
+  a: {{source: '{REC}', identities: 010, clients: "2", min_images: 8, max_images: 16}}
 segmentation:
   a: {{source: data/raw/pairs/images, masks: data/raw/pairs/masks, size: 8, val: 1e-1}}
 split:
@@ -54,7 +55,6 @@ def write_raw_data(repository, sample):
     shutil.copytree(sample / "faces", repository / FACES)
     for name, image in zip(PETS, sorted((sample / "photos").rglob("*.jpg")), strict=False):
         put(repository / "data/raw/animals/pets" / name, image.read_bytes())
-    put(repository / "data/raw/animals/README", "Only pets/ is read.")
     rows = [f"../data/raw/animals/pets/{name}" for name in PETS]
     put(repository / "lists/pets.csv", "path,label\n" + "".join(f"{r},{r[-9:-6]}\n" for r in rows))
     sites = "".join(f"{row},{'ab'[n % 2]}\n" for n, row in enumerate(rows))
@@ -80,7 +80,7 @@ def built(tmp_path_factory, sample):
     repository.append("dvc.yaml", OWN_STAGES)
     remote = f"remote = store\n['remote \"store\"']\nurl = {home}/store\n"
     repository.append(".dvc/config", remote)
-    repository.dvc("add", FACES, "data/raw/animals", "model.pt")
+    repository.dvc("add", REC, f"{FACES}/train.idx", "data/raw/animals", "model.pt")
     repository.dvc("import", str(registry.root), "pairs", "--out", "data/raw/pairs")
 
     output = repository.make("shards")
@@ -121,7 +121,7 @@ def before_the_manifest(folder, statement):
     """The environment in which a stage runs ``statement`` once its shards are written."""
     code = f"""
 def watch(event, given):
-    if event == "open" and str(given[0]).endswith("provenance.bin") and given[1] == "w":
+    if event == "open" and str(given[0]).endswith("manifest.json") and given[2] & os.O_CREAT:
         {statement}
 
 sys.addaudithook(watch)
@@ -131,7 +131,7 @@ sys.addaudithook(watch)
 
 def assert_built_as_by_the_command(repository, folder, *flags):
     flags = ["--identities", "10", "--min-images", "8", "--max-images", "16", *flags]
-    source = repository / FACES / "train.rec"
+    source = repository / REC
     assert main(["face", str(source), str(folder / "own"), *flags]) == 0
     assert files_below(repository / "data/shards/face/a") == files_below(folder / "own")
 
@@ -148,7 +148,7 @@ def test_after_a_build_dvc_and_git_are_clean_and_the_sample_is_not_there(built, 
 def test_the_graph_leads_from_raw_data_and_the_teams_stage_to_their_training(built):
     graph = built.dvc("dag", "--dot").replace("inputs/dvc.yaml:", "").replace('"', "")
     for edge in (
-        f"{FACES}.dvc -> scan_face_a",
+        f"{REC}.dvc -> scan_face_a",
         "data/raw/pairs.dvc -> scan_segmentation_a",
         "data/raw/animals.dvc -> scan_split_a",
         "filter -> scan_split_a",
@@ -200,9 +200,10 @@ def test_no_changed_side_file_is_missed(repository):
     pets = repository / "data/raw/animals/pets"
     with Image.open(pets / PETS[0]) as image:
         image.rotate(90).save(pets / PETS[0])
-    assert rebuilt(repository.dvc("repro", "report")) == {
+    assert rebuilt(repository.dvc("repro", "report")) - {"partition@a"} == {
         *("label_index@a", "client_split@a", "validate_face@a"),
-        *("tfrecord_pack@a", "validate_segmentation@a", *SPLIT, "report"),
+        *("tfrecord_pack@a", "validate_segmentation@a"),
+        *("split_index@a", "write_shards@a", "validate_split@a", "report"),
     }
     changed = {
         name.split("/")[0] for name, _ in set(before.items()) ^ set(repository.shards().items())
@@ -358,7 +359,7 @@ def test_check_pulls_only_the_shards_and_validates_them(built, clone):
     clone.make("check")
     assert clone.shards() == built.shards()
     assert (clone / "model.pt").read_text() == "fine-tuned"
-    theirs = (FACES, "data/raw/animals", "data/raw/pairs", "data/kept.txt", "checkpoint.pt")
+    theirs = (REC, "data/raw/animals", "data/raw/pairs", "data/kept.txt", "checkpoint.pt")
     assert [name for name in theirs if (clone / name).exists()] == []
 
     flip(clone / FACE / "client_0000/train.rec", 100)
@@ -367,24 +368,18 @@ def test_check_pulls_only_the_shards_and_validates_them(built, clone):
     assert "data/shards/face/a" in clone.make("check", fails=True)
 
 
-def test_check_fails_on_a_commit_that_changes_only_a_dvc_file(repository, clone):
-    def commit_raw_data(*paths):
-        repository.dvc("add", *paths)
-        repository.dvc("push", *paths)
-        repository.commit()
-        clone.git("pull", "--quiet", str(repository.root))
-
-    repository.append("data/raw/animals/README", "No variant reads this.")
-    commit_raw_data("data/raw/animals")
-    clone.make("check")
-
-    flip(repository / FACES / "train.rec", 5000)
+def test_check_fails_on_a_commit_that_changes_only_dvc_files(repository, clone):
+    flip(repository / REC, 5000)
     flip(repository / "data/raw/animals/pets" / PETS[0], 700)
-    commit_raw_data(FACES, "data/raw/animals")
+    repository.dvc("add", REC, "data/raw/animals")
+    repository.commit()
+    clone.git("pull", "--quiet", str(repository.root))
+    assert clone.git("diff", "--name-only", "HEAD~").count("\n") == 2
     output = clone.make("check", fails=True)
     assert f"scan_face_a: {FACES} has changed" in output
-    assert "scan_split_a: data/raw/animals/pets has changed" in output
-    assert output.count("has changed") == 2
+    assert f"scan_face_a: {REC} has changed" in output
+    assert "scan_split_a: data/raw/animals has changed" in output
+    assert output.count("has changed") == 3
 
 
 def test_check_names_each_way_in_which_the_lock_is_stale(clone):

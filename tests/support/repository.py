@@ -54,6 +54,7 @@ class Repository:
             k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS", "GIT_"))
         }
         site = {"DVC_SITE_CACHE_DIR": str(self.root.parent / "dvc-site"), "DVC_NO_ANALYTICS": "1"}
+        site["SHARDSMITH_WORKERS"] = "1"  # tests run side by side, on little data
         site |= {f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")}
         site |= {f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")}
         with subprocess.Popen(
