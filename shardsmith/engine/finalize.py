@@ -13,7 +13,7 @@ from shardsmith.core.index import Source
 from shardsmith.core.plan import Plan
 from shardsmith.engine.disk import sync_tree
 from shardsmith.engine.job import Job, Sidecars, Written
-from shardsmith.formats.writer import Dataset, OutputFile
+from shardsmith.formats.writer import OutputFile, WrittenShards
 from shardsmith.sidecars.manifest import (
     CLASSES,
     MANIFEST,
@@ -36,7 +36,7 @@ def finalize(folder: Path, draft: Manifest, job: Job, source: Source, written: W
     sidecars = job.sidecars if isinstance(job.sidecars, Sidecars) else job.sidecars(written)
     draft = dataclasses.replace(draft, label_counts=_label_counts(sidecars.counted or written.kept))
     contents = itertools.chain(
-        job.output.sidecars(Dataset(draft, sidecars.classes, written.kept)),
+        job.output.sidecars(WrittenShards(draft, sidecars.classes, written.kept)),
         sidecars.files.items(),
         [
             (CLASSES, classes_text(sidecars.classes)),

@@ -22,7 +22,7 @@ from shardsmith.core.parallel import Pool, tick
 from shardsmith.engine.checkpoints import Checkpoint, CheckpointLog, open_log
 from shardsmith.engine.staging import Workspace
 from shardsmith.engine.tasks import Run
-from shardsmith.formats.writer import Batch, Output, Shard
+from shardsmith.formats.writer import Output, RecordBatch, ShardTarget
 from shardsmith.sidecars.manifest import FileEntry
 from shardsmith.transforms.base import Transform
 
@@ -112,7 +112,7 @@ class _RecordStream:
 
     def __init__(self, task: Task, position: int, batches: Iterator[_Transformed]) -> None:
         self._task, self._batches, self._loaded = task, batches, position
-        self._batch, self._positions = Batch([], None, task.rows[:0]), np.zeros(0, np.int64)
+        self._batch, self._positions = RecordBatch([], None, task.rows[:0]), np.zeros(0, np.int64)
         self._rejections: deque[tuple[int, Rejection]] = deque()
         self._remarks: deque[tuple[int, int, str]] = deque()  # position, row, text
         self._faults = 0
@@ -122,7 +122,7 @@ class _RecordStream:
         """That of the next record to write."""
         return int(self._positions[0]) if len(self._positions) else self._loaded
 
-    def peek(self, stop: int) -> Batch:
+    def peek(self, stop: int) -> RecordBatch:
         """Return the next records before position ``stop``; none only if there are no more."""
         while not len(self._positions) and self._loaded < stop and self._faults < MAX_FAULTS:
             self._load(next(self._batches))
@@ -163,7 +163,7 @@ class _RecordStream:
             values = [value for value in values if type(value) is not Rejection]
         own = positions - task.start
         labels = None if task.labels is None else task.labels[own]
-        self._batch, self._positions = Batch(values, labels, task.rows[own]), positions
+        self._batch, self._positions = RecordBatch(values, labels, task.rows[own]), positions
 
 
 def _write_runs(task: Task, records: _RecordStream, log: CheckpointLog) -> None:
@@ -188,7 +188,7 @@ def _write_shard(
     """Feed one writer until its shard is full or the run ends."""
     run, output = task.runs[run_number], task.output
     name = output.name(run.part, number, run.part_shards)
-    writer = output.open(Shard(task.workspace.dataset, name, run.part))
+    writer = output.open(ShardTarget(task.workspace.dataset, name, run.part))
     if log.unfinished:
         writer.restore(log.unfinished.files)
     room = _Room(output, run.part.stem)
@@ -209,7 +209,7 @@ class _Room:
         self._output, self._stem = output, stem
         self._records, self._bytes = 0, output.shard_overhead
 
-    def take(self, batch: Batch) -> int:
+    def take(self, batch: RecordBatch) -> int:
         """Use up room for as many of the first records as fit, and return how many do."""
         output, count = self._output, len(batch)
         if output.max_records is not None:

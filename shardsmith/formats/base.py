@@ -2,7 +2,8 @@
 
 A format of shard files needs a ``name``, `Format.is_shard` and `Format.scan`. If its records are
 not byte ranges of those files, it needs `Format.store` too. One that is only ever a source
-overrides `Format.open`, and `Format.detect_file` or `Format.detect_folder`.
+overrides `Format.open`, and `Format.detect_file` or `Format.detect_folder`. One that `split` writes
+names its `Output`, from `formats.writer`.
 """
 
 import collections
@@ -24,6 +25,7 @@ from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.series import require_whole_series, shards_by_split, split_of_file
 from shardsmith.formats.shards import ShardIndex, index_shards, joined
+from shardsmith.formats.writer import Output
 from shardsmith.sidecars.manifest import ClassEntry, Manifest
 from shardsmith.storage.containers import Container
 from shardsmith.storage.packed import PackedFiles
@@ -94,6 +96,8 @@ class Format:
     is_framed: ClassVar[bool] = True
     # Whether a shard says how many records it has, which its scan then checks.
     states_counts: ClassVar[bool] = False
+    # How `split` writes it, if it does.
+    output: ClassVar[type[Output] | None] = None
     # The NumPy type of stored pixels, where records are bare planes.
     dtype: ClassVar[str] = "|u1"
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import ClassVar, NoReturn
 
 from shardsmith.core.plan import Part
-from shardsmith.formats.writer import Output, Shard
+from shardsmith.formats.base import Format
+from shardsmith.formats.writer import Output, ShardTarget
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,5 +18,10 @@ class IndicesOutput(Output):
     def name(self, part: Part, number: int, count: int) -> NoReturn:
         raise AssertionError("a dataset of indices has no shards")
 
-    def open(self, shard: Shard) -> NoReturn:
+    def open(self, shard: ShardTarget) -> NoReturn:
         raise AssertionError("a dataset of indices has no shards")
+
+
+class IndicesFormat(Format):
+    name, noun, has_shards = "indices", "", False
+    output = IndicesOutput

@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Iterator
 
 from shardsmith.formats.base import Format
+from shardsmith.formats.writer import Output
 
 # In the order in which they are tried on a path.
 FORMATS = {
@@ -18,7 +19,7 @@ FORMATS = {
     "csv": "shardsmith.formats.sources:TableFormat",
     "pairs": "shardsmith.formats.sources:PairsFormat",
     "folder": "shardsmith.formats.folder.format:FolderFormat",
-    "indices": "shardsmith.formats.sources:IndicesFormat",
+    "indices": "shardsmith.formats.indices:IndicesFormat",
 }
 
 
@@ -30,3 +31,8 @@ def format_named(name: str) -> Format:
 
 def all_formats() -> Iterator[Format]:
     return map(format_named, FORMATS)
+
+
+def outputs() -> dict[str, type[Output]]:
+    """The formats that `split` writes, by name."""
+    return {each.name: each.output for each in all_formats() if each.output}

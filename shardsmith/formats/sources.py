@@ -73,9 +73,3 @@ class PairsFormat(Format):
 
     def image_of(self, record: Any, options: ScanOptions) -> bytes:
         return bytes(record.image)
-
-
-class IndicesFormat(Format):
-    """No images at all: the dataset is its partition files."""
-
-    name, noun, has_shards = "indices", "", False

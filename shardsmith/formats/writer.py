@@ -54,7 +54,7 @@ class OutputRequest:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RecordBatch:
     """Consecutive records: what the transform made of each, its label and its source row."""
 
     values: Sequence[Any]
@@ -64,13 +64,13 @@ class Batch:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, span: slice) -> "Batch":
+    def __getitem__(self, span: slice) -> "RecordBatch":
         labels = None if self.labels is None else self.labels[span]
-        return Batch(self.values[span], labels, self.rows[span])
+        return RecordBatch(self.values[span], labels, self.rows[span])
 
 
 @dataclass(frozen=True)
-class Shard:
+class ShardTarget:
     """The shard that a writer is to write: ``name`` is relative to the dataset ``folder``."""
 
     folder: Path
@@ -79,7 +79,7 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class WrittenShards:
     """A dataset whose shards are written: its manifest so far, its classes, and their records."""
 
     manifest: Manifest
@@ -91,7 +91,7 @@ class ShardWriter(ABC):
     """Writes one shard, and the small files that go with it, such as its index."""
 
     @abstractmethod
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: RecordBatch) -> None:
         """Append these records."""
 
     @abstractmethod
@@ -145,7 +145,7 @@ class Output(ABC):
         """Return the path of shard ``number`` of the ``count`` that a part is cut into."""
 
     @abstractmethod
-    def open(self, shard: Shard) -> ShardWriter:
+    def open(self, shard: ShardTarget) -> ShardWriter:
         """Return a writer for one shard."""
 
     def encoding(self) -> dict[str, Any]:
@@ -156,7 +156,7 @@ class Output(ABC):
         """Return what images of these lengths take in a shard; ``max_bytes`` goes by this."""
         return np.add(lengths, self.record_overhead, dtype=np.int64)
 
-    def sidecars(self, dataset: Dataset) -> Iterable[tuple[str, Iterable[Piece]]]:
+    def sidecars(self, dataset: WrittenShards) -> Iterable[tuple[str, Iterable[Piece]]]:
         """Yield the name and content of each file that the format needs beside the shards."""
         return ()
 

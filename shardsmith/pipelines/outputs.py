@@ -2,19 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.params import option, options_of
-from shardsmith.formats.array.writer import ArrayOutput
-from shardsmith.formats.folder.writer import FolderOutput
-from shardsmith.formats.indices import IndicesOutput
-from shardsmith.formats.recordio.writer import RecordIOOutput
-from shardsmith.formats.tfrecord.writer import TFRecordOutput
-from shardsmith.formats.webdataset.writer import WebDatasetOutput
+from shardsmith.core.params import Check, option, options_of
+from shardsmith.formats.registry import outputs
 from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
 from shardsmith.images.decode import Exif
 from shardsmith.images.resize import Resize
@@ -23,26 +17,16 @@ from shardsmith.transforms.base import Transform
 from shardsmith.transforms.dimensions import common_size
 from shardsmith.transforms.images import EXIF, RESIZE, CheckedCopy, Reencode, ToPixels
 
-Format = Literal["recordio", "tfrecord", "webdataset", "array", "folder", "indices"]
-
-_OUTPUTS: dict[str, type[Output]] = {
-    each.format: each
-    for each in (
-        RecordIOOutput,
-        TFRecordOutput,
-        WebDatasetOutput,
-        ArrayOutput,
-        FolderOutput,
-        IndicesOutput,
-    )
-}
+_FORMATS = ", ".join(outputs())
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutputParams(OutputSettings):
-    format: Format | None = option(
+    format: str | None = option(
         None,
-        "what to write; indices is no images (default: the source's own, or array)",
+        f"what to write: {_FORMATS}, which is no images (default: the source's own, or array)",
+        Check(lambda name: name in outputs(), f"one of {_FORMATS}"),
+        metavar="FORMAT",
         common=True,
     )
     resize: Resize = RESIZE
@@ -51,7 +35,7 @@ class OutputParams(OutputSettings):
     def check_together(self) -> None:
         super().check_together()
         if self.format:
-            self.require_fitting(_OUTPUTS[self.format])
+            self.require_fitting(outputs()[self.format])
 
     def require_fitting(self, output: type[Output]) -> None:
         """Refuse the settings that this format would ignore."""
@@ -67,7 +51,7 @@ class OutputParams(OutputSettings):
 
 def output_type(params: OutputParams, source: Source) -> type[Output]:
     """Return the format to write: the one that is asked for, or else the source's own."""
-    output = _OUTPUTS[params.format or ("array" if source.pixels else source.kind)]
+    output = outputs()[params.format or ("array" if source.pixels else source.kind)]
     params.require_fitting(output)
     return output
 

@@ -36,7 +36,7 @@ class PairToFeatures(RecordTransform):
     def output_bytes(self) -> int:
         return 5 * self.size**2  # three planes of the image, and two masks
 
-    def convert(self, payload: Any, remark: Callable[[str], None]) -> dict[str, memoryview]:
+    def convert(self, payload: Any, remark: Callable[[str], None]) -> dict[str, bytes]:
         image = stretch_square(payload.image, self.size, resize=self.resize, exif=self.exif)
         mask = self._mask(payload.masks, image)
         _require_same_shape(image.source_size, mask.source_size)
@@ -50,7 +50,8 @@ class PairToFeatures(RecordTransform):
         }
         for text in filter(facts.get, facts):
             remark(text)
-        return {"image": image.pixels.data, "mask": flat.data, "portrait_mask": (flat > 0).data}
+        planes = {"image": image.pixels, "mask": flat, "portrait_mask": flat > 0}
+        return {name: plane.tobytes() for name, plane in planes.items()}
 
     def _mask(self, files: dict[str, bytes], image: Fitted) -> Mask:
         if self.part_order:

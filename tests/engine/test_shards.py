@@ -13,7 +13,7 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.plan import Part
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.formats.webdataset.writer import WebDatasetOutput
-from shardsmith.formats.writer import Batch, Shard
+from shardsmith.formats.writer import RecordBatch, ShardTarget
 from shardsmith.pipelines.split import split
 from tests.support.files import put
 from tests.support.small_builds import image, write_faces, write_photos
@@ -33,8 +33,8 @@ LENGTHS = st.one_of(*(st.integers(edge - 70, edge + 2) for edge in (128, 512, 16
 def test_foreseen_sizes_are_those_that_are_written(output, tmp_path, records):
     lengths, labels = np.array(records).T
     images = [b"\xff\xd8\xff".ljust(length) for length in lengths]
-    writer = output.open(Shard(tmp_path, "shard", Part("train", "train")))
-    writer.write(Batch(images, labels, np.arange(len(records))))
+    writer = output.open(ShardTarget(tmp_path, "shard", Part("train", "train")))
+    writer.write(RecordBatch(images, labels, np.arange(len(records))))
     writer.close()
     foreseen = output.record_sizes(lengths, labels).sum() + output.shard_overhead
     assert (tmp_path / "shard").stat().st_size == foreseen

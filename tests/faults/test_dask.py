@@ -10,6 +10,7 @@ import pytest
 
 from shardsmith.cli.main import main
 from shardsmith.core import cluster as client_side
+from shardsmith.core import parallel
 from shardsmith.core.errors import WorkerLostError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.remote import View, differences
@@ -28,14 +29,14 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def requests(monkeypatch):
     """Every task on its way to the cluster. A function in ``at`` runs at that many."""
-    sent, at, request_for = [], {}, client_side.request_for
+    sent, at, request_for = [], {}, parallel.request_for
 
     def watched(function, task):
         sent.append(request_for(function, task))
         at.pop(len(sent), lambda: None)()
         return sent[-1]
 
-    monkeypatch.setattr(client_side, "request_for", watched)
+    monkeypatch.setattr(parallel, "request_for", watched)
     return sent, at
 
 

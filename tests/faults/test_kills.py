@@ -93,7 +93,9 @@ def test_the_parent_is_killed_at_seeded_points(name, sources, unbroken, tmp_path
 def test_a_killed_worker_is_replaced(name, sources, unbroken, tmp_path):
     trial, dice = Trial(name, sources, unbroken, tmp_path), random.Random(name)
     signal = dice.choice([SIGTERM, SIGKILL])
-    strike = Strike(f"worker .*{IN_STAGING}", dice.randint(1, 12), "self", signal)
+    # Where the build itself writes, its workers only read and decode.
+    place = "(photos|pairs)" if name in ("imagefolder", "segmentation") else IN_STAGING
+    strike = Strike(f"worker .*{place}", dice.randint(1, 12), "self", signal)
     result = trial.start_over(strike)
     assert len(result.matching(strike.pattern)) > strike.number
     assert result.status == 0
@@ -166,4 +168,4 @@ def test_even_a_failing_command_puts_the_old_dataset_back(sources, unbroken, tmp
 @pytest.mark.parametrize("number", [1, 9])
 def test_a_kill_while_the_staging_directory_is_deleted(number, sources, unbroken, tmp_path):
     trial = Trial("split", sources, unbroken, tmp_path)
-    assert trial.stop_and_resume(Strike("os.remove .*/trash-", number)) == 0
+    assert trial.stop_and_resume(Strike(r"os.remove [^/]+$", number)) == 0

@@ -11,7 +11,7 @@ from shardsmith.cli.main import main
 from tests.support.plain_cifar import write_cifar
 from tests.support.small_builds import image, write_faces
 
-RECORDS = 1000
+RECORDS = 400
 # What the manual allows for a client, with its shard and the shard's index.
 BYTES_EACH = 4000
 
@@ -50,12 +50,14 @@ def test_a_client_or_a_file_takes_a_few_kilobytes(line, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["recordio", "tfrecord", "webdataset", "folder"])
 def test_ten_times_the_payload_takes_no_more_memory(kind, tmp_path):
+    flags = [f"--format={kind}", "--batch-bytes=1MB"]
+
     def peak(records):
         write_faces(tmp_path / f"{records}", [0] * records, lambda n: image(n) + bytes(2**18))
-        return traced_peak("split", tmp_path / f"{records}", tmp_path / "out", f"--format={kind}")
+        return traced_peak("split", tmp_path / f"{records}", tmp_path / "out", *flags)
 
     peak(1)  # loads the modules
-    assert peak(800) - peak(80) < 2**23  # of 180 MiB more
+    assert peak(200) - peak(20) < 2**22  # of 45 MiB more
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -13,6 +13,7 @@ from shardsmith.core.impostors import read_head
 from shardsmith.core.index import RawPixels
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats.array import npy
+from shardsmith.formats.array.writer import ArrayOutput
 from shardsmith.formats.base import Format
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, ShardFile
 
@@ -21,6 +22,7 @@ _IMAGES, _LABELS = "_images.npy", "_labels.npy"
 
 class ArrayFormat(Format):
     name, noun, companion = "array", "arrays", "labels"
+    output = ArrayOutput
     states_counts = True
 
     def is_shard(self, path: Path) -> bool:

@@ -8,7 +8,14 @@ import numpy as np
 
 from shardsmith.core.plan import Part
 from shardsmith.formats.array import npy
-from shardsmith.formats.writer import Batch, Output, OutputFile, OutputRequest, Shard, ShardWriter
+from shardsmith.formats.writer import (
+    Output,
+    OutputFile,
+    OutputRequest,
+    RecordBatch,
+    ShardTarget,
+    ShardWriter,
+)
 from shardsmith.sidecars.manifest import FileEntry
 
 
@@ -30,7 +37,7 @@ class ArrayOutput(Output):
     def name(self, part: Part, number: int, count: int) -> str:
         return f"{part.stem}_images.npy"
 
-    def open(self, shard: Shard) -> ShardWriter:
+    def open(self, shard: ShardTarget) -> ShardWriter:
         return _ArrayWriter(shard, (3, self.height, self.width))
 
     def encoding(self) -> dict[str, Any]:
@@ -40,12 +47,12 @@ class ArrayOutput(Output):
 class _ArrayWriter(ShardWriter):
     """An array may take an hour to fill, so this writer can continue a half-written one."""
 
-    def __init__(self, shard: Shard, shape: tuple[int, int, int]) -> None:
+    def __init__(self, shard: ShardTarget, shape: tuple[int, int, int]) -> None:
         self._part, self._shape, self._count = shard.part, shape, 0
         self._images = OutputFile(shard.folder, shard.name)
         self._labels = OutputFile(shard.folder, f"{shard.part.stem}_labels.npy")
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: RecordBatch) -> None:
         assert batch.labels is not None
         planes = np.empty((len(batch), *self._shape), np.uint8)
         for target, image in zip(planes, batch.values, strict=True):

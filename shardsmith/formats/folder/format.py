@@ -12,6 +12,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import without_warnings
 from shardsmith.formats.base import Format, Place, ShardSet
 from shardsmith.formats.folder.source import open_folder
+from shardsmith.formats.folder.writer import FolderOutput
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import Batch, Fault, Owner, ScanOptions, Shard, ShardFile
 from shardsmith.formats.shards import ShardIndex
@@ -27,6 +28,7 @@ class FolderFormat(Format):
     """Its shards are runs of images, so that workers can share one tree."""
 
     name, noun, is_framed = "folder", "folders of classes", False
+    output = FolderOutput
 
     def detect_last(self, folder: Path) -> bool:
         found = contents(folder)

@@ -9,13 +9,13 @@ import numpy as np
 
 from shardsmith.core.plan import Part
 from shardsmith.formats.writer import (
-    Batch,
-    Dataset,
     Output,
     OutputFile,
     OutputRequest,
-    Shard,
+    RecordBatch,
+    ShardTarget,
     ShardWriter,
+    WrittenShards,
 )
 from shardsmith.images.sniff import image_type
 from shardsmith.sidecars.manifest import FileEntry
@@ -51,10 +51,10 @@ class FolderOutput(Output):
     def name(self, part: Part, number: int, count: int) -> str:
         return part.stem
 
-    def open(self, shard: Shard) -> ShardWriter:
+    def open(self, shard: ShardTarget) -> ShardWriter:
         return _FolderWriter(shard, self.classes)
 
-    def sidecars(self, dataset: Dataset) -> Iterator[tuple[str, list[bytes]]]:
+    def sidecars(self, dataset: WrittenShards) -> Iterator[tuple[str, list[bytes]]]:
         """Mark each class that a part lacks: torchvision numbers the folders that it finds."""
         plan = dataset.plan
         assert plan.labels is not None
@@ -64,11 +64,11 @@ class FolderOutput(Output):
 
 
 class _FolderWriter(ShardWriter):
-    def __init__(self, shard: Shard, classes: Sequence[str]) -> None:
+    def __init__(self, shard: ShardTarget, classes: Sequence[str]) -> None:
         self._shard, self._classes = shard, classes
         self._files: list[FileEntry] = []
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: RecordBatch) -> None:
         assert batch.labels is not None
         for image, label, row in zip(batch.values, batch.labels, batch.rows, strict=True):
             name = f"{self._shard.name}/{self._classes[label]}/{row:08d}.{image_type(image)}"

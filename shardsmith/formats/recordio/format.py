@@ -22,6 +22,7 @@ from shardsmith.formats.recordio.layout import (
     record_zero,
 )
 from shardsmith.formats.recordio.records import Marks, RecordTable, read_table
+from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.shards import ShardIndex
 from shardsmith.images.sniff import image_type
@@ -42,6 +43,7 @@ _NOT_CLASSIFICATION = "so this is not a classification set."
 
 class RecordIOFormat(Format):
     name, noun, companion = "recordio", "RecordIO", "index"
+    output = RecordIOOutput
     states_counts = True
 
     def is_shard(self, path: Path) -> bool:

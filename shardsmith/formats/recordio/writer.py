@@ -9,7 +9,14 @@ from shardsmith.core.arrays import Ints, boundaries, distinct
 from shardsmith.core.errors import located
 from shardsmith.core.plan import Part
 from shardsmith.formats.recordio import codec as recordio
-from shardsmith.formats.writer import Batch, Output, OutputFile, OutputRequest, Shard, ShardWriter
+from shardsmith.formats.writer import (
+    Output,
+    OutputFile,
+    OutputRequest,
+    RecordBatch,
+    ShardTarget,
+    ShardWriter,
+)
 from shardsmith.sidecars.manifest import FileEntry
 
 
@@ -36,7 +43,7 @@ class RecordIOOutput(Output):
     def name(self, part: Part, number: int, count: int) -> str:
         return f"{part.stem}.rec"
 
-    def open(self, shard: Shard) -> ShardWriter:
+    def open(self, shard: ShardTarget) -> ShardWriter:
         return _RecordIOWriter(shard, self)
 
     def encoding(self) -> dict[str, Any]:
@@ -44,14 +51,14 @@ class RecordIOOutput(Output):
 
 
 class _RecordIOWriter(ShardWriter):
-    def __init__(self, shard: Shard, output: RecordIOOutput) -> None:
+    def __init__(self, shard: ShardTarget, output: RecordIOOutput) -> None:
         self._part, self._output = shard.part, output
         self._file = OutputFile(shard.folder, shard.name)
         self._labels: list[Ints] = []
         self._sizes: list[Ints] = []
         self._next_key, self._last_image = 1, b""
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: RecordBatch) -> None:
         assert batch.labels is not None
         keys = np.arange(len(batch)) + self._next_key
         records, sizes = recordio.frame_images(batch.values, batch.labels, keys)

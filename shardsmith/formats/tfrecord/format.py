@@ -28,6 +28,7 @@ from shardsmith.formats.tfrecord.example import (
     encode_example,
     parse_features,
 )
+from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.images.sniff import image_type, is_image_name
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.streams import first_bytes
@@ -60,6 +61,7 @@ class _Keys:
 
 class TFRecordFormat(Format):
     name, noun, companion = "tfrecord", "TFRecord shards", "index"
+    output = TFRecordOutput
 
     def is_shard(self, path: Path) -> bool:
         if _BESIDE_SHARDS.search(path.name) or is_image_name(path.name):

@@ -17,7 +17,14 @@ from shardsmith.formats.tfrecord.example import (
     labelled_image_pieces,
     labelled_image_sizes,
 )
-from shardsmith.formats.writer import Batch, Output, OutputFile, OutputRequest, Shard, ShardWriter
+from shardsmith.formats.writer import (
+    Output,
+    OutputFile,
+    OutputRequest,
+    RecordBatch,
+    ShardTarget,
+    ShardWriter,
+)
 from shardsmith.sidecars.manifest import FileEntry
 
 # Images hardly compress further at the slower levels.
@@ -51,7 +58,7 @@ class TFRecordOutput(Output):
     def name(self, part: Part, number: int, count: int) -> str:
         return self.shard_name.format(stem=part.stem, number=number, count=count)
 
-    def open(self, shard: Shard) -> ShardWriter:
+    def open(self, shard: ShardTarget) -> ShardWriter:
         if self.compression == "gzip":
             return _GzipWriter(shard)
         return _PlainWriter(shard, self.index_name and self.index_name.format(name=shard.name))
@@ -65,12 +72,12 @@ class TFRecordOutput(Output):
 
 
 class _PlainWriter(ShardWriter):
-    def __init__(self, shard: Shard, index_name: str | None) -> None:
+    def __init__(self, shard: ShardTarget, index_name: str | None) -> None:
         self._part, self._index_name = shard.part, index_name
         self._file = OutputFile(shard.folder, shard.name)
         self._sizes: list[Ints] = []
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: RecordBatch) -> None:
         records = list(_framed(batch))
         self._file.write([b"".join(piece for record in records for piece in record)])
         self._sizes.append(np.array([sum(map(len, record)) for record in records], np.int64))
@@ -88,14 +95,14 @@ class _PlainWriter(ShardWriter):
 class _GzipWriter(ShardWriter):
     """A compressed shard has no index, since no reader can seek in it."""
 
-    def __init__(self, shard: Shard) -> None:
+    def __init__(self, shard: ShardTarget) -> None:
         self._part = shard.part
         self._file = OutputFile(shard.folder, shard.name).write([_GZIP_HEADER])
         self._deflater = zlib.compressobj(_GZIP_LEVEL, wbits=-zlib.MAX_WBITS)
         self._pending = bytearray()
         self._count = self._size = self._crc = 0
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: RecordBatch) -> None:
         for record in map(b"".join, _framed(batch)):
             if len(self._pending) + len(record) > _GZIP_INPUT_BYTES:
                 self._compress()
@@ -115,7 +122,7 @@ class _GzipWriter(ShardWriter):
         self._pending = bytearray()
 
 
-def _framed(batch: Batch) -> Iterator[list[bytes | memoryview]]:
+def _framed(batch: RecordBatch) -> Iterator[list[bytes | memoryview]]:
     """Yield each record in pieces, so that its image is not copied."""
     labels = [None] * len(batch) if batch.labels is None else batch.labels.tolist()
     return map(tfrecord.frame_pieces, map(_example, batch.values, labels))

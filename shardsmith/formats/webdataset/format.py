@@ -15,6 +15,7 @@ from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.litter import is_litter
 from shardsmith.formats.base import Format
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, ShardFile
+from shardsmith.formats.webdataset.writer import WebDatasetOutput
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.streams import Compression
 
@@ -35,6 +36,7 @@ class WebDatasetFormat(Format):
     """``image_key`` and ``label_key`` are extensions: by default any image's, and ``cls``."""
 
     name, noun = "webdataset", "WebDataset shards"
+    output = WebDatasetOutput
 
     def is_shard(self, path: Path) -> bool:
         return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))

@@ -6,7 +6,14 @@ from typing import ClassVar
 from shardsmith.core.arrays import Ints
 from shardsmith.core.plan import Part
 from shardsmith.formats.webdataset import tar
-from shardsmith.formats.writer import Batch, Output, OutputFile, Piece, Shard, ShardWriter
+from shardsmith.formats.writer import (
+    Output,
+    OutputFile,
+    Piece,
+    RecordBatch,
+    ShardTarget,
+    ShardWriter,
+)
 from shardsmith.images.sniff import image_type
 from shardsmith.sidecars.manifest import FileEntry
 
@@ -24,7 +31,7 @@ class WebDatasetOutput(Output):
     def name(self, part: Part, number: int, count: int) -> str:
         return f"{part.stem}-{number:06d}.tar"
 
-    def open(self, shard: Shard) -> ShardWriter:
+    def open(self, shard: ShardTarget) -> ShardWriter:
         return _TarWriter(shard)
 
     def record_sizes(self, lengths: Ints, labels: Ints | None) -> Ints:
@@ -32,11 +39,11 @@ class WebDatasetOutput(Output):
 
 
 class _TarWriter(ShardWriter):
-    def __init__(self, shard: Shard) -> None:
+    def __init__(self, shard: ShardTarget) -> None:
         self._part, self._count = shard.part, 0
         self._file = OutputFile(shard.folder, shard.name)
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: RecordBatch) -> None:
         assert batch.labels is not None
         pieces: list[Piece] = []
         for image, row, label in zip(

@@ -8,7 +8,7 @@ import numpy as np
 from shardsmith.core.arrays import Ints
 from shardsmith.core.plan import Part
 from shardsmith.formats.worker_pickle import codec as worker_pickle
-from shardsmith.formats.writer import Batch, Output, OutputFile, Shard, ShardWriter
+from shardsmith.formats.writer import Output, OutputFile, RecordBatch, ShardTarget, ShardWriter
 from shardsmith.sidecars.manifest import FileEntry
 
 
@@ -24,7 +24,7 @@ class WorkerPickleOutput(Output):
     def name(self, part: Part, number: int, count: int) -> str:
         return f"{part.stem}.pkl"
 
-    def open(self, shard: Shard) -> ShardWriter:
+    def open(self, shard: ShardTarget) -> ShardWriter:
         return _PickleWriter(shard, self.array_type)
 
     def encoding(self) -> dict[str, Any]:
@@ -32,13 +32,13 @@ class WorkerPickleOutput(Output):
 
 
 class _PickleWriter(ShardWriter):
-    def __init__(self, shard: Shard, array_type: worker_pickle.ArrayType) -> None:
+    def __init__(self, shard: ShardTarget, array_type: worker_pickle.ArrayType) -> None:
         self._part, self._array_type = shard.part, array_type
         self._file = OutputFile(shard.folder, shard.name)
         self._file.write([worker_pickle.head(0, array_type)])  # as long for any count
         self._labels: list[Ints] = [np.zeros(0, np.int64)]
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: RecordBatch) -> None:
         assert batch.labels is not None
         self._file.write([np.ascontiguousarray(batch.values, "<f4").data.cast("B")])
         self._labels.append(batch.labels)
