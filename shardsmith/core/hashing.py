@@ -1,11 +1,10 @@
 """XXH3-128, the one digest that shardsmith uses: `xxhsum -H2` prints the same."""
 
-import contextlib
 import functools
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import xxhash
@@ -44,15 +43,6 @@ def file_digest(path: Path, start: int = 0, length: int | None = None) -> str:
     except OSError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     return hasher.hexdigest()
-
-
-@contextlib.contextmanager
-def hashing(
-    blocks: object, may_use_thread: bool = True
-) -> Iterator[tuple[Hasher, Callable[[], str]]]:
-    """Going away: feed a `Hasher`."""
-    hasher = Hasher()
-    yield hasher, hasher.hexdigest
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shardsmith.core.errors import DataError, did_you_mean, inline
-from shardsmith.core.impostors import read_head
+from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
 from shardsmith.core.limits import MAX_TEXT_BYTES
 
 _DELIMITERS = ",;\t|"
@@ -81,12 +81,12 @@ def encoding_of(head: bytes) -> str:
 
 def read_text(path: Path, limit: int | None = MAX_TEXT_BYTES) -> str:
     """A file's text, with plain newlines. ``limit`` is None for files with a line per record."""
-    return "".join(_stream_lines(path, limit))
+    return "".join(stream_lines(path, limit))
 
 
 def read_lines(path: Path, limit: int | None = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
     """The number and trimmed text of each line that is not blank."""
-    lines = enumerate(map(str.strip, _stream_lines(path, limit)), start=1)
+    lines = enumerate(map(str.strip, stream_lines(path, limit)), start=1)
     return [(number, line) for number, line in lines if line]
 
 
@@ -123,8 +123,15 @@ def read_table(
     return Table(path, fitting[0] if wanted else widest)
 
 
-def _stream_lines(path: Path, limit: int | None) -> Iterator[str]:
-    head = read_head(path)
+def stream_lines(path: Path, limit: int | None) -> Iterator[str]:
+    """Each line of a text file, in the encoding that its byte-order mark declares."""
+    try:
+        with path.open("rb") as raw:
+            head = raw.read(HEAD_BYTES)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    if reason := wrong_file_type(head):
+        raise DataError(f"{path}: {reason}")
     if limit is not None and path.stat().st_size > limit:
         raise DataError(f"{path}: is over the limit of {limit >> 20} MiB. Is it the right file?")
     not_text = DataError(f"{path}: is not UTF-8 text. Save it as UTF-8.")
@@ -139,7 +146,7 @@ def _stream_lines(path: Path, limit: int | None) -> Iterator[str]:
 
 
 def _stream_rows(path: Path, limit: int | None) -> Iterator[Row]:
-    lines = _stream_lines(path, limit)
+    lines = stream_lines(path, limit)
     top = list(itertools.islice(lines, _LINES_SAMPLED))
     last = Row(0, ())
     try:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shardsmith.core.errors import DataError, ShardsmithError, UsageError, inline
-from shardsmith.core.litter import is_system_litter
+from shardsmith.core.filetypes import is_system_file
 from shardsmith.core.progress import human_bytes
 from shardsmith.sidecars.manifest import MANIFEST, Manifest, read_manifest
 
@@ -85,7 +85,7 @@ def _leaves(folder: Path | str, prefix: str = "") -> Iterator[str]:
     """The relative names of files, links and empty folders (these end in /), but system files."""
     is_empty = True
     with os.scandir(folder) as listing:
-        for entry in (entry for entry in listing if not is_system_litter(entry.name)):
+        for entry in (entry for entry in listing if not is_system_file(entry.name)):
             is_empty = False
             if entry.is_dir(follow_symlinks=False):
                 yield from _leaves(entry.path, f"{prefix}{entry.name}/")

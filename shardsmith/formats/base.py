@@ -9,7 +9,6 @@ names its `Output`, from `formats.writer`.
 import collections
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +27,11 @@ from shardsmith.formats.shards import ShardIndex, index_shards, joined
 from shardsmith.formats.writer import Output
 from shardsmith.sidecars.manifest import ClassEntry, Manifest
 from shardsmith.storage.containers import Container
+from shardsmith.storage.files import (
+    exists,
+    is_folder,
+    is_link,
+)
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.streams import inflate
 from shardsmith.storage.walk import (
@@ -69,7 +73,7 @@ class ShardSet:
     @functools.cached_property
     def root(self) -> Path:
         """The folder that the shards' names are relative to."""
-        return (self.path if self.path.is_dir() else self.path.parent).absolute()
+        return (self.path if is_folder(self.path) else self.path.parent).absolute()
 
 
 class Place(NamedTuple):
@@ -188,7 +192,7 @@ class Format:
     def source_shards(self, path: Path) -> tuple[Path, list[Shard]]:
         """The folder that holds a source's shards, and those shards, the training split's first."""
         require_exists(path)
-        if not path.is_dir():
+        if not is_folder(path):
             if not self.is_shard(path):
                 require_not_archive(path, f"a folder of {self.noun}")
             return path.parent, [self.shard_at(path.parent, path.name, "train")]
@@ -250,7 +254,7 @@ class Format:
     ) -> Shard:
         """The file ``root / name`` as a shard. Without a ``split``, its name decides."""
         names = self.companion_names(name)
-        present = (each for each in names if os.path.lexists(root / each))
+        present = (each for each in names if exists(root / each) or is_link(root / each))
         companion = names[0] if self.companion == "labels" else next(present, None)
         return Shard(name, split or split_of_file(name) or "train", client, companion)
 

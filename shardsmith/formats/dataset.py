@@ -24,6 +24,9 @@ from shardsmith.sidecars.manifest import (
     read_classes,
     read_manifest,
 )
+from shardsmith.storage.files import (
+    is_file,
+)
 from shardsmith.storage.walk import Contents
 
 
@@ -53,7 +56,7 @@ class WrittenDataset(Format):
 def listed_dataset(folder: Path) -> ShardSet:
     """The shards that the manifest in ``folder`` lists."""
     path = folder / MANIFEST
-    if not path.is_file():
+    if not is_file(path):
         raise DataError(f"{path}: is no regular file. Restore it.")
     manifest = read_manifest(folder)
     if not _has_whole_numbers(manifest):

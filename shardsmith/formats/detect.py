@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.impostors import read_head
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, option
 from shardsmith.formats.base import Format
-from shardsmith.formats.cifar.locate import DownloadParams, fetched
+from shardsmith.formats.cifar.download import DownloadParams, fetched
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import all_formats
+from shardsmith.storage.files import (
+    is_folder,
+    read_head,
+)
 from shardsmith.storage.walk import (
     Contents,
     contents,
@@ -54,7 +57,7 @@ def open_any(params: AnySourceParams, pool: Pool) -> Source:
 def detect(path: Path) -> tuple[Format, Path]:
     """The format, and the file or folder to open: ``path``, or what it only wraps."""
     require_exists(path)
-    if not path.is_dir():
+    if not is_folder(path):
         read_head(path)
         if found := next((each for each in all_formats() if each.detect_file(path)), None):
             return found, path

@@ -1,7 +1,6 @@
 """Find the datasets at or below a path: by their manifests, or else by names and first bytes."""
 
 import dataclasses
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,10 @@ from shardsmith.formats.registry import all_formats, format_named
 from shardsmith.formats.scan import Fault
 from shardsmith.formats.series import SPLITS, split_of_folder
 from shardsmith.sidecars.manifest import FORMAT_VERSION, MANIFEST, PROVENANCE
+from shardsmith.storage.files import (
+    is_folder,
+    real_path,
+)
 from shardsmith.storage.streams import first_bytes
 from shardsmith.storage.walk import Contents, contents, require_exists
 
@@ -25,7 +28,9 @@ _INDEX_FOLDER = "idx_files"
 def find_datasets(path: Path, params: ReadParams | None = None) -> list[ShardSet]:
     """In name order. Hidden folders, such as a build's scratch, are passed over."""
     require_exists(path)
-    found = _below(path, params or ReadParams(), frozenset()) if path.is_dir() else lone_shard(path)
+    found = (
+        _below(path, params or ReadParams(), frozenset()) if is_folder(path) else lone_shard(path)
+    )
     if not found:
         nouns = ", ".join(each.noun for each in all_formats() if each.has_shards)
         raise DataError(
@@ -49,7 +54,7 @@ def unlisted_datasets(root: Path, found: Contents, params: ReadParams) -> list[S
 
 
 def _below(folder: Path, params: ReadParams, above: frozenset[str]) -> list[ShardSet]:
-    if (real := os.path.realpath(folder)) in above:
+    if (real := str(real_path(folder))) in above:
         return []
     try:
         found = contents(folder)

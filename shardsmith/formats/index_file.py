@@ -1,6 +1,7 @@
 """Read the .idx of a RecordIO or TFRecord shard: two whole numbers on each line."""
 
 import contextlib
+import io
 import re
 import warnings
 from collections.abc import Iterator
@@ -11,8 +12,11 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
-from shardsmith.core.impostors import read_head
 from shardsmith.core.text import encoding_of
+from shardsmith.storage.files import (
+    open_file,
+    read_head,
+)
 
 _LINE = re.compile(r'[\s"]*\+?(\d{1,19})(?:\.0)?[\s",;|]+\+?(\d{1,19})(?:\.0)?[\s",;|]*', re.ASCII)
 _BLANK = re.compile(r'[\s",;|]*')
@@ -52,7 +56,8 @@ class IndexFile:
         return None
 
     def _entries(self) -> Iterator[tuple[int, int, int]]:
-        with self.path.open(encoding=encoding_of(read_head(self.path)), errors="replace") as file:
+        encoding = encoding_of(read_head(self.path))
+        with open_file(self.path) as raw, io.TextIOWrapper(raw, encoding, "replace") as file:
             has_begun = False
             for number, line in enumerate(iter(lambda: file.readline(_LINE_CHARACTERS), ""), 1):
                 if (pair := _LINE.fullmatch(line)) and max(map(int, pair.groups())) < 2**63:

@@ -14,6 +14,8 @@ from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.index import RawPixels, Source, consecutive
 from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.core.parallel import Pool
+from shardsmith.formats.base import Format
+from shardsmith.formats.params import ReadParams
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import index_containers
 from shardsmith.storage.files import read_head
@@ -23,6 +25,16 @@ from shardsmith.storage.walk import Contents, contents
 
 _NAME = re.compile(r".*(train|t10k|test)[-_.](images|labels)[-_.]idx[13][-_.]ubyte(\.gz)?")
 _UNSIGNED_BYTES = b"\0\0\x08"
+
+
+class MnistFormat(Format):
+    name, noun, has_shards = "mnist", "idx files", False
+
+    def detect_folder(self, folder: Path, found: Contents) -> bool:
+        return has_idx_files(found)
+
+    def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
+        return open_mnist(path, pool)
 
 
 def has_idx_files(found: Contents) -> bool:

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import file_digest
-from shardsmith.core.impostors import read_head
 from shardsmith.core.index import ClassName, RawPixels
 from shardsmith.formats.params import ReadParams
+from shardsmith.storage.files import read_head
 from shardsmith.storage.streams import Compression, Stream, open_stream
 
 # A split, and the client that has it, if one does.

@@ -115,8 +115,8 @@ def _cache_key(
     """A name and a version. None for files that could change unseen."""
     if not files or not all(file.is_settled for file in files):
         return None
-    status, signatures = files[0].path.stat(), [file.signature for file in files]
-    name = f"{scan.__qualname__} {options} {hashes} {status.st_dev} {status.st_ino}"
+    name = files[0].cache_name(f"{scan.__qualname__} {options} {hashes}")
+    signatures = [file.signature for file in files]
     return name, f"{files[0].name} {signatures} {code_digest()}"
 
 

@@ -13,8 +13,11 @@ import numpy as np
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import ClassName, Source, consecutive
+from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.core.text import Row, Table, folded, top_rows, whole_number
+from shardsmith.formats.base import Format
+from shardsmith.formats.params import ReadParams
 from shardsmith.formats.series import SPLITS, split_of_folder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.containers import Container
@@ -62,6 +65,16 @@ class _Columns(Mapping[str, list[str]]):
 
     def __len__(self) -> int:
         return len(self.table.header.cells)
+
+
+class TableFormat(Format):
+    name, noun, has_shards = "csv", "a CSV of paths and labels", False
+
+    def detect_file(self, path: Path) -> bool:
+        return path.name.lower().endswith((".csv", ".tsv", ".txt"))
+
+    def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
+        return open_listed(path)
 
 
 def open_listed(path: Path) -> Source:

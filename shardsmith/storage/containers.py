@@ -42,9 +42,11 @@ class Container:
     def require_unchanged(self) -> None:
         require_signature(self.path, self.signature)
 
-    @property
-    def stamp(self) -> int:
-        return self.signature
+    def cache_name(self, recipe: str) -> str:
+        """For what ``recipe`` makes of this file. It stays the same if the file is moved."""
+        with reading(self.path):
+            status = self.path.stat()
+        return f"{recipe} {status.st_dev} {status.st_ino}"
 
 
 def index_containers(
@@ -53,23 +55,21 @@ def index_containers(
     indexer: Indexer,
     recipe: str,
     pool: Pool,
-    also_read: Sequence[Container] = (),
-    unhashing: Indexer | None = None,
 ) -> list[tuple[Container, Entry]]:
     """Each named file below ``root`` with its index: from the cache, or made in the pool.
 
-    ``recipe`` names the indexer and its settings; ``also_read`` are other files that it reads.
+    ``recipe`` names the indexer and its settings.
     """
     files = [Container.at(root / name, name) for name in names]
-    keys = [_cache_key(recipe, file, also_read) for file in files]
+    keys = [(file.cache_name(recipe), f"{file.signature} {code_digest()}") for file in files]
     entries = {n: entry for n, key in enumerate(keys) if (entry := cache.load(*key))}
     missing = [n for n in range(len(files)) if n not in entries]
-    task = functools.partial(_index, indexer, also_read)
+    task = functools.partial(_index, indexer)
     made = pool.map(task, [files[n] for n in missing], [files[n].size for n in missing], "indexing")
     with contextlib.closing(made):
         for n, entry in zip(missing, made, strict=True):
             entries[n] = entry
-            if all(each.is_settled for each in (files[n], *also_read)):
+            if files[n].is_settled:
                 cache.store(*keys[n], entry)
     return [
         (dataclasses.replace(file, xxh3_128=entries[n].facts["xxh3_128"]), entries[n])
@@ -86,13 +86,7 @@ def _no_index(path: Path) -> Entry:
     return Entry({})
 
 
-def _cache_key(recipe: str, file: Container, also_read: Sequence[Container]) -> tuple[str, str]:
-    status = file.path.stat()
-    signatures = " ".join(str(each.signature) for each in (file, *also_read))
-    return f"{recipe} {status.st_dev} {status.st_ino}", f"{signatures} {code_digest()}"
-
-
-def _index(indexer: Indexer, also_read: Sequence[Container], file: Container) -> Entry:
+def _index(indexer: Indexer, file: Container) -> Entry:
     try:
         with reading(file.path):
             entry = indexer(file.path)
@@ -100,5 +94,4 @@ def _index(indexer: Indexer, also_read: Sequence[Container], file: Container) ->
             entry.facts["xxh3_128"] = file_digest(file.path)
         return entry
     finally:
-        for each in (file, *also_read):
-            each.require_unchanged()
+        file.require_unchanged()

@@ -6,8 +6,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from shardsmith.core.errors import DataError
 from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
 
@@ -78,29 +76,3 @@ def read_head(path: Path) -> bytes:
     if reason := wrong_file_type(head):
         raise DataError(f"{path}: {reason}")
     return head
-
-
-class Blocks:
-    """A large file, read block by block into one buffer. Use it in a ``with`` block."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self._file = path, open_sequential(path)
-        self.size = os.fstat(self._file.fileno()).st_size
-        self._buffer = memoryview(b"")
-
-    def __enter__(self) -> "Blocks":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
-
-    def at(self, start: int, length: int) -> memoryview:
-        """Fewer than ``length`` bytes only where the file ends. Valid until the next call."""
-        length = max(0, min(length, self.size - start))
-        if length > len(self._buffer):
-            self._buffer = np.empty(length, np.uint8).data
-        self._file.seek(start)
-        count = 0
-        while count < length and (more := self._file.readinto(self._buffer[count:length])):
-            count += more
-        return self._buffer[:count]

@@ -7,22 +7,20 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import xxhash
 
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.parallel import tick
-from shardsmith.storage.files import Blocks, is_file, open_sequential
+from shardsmith.storage.files import is_file, open_sequential
 
 Compression = Literal["none", "gzip", "zlib"]
 
 _BUFFER_BYTES = 2**16
 _PLAIN_BUFFER_BYTES = 2**18  # several images a call, yet within the processor's cache
 _TICK_BYTES = 32 * 2**20
-_HELD_BYTES = 2**22  # by a window: many records, so that each costs few calls
-_INFLATED_AT_ONCE = 2**16  # what zlib has inflated in the call that meets damage is lost
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 
 
@@ -112,76 +110,3 @@ def first_bytes(path: Path, count: int, compression: Compression = "none") -> by
         return b""
     with open_stream(path, compression) as stream:
         return (stream.reader.raw if compression == "none" else stream.reader).read(count) or b""
-
-
-class Window(Protocol):
-    """Moves forward over a file's uncompressed content, for a parser that works on arrays."""
-
-    # Why the content ends early, once that is known.
-    fault: DataError | None
-
-    def at(self, start: int, least: int) -> memoryview:
-        """Many bytes, and fewer than ``least`` only at the end. Valid until the next call."""
-
-    def leave(self, piece: memoryview) -> None:
-        """Say that the next bytes are done with, while the processor's cache still has them."""
-
-    def xxh3_128(self) -> str:
-        """The digest of the file as it is on disk. Reads what is left of it."""
-
-
-@contextlib.contextmanager
-def open_window(path: Path, compression: Compression) -> Iterator[Window]:
-    if compression == "none":
-        with Blocks(path) as blocks:
-            yield _Plain(blocks)
-    else:
-        with open_stream(path, compression) as stream:
-            yield _Inflated(stream)
-
-
-class _Plain:
-    def __init__(self, blocks: Blocks) -> None:
-        self.fault: DataError | None = None
-        self._blocks, self._hasher = blocks, xxhash.xxh3_128()
-        self._hashed = self._reported = 0
-
-    def at(self, start: int, least: int) -> memoryview:
-        if start > self._reported:
-            tick(start - self._reported)
-            self._reported = start
-        return self._blocks.at(start, max(least, _HELD_BYTES))
-
-    def leave(self, piece: memoryview) -> None:
-        self._hasher.update(piece)
-        self._hashed += len(piece)
-
-    def xxh3_128(self) -> str:
-        while rest := self._blocks.at(self._hashed, CHUNK_BYTES):
-            self.leave(rest)
-        return self._hasher.hexdigest()
-
-
-class _Inflated:
-    def __init__(self, stream: Stream) -> None:
-        self.fault: DataError | None = None
-        self._stream, self._start, self._held = stream, 0, bytearray()
-
-    def at(self, start: int, least: int) -> memoryview:
-        held = self._held = self._held[start - self._start :]
-        self._start, length = start, max(least, _HELD_BYTES)
-        try:
-            while len(held) < length and not self.fault:
-                wanted = min(length - len(held), _INFLATED_AT_ONCE)
-                if not (more := self._stream.reader.raw.read(wanted)):
-                    break
-                held += more
-        except DataError as error:
-            self.fault = error
-        return memoryview(held)
-
-    def leave(self, piece: memoryview) -> None:
-        """The stream has hashed the bytes that these were inflated from."""
-
-    def xxh3_128(self) -> str:
-        return self._stream.xxh3_128()

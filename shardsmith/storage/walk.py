@@ -35,10 +35,6 @@ class Listing:
     ignored: tuple[str, ...] = ()
 
     @property
-    def stamps(self) -> Ints:
-        return self.signatures
-
-    @property
     def litter(self) -> tuple[str, ...]:
         return self.ignored
 

@@ -9,6 +9,9 @@ from shardsmith.core.params import named_file, option
 from shardsmith.core.text import read_lines, whole_number
 from shardsmith.policy.classes.match import SYNSET
 from shardsmith.policy.classes.named import NAMED_SUBSETS
+from shardsmith.storage.files import (
+    is_file,
+)
 
 CLASSES = option(
     None,
@@ -31,7 +34,7 @@ _REMARK = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$).*|sep=.?")
 def listed_classes(classes: tuple[str, ...]) -> list[str]:
     """From a file with a class on each line, the name of a published subset, or the list itself."""
     if path := named_file(classes):
-        if not path.is_file():
+        if not is_file(path):
             raise DataError(
                 f"{path}: classes names this file, but it does not exist. Check the path."
             )

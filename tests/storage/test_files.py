@@ -7,7 +7,7 @@ import xxhash
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import file_digest
-from shardsmith.storage.files import Blocks, read_bytes
+from shardsmith.storage.files import read_bytes
 
 CONTENT = random.Random(0).randbytes(2**20 + 1) * 3
 END = len(CONTENT)
@@ -20,17 +20,10 @@ def large(tmp_path):
 
 
 def test_any_range_is_right(large):
-    with Blocks(large) as blocks:
-        for start, length in [(0, 5), (3, 2**21), (7, 0), (1, END), (END - 2, 9), (END, 1)]:
-            expected = CONTENT[start : start + length]
-            assert blocks.at(start, length) == read_bytes(large, start, length) == expected
-            assert file_digest(large, start, length) == xxhash.xxh3_128_hexdigest(expected)
-
-
-def test_a_file_that_is_cut_while_open_gives_what_is_left(large):
-    with Blocks(large) as blocks:
-        large.write_bytes(CONTENT[:10])
-        assert blocks.at(0, END) == CONTENT[:10]
+    for start, length in [(0, 5), (3, 2**21), (7, 0), (1, END), (END - 2, 9), (END, 1)]:
+        expected = CONTENT[start : start + length]
+        assert read_bytes(large, start, length) == expected
+        assert file_digest(large, start, length) == xxhash.xxh3_128_hexdigest(expected)
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -9,13 +9,17 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, located
-from shardsmith.core.impostors import read_head
 from shardsmith.core.index import RawPixels
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats.array import npy
 from shardsmith.formats.array.writer import ArrayOutput
 from shardsmith.formats.base import Format
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, ShardFile
+from shardsmith.storage.files import (
+    read_bytes,
+    read_head,
+    size_of,
+)
 
 _IMAGES, _LABELS = "_images.npy", "_labels.npy"
 
@@ -58,7 +62,7 @@ def _header(path: Path) -> npy.Header:
     head = read_head(path)
     with located(path):
         header = npy.parse_header(head)
-        if (size := path.stat().st_size) != header.file_bytes:
+        if (size := size_of(path)) != header.file_bytes:
             raise DataError(
                 f"has {size:,} bytes, but its header calls for {header.file_bytes:,}. Rebuild it."
             )
@@ -72,4 +76,4 @@ def _labels(path: Path, count: int, images: str) -> Ints:
             f"{path}: has {header.dtype} of the shape {header.shape}, but {images} holds "
             f"{count:,} images. Restore both, or rebuild the dataset."
         )
-    return np.fromfile(path, "<i8", offset=header.offset)
+    return np.frombuffer(read_bytes(path, header.offset), "<i8")

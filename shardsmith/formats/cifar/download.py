@@ -3,15 +3,15 @@
 import shutil
 import sys
 import tempfile
-import urllib.parse
-import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
-
-import pooch
+from typing import Literal
 
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.hashing import CHUNK_BYTES
+from shardsmith.core.params import Params, option
+from shardsmith.core.runtime import BuildRuntime, Runtime
+from shardsmith.storage.files import exists
 
 _HOME = "https://www.cs.toronto.edu/~kriz/"
 _TIMEOUT_SECONDS = 60
@@ -27,6 +27,32 @@ ARCHIVES = {
     "cifar10": Archive("cifar-10-python.tar.gz", "c58f30108f718f92721af3b95e74349a"),
     "cifar100": Archive("cifar-100-python.tar.gz", "eb9058c3a382ffc7106e4002c42a8d85"),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class DownloadParams(Params):
+    download: Literal["cifar10", "cifar100"] | None = option(
+        None,
+        "first fetch this archive into the source folder, unless it is there",
+        recorded="local",
+    )
+    url: str | None = option(None, "a mirror to download from", recorded="local")
+
+    def check_together(self) -> None:
+        super().check_together()
+        if self.url and not self.download:
+            raise UsageError("url is set, but download is not. Set it to cifar10 or cifar100.")
+
+
+def fetched(params: DownloadParams, source: Path, runtime: Runtime) -> Path:
+    """``source`` or, if a download is asked for, the archive in it."""
+    if params.download is None:
+        return source
+    archive = ARCHIVES[params.download]
+    is_dry_run = isinstance(runtime, BuildRuntime) and runtime.dry_run
+    if is_dry_run and not exists(source / archive.name):
+        raise DataError(f"{source}: lacks {archive.name}, and a dry run fetches nothing.")
+    return download(archive, source, params.url, runtime.quiet)
 
 
 def download(archive: Archive, folder: Path, url: str | None, quiet: bool) -> Path:
@@ -66,8 +92,12 @@ def download(archive: Archive, folder: Path, url: str | None, quiet: bool) -> Pa
 
 def _fetch(url: str, target: Path, quiet: bool) -> None:
     """Not by `pooch.retrieve`, which replaces a file that differs and knows no file:// address."""
+    from urllib import parse, request  # these are slow to import
+
+    import pooch
+
     if url.lower().startswith("file://"):
-        shutil.copyfile(urllib.request.url2pathname(urllib.parse.urlsplit(url).path), target)
+        shutil.copyfile(request.url2pathname(parse.urlsplit(url).path), target)
         return
     shows_progress = not quiet and sys.stderr is not None and sys.stderr.isatty()
     fetch = pooch.HTTPDownloader(shows_progress, CHUNK_BYTES, timeout=_TIMEOUT_SECONDS)
@@ -75,4 +105,6 @@ def _fetch(url: str, target: Path, quiet: bool) -> None:
 
 
 def _md5(path: Path) -> str:
+    import pooch
+
     return str(pooch.file_hash(str(path), "md5"))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,26 @@ from shardsmith.core.errors import located
 from shardsmith.core.hashing import digest
 from shardsmith.core.index import ClassName, RawPixels, Source, consecutive
 from shardsmith.core.parallel import Pool
+from shardsmith.formats.base import Format
 from shardsmith.formats.cifar.archive import scan_archive, unpack_archive
 from shardsmith.formats.cifar.batches import IMAGE_BYTES
-from shardsmith.formats.cifar.forms import Form, find_cifar, form_of, require_within_limit
+from shardsmith.formats.cifar.forms import (
+    Form,
+    find_cifar,
+    form_of,
+    has_batches,
+    require_within_limit,
+)
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.tfrecord.format import has_records
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import Container, hash_containers, index_containers
 from shardsmith.storage.files import is_folder, read_bytes, read_head, size_of
 from shardsmith.storage.packed import PackedFiles
-from shardsmith.storage.walk import contents
+from shardsmith.storage.walk import Contents, contents
 
+# An archive or its folder, but not a tree of images such as cifar-10-png.
+_CIFAR_NAME = re.compile(r"cifar-10.*(\.tar|\.gz|\.tgz|-batches-py|-bin|-python|-binary)", re.I)
 _PIXELS = RawPixels(3, 32, 32)
 
 
@@ -30,6 +42,23 @@ class _Batch:
     file: int
     offsets: Ints
     labels: Ints
+
+
+class CifarFormat(Format):
+    name, noun, has_shards = "cifar", "CIFAR batches", False
+
+    def detect_file(self, path: Path) -> bool:
+        name = path.name.lower()
+        return name.startswith("cifar") and name.endswith((".tar", ".tar.gz", ".tgz"))
+
+    def detect_folder(self, folder: Path, found: Contents) -> bool:
+        is_named = any(map(_CIFAR_NAME.fullmatch, (*found.files, *found.folders)))
+        return (has_batches(found) or is_named) and not any(
+            has_records(folder / name) for name in found.files
+        )
+
+    def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
+        return open_cifar(path, pool)
 
 
 def open_cifar(path: Path, pool: Pool) -> Source:

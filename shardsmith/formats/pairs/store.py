@@ -9,7 +9,7 @@ import numpy as np
 from shardsmith.core.arrays import Ints, boundaries, ranges
 from shardsmith.core.index import Fingerprint, Origins, Rejection
 from shardsmith.core.parallel import Pool
-from shardsmith.storage.fingerprint import combined
+from shardsmith.storage.identity import combined
 from shardsmith.storage.loose import LooseFiles
 
 

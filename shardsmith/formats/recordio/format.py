@@ -26,6 +26,9 @@ from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.shards import ShardIndex
 from shardsmith.images.sniff import image_type
+from shardsmith.storage.files import (
+    is_folder,
+)
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.streams import first_bytes
 from shardsmith.storage.walk import (
@@ -109,7 +112,7 @@ class RecordIOFormat(Format):
 
     def _find_rec(self, path: Path) -> Path:
         require_exists(path)
-        if not path.is_dir():
+        if not is_folder(path):
             require_not_archive(path, "a RecordIO set")
             return path.with_suffix(".rec") if path.suffix == ".idx" else path
         folder = descend(path, self.detect_folder)

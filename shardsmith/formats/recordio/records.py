@@ -22,6 +22,10 @@ from shardsmith.formats.index_file import IndexFile
 from shardsmith.formats.recordio import codec
 from shardsmith.formats.recordio.codec import FRAME_BYTES, LENGTH_BITS, LENGTH_MASK, MAGIC
 from shardsmith.formats.scan import Effect, Fault, ScanOptions, ShardFile
+from shardsmith.storage.files import (
+    open_file,
+    size_of,
+)
 
 Marks = NDArray[np.bool_]
 _Columns = dict[str, NDArray[Any]]
@@ -63,7 +67,7 @@ def read_table(file: ShardFile, options: ScanOptions) -> Generator[Fault, None, 
     needs_ids = options.validates or not file.shard.companion
     columns = _columns(file.open(), needs_ids, options.validates)
     offsets, is_whole = columns["offset"], True
-    sizes = np.diff(offsets, append=file.path.stat().st_size)
+    sizes = np.diff(offsets, append=size_of(file.path))
     for fault in _framing_faults(file.path, sizes, columns):
         is_whole = False
         yield fault
@@ -159,7 +163,7 @@ def _read_alone(path: Path, offset: int, room: int, is_last: bool) -> codec.Imag
 
 
 def _read_record(path: Path, offset: int, size: int) -> codec.ImageRecord:
-    with located(f"{path}, record at offset {offset}"), path.open("rb") as file:
+    with located(f"{path}, record at offset {offset}"), open_file(path) as file:
         file.seek(offset)
         return codec.unpack(codec.unframe(file.read(size)))
 
@@ -167,7 +171,7 @@ def _read_record(path: Path, offset: int, size: int) -> codec.ImageRecord:
 def _framed_size(path: Path, offset: int, room: int) -> int:
     """What a record's parts take by their own lengths, as far as they begin within ``room``."""
     size, kind = 0, codec.FIRST
-    with path.open("rb") as file:
+    with open_file(path) as file:
         while kind in (codec.FIRST, codec.MIDDLE):
             if size + FRAME_BYTES > room:
                 return size + FRAME_BYTES
@@ -220,7 +224,7 @@ def _disagreements(
     file: ShardFile, index: IndexFile, keys: Ints, listed: Ints, actual: Ints
 ) -> Iterator[tuple[str | None, str]]:
     """The position and the cause of each fault of an .idx."""
-    lines, size, rec = index.line_numbers(), file.path.stat().st_size, file.shard.name
+    lines, size, rec = index.line_numbers(), size_of(file.path), file.shard.name
     for entry in np.flatnonzero(~np.isin(listed, actual)):
         offset = listed[entry]
         cause = f"no record of {rec} begins at offset {offset}."

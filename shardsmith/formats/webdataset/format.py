@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.filetypes import is_ignored
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.limits import MAX_RECORD_BYTES
-from shardsmith.core.litter import is_litter
 from shardsmith.formats.base import Format
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, ShardFile
 from shardsmith.formats.webdataset.writer import WebDatasetOutput
@@ -116,7 +116,7 @@ def _members(content: "_Forward") -> Iterator[_Member]:
 
 
 def _is_aside(name: str) -> bool:
-    return is_litter(name) or name.partition(".")[0].lower() in _NOTES
+    return is_ignored(name) or name.partition(".")[0].lower() in _NOTES
 
 
 class _Forward:

@@ -13,6 +13,10 @@ from shardsmith.formats.base import Format
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.worker_pickle import codec
 from shardsmith.images.cifar import restore
+from shardsmith.storage.files import (
+    read_bytes,
+    size_of,
+)
 from shardsmith.storage.walk import Contents
 
 _NAME = re.compile(r"(train|val|test)_data(?:_(\d{1,9}))?\.pkl", re.ASCII)
@@ -45,12 +49,12 @@ class WorkerPickleFormat(Format):
         if (parsed := codec.parse_head(file.head())) is None:
             raise DataError("is not a worker pickle that shardsmith wrote. Rebuild it.")
         count, array_type = parsed
-        first, size = len(codec.head(*parsed)), file.path.stat().st_size
+        first, size = len(codec.head(*parsed)), size_of(file.path)
         end = first + count * codec.IMAGE_BYTES
         due = end + len(codec.tail(np.zeros(count, np.int32), array_type))
         if size != due:
             raise DataError(f"has {size:,} bytes, but its header calls for {due:,}. Rebuild it.")
-        tail = np.fromfile(file.path, np.uint8, offset=end).tobytes()
+        tail = read_bytes(file.path, end)
         labels = np.frombuffer(tail, "<i4", count, codec.labels_offset(*parsed))
         if tail != codec.tail(labels, array_type):
             message = "is damaged after its images, and would not load. Rebuild it."

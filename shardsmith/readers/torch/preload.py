@@ -74,7 +74,7 @@ def preload(listing: Listing, subset: str, loader: Loader, transform: Transform)
     if key is None:
         return _collect(_in_processes(load, paths), len(paths))
     name = f"images {listing.root} {subset} {loader.__name__} {key}"
-    files = os.fsencode("\0".join(listing.names)) + listing.stamps.tobytes()
+    files = os.fsencode("\0".join(listing.names)) + listing.signatures.tobytes()
     version = f"{digest(files)} {code_digest()}"
     if entry := cache.load(name, version):
         return _from_entry(entry)
