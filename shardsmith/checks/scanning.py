@@ -225,10 +225,10 @@ def _look_at_some(
 
 
 def _decoding_fault(image: bytes, size: int | None) -> str | None:
-    from shardsmith.images.decode import decode_grey_or_rgb  # a quick run needs no Pillow
+    from shardsmith.images.decode import check_decodes  # a quick run needs no Pillow
 
     try:
-        width, height = decode_grey_or_rgb(image, exif="ignore", draft=None).source_size
+        width, height = check_decodes(image)
     except DataError as fault:
         return str(fault)
     if size is not None and (width, height) != (size, size):

@@ -81,7 +81,7 @@ SEGMENTATION = {
     "palette": case("pairs/images", masks=Path("coloured"), palette=Path("palette.csv"), size=16),
     "skip": case("dirty-pairs", size=16, val=0.2, max_per_file=5, on_error="skip"),
     "skip-gzip": case("dirty-pairs", size=16, max_per_file=5, on_error="skip", compression="gzip"),
-    "celeba": case("celeba", size=16, official_split=True),
+    "celeba": case("celeba", size=16, official_split=True, val=0),
     "celeba-bisenet": case("celeba", size=16, mask_order="bisenet", resize="fast", val=0.2),
 }
 
@@ -254,6 +254,11 @@ CASES = {
     for pipeline, cases in PIPELINES.items()
     for name, each in cases.items()
 }
+# Of parameters that the release had. A newer one declares its own `released` value.
+CHANGED_DEFAULTS = {
+    "segmentation": {"exif": "ignore", "val": 0.05},
+    "split": {"exif": "ignore"},
+}
 
 
 class Builds:
@@ -286,4 +291,12 @@ def _run(pipeline, source, out, parameters):
     if pipeline == "pack":
         module.pack_tfrecords(source, out, workers=1, **parameters)
     else:
-        getattr(module, pipeline)(source, out, workers=1, quiet=True, **parameters)
+        given = _released_defaults(pipeline, module.PIPELINE.params) | parameters
+        getattr(module, pipeline)(source, out, workers=1, quiet=True, **given)
+
+
+def _released_defaults(pipeline, params):
+    """The values under which the present code writes what the release did by default."""
+    if not hasattr(params, "with_released"):  # the release itself
+        return {}
+    return params.with_released(CHANGED_DEFAULTS.get(pipeline, {}))
