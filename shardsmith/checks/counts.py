@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.checks.recount import Recount
+from shardsmith.checks.recount import Recount, skew_of
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
 from shardsmith.formats.scan import Owner, owner_text
@@ -106,15 +106,18 @@ def _check_partition(found: Recount, partition: PartitionFile) -> None:
             message = f"lists {says:,} samples, against {has:,} that {holder}."
             found.log.error("counts", FILE_NAME, f"{message} {_REBUILD}", owner_text(owner))
     is_comparable = manifest and not manifest.skipped and not found.damaged  # skips change the skew
-    if is_comparable and found.skew is not None and abs(found.skew - partition.skew) > 1e-4:
-        message = f"gives the skew {partition.skew}, but the clients have {found.skew}. {_REBUILD}"
+    skew = found.skew
+    if skew is not None and partition.noisy_labels:
+        skew = skew_of([each for each in found.true_counts if each.split == "train"])
+    if is_comparable and skew is not None and abs(skew - partition.skew) > 1e-4:
+        message = f"gives the skew {partition.skew}, but the clients have {skew}. {_REBUILD}"
         found.log.error("counts", FILE_NAME, message)
 
 
 def rows_by_owner(partition: PartitionFile) -> dict[Owner, Ints]:
     """A holdout that is empty here may be the source's own, so it is left out."""
     held: dict[Owner, Ints] = {}
-    for client, lists in enumerate(zip(partition.clients, partition.client_test, strict=True)):
+    for client, lists in enumerate(zip(partition.clients, partition.tests, strict=True)):
         held["train", client], held["test", client] = lists
     holdouts = {"val": partition.val, "test": partition.test}
     return held | {(split, None): rows for split, rows in holdouts.items() if len(rows)}

@@ -54,13 +54,13 @@ def _report_labels(found: Recount, shard: Shard, result: ShardResult, wrong: lis
 
 def _check_training(found: Recount) -> None:
     """A probe set or a gallery has no training split, and must itself hold every class."""
-    training = [each for each in found.label_counts if each.split == "train"] or found.label_counts
+    training = [each for each in found.true_counts if each.split == "train"] or found.true_counts
     held: defaultdict[int | None, set[int]] = defaultdict(set)
     for each in training:
         for client in {None, each.client}:
             held[client].update(each.labels)
     if not found.classes:
-        for each in found.label_counts:
+        for each in found.true_counts:
             if unseen := [n for n in each.labels if n >= 0 and n not in held[None]]:
                 name = next(
                     s.name for s in found.dataset.shards if s.owner == (each.split, each.client)
@@ -88,7 +88,7 @@ def _check_identities(found: Recount) -> None:
         return
     first_file = {shard.client: shard.name for shard in reversed(found.dataset.shards)}
     holders: dict[int | str | None, int] = {}
-    for each in found.label_counts:
+    for each in found.true_counts:
         if each.client is None:
             continue
         found.checks.add("identities")

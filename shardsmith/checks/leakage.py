@@ -65,7 +65,8 @@ def check_overlap(found: Recount, training: Sequence[Recount] = ()) -> None:
     if found.origins and found.dataset.shards and found.dataset.manifest:
         found.checks.add("leakage")
         numbers: dict[str, int] = {}
-        _check_origins([run for side in sides for run in _origins(*side, numbers)], found.log)
+        origins = [run for side in sides for run in _origins(*side, numbers)]
+        _check_origins(origins, bool(found.partition and found.partition.dealt_test), found.log)
     elif found.partition:  # which does not parse if it places a sample twice
         found.checks.add("leakage")
     runs = [
@@ -88,7 +89,8 @@ def _origins(found: Recount, prefix: str, numbers: dict[str, int]) -> Iterator[_
             yield _Run(shard, result, keys, prefix)
 
 
-def _check_origins(runs: Sequence[_Run], log: FindingLog) -> None:
+def _check_origins(runs: Sequence[_Run], is_test_dealt: bool, log: FindingLog) -> None:
+    """A test split that was dealt is on the clients and at the root by design."""
     joined = _Runs(runs)
     if np.diff(np.sort(joined.values)).all():
         return
@@ -97,7 +99,9 @@ def _check_origins(runs: Sequence[_Run], log: FindingLog) -> None:
     rows, firsts = order[repeats + 1], order[repeats]
     places = (each.tolist() for each in (rows, firsts, joined.run_of(rows), joined.run_of(firsts)))
     for row, first, here, there in sorted(zip(*places, strict=True)):
-        if runs[here].shard.owner != runs[there].shard.owner and not runs[here].prefix:
+        pair = {runs[here].shard.owner, runs[there].shard.owner}
+        is_dealt = is_test_dealt and ("test", None) in pair and all(s == "test" for s, _ in pair)
+        if len(pair) > 1 and not is_dealt and not runs[here].prefix:
             file, position = joined.place(row)
             other = f"{joined.name(first)}, in {owner_text(runs[there].shard.owner)}"
             message = f"is the same source record as {other}. Rebuild the dataset."

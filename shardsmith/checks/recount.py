@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,6 +19,7 @@ from shardsmith.core.index import Origins
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.scan import Owner, Shard
+from shardsmith.policy.counting import run_numbers
 from shardsmith.policy.skew import skew_of_counts
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.manifest import (
@@ -114,6 +116,28 @@ class Recount:
             if result.labels is not None:
                 held.setdefault(shard.owner, []).append(result.labels)
         return [counts_of(owner, np.concatenate(labels)) for owner, labels in held.items()]
+
+    @functools.cached_property
+    def true_counts(self) -> list[LabelCounts]:
+        """As `label_counts`, with the label noise that partition.json records taken back."""
+        if not (self.partition and self.partition.noisy_labels):
+            return self.label_counts
+        clients, label_of = self.partition.clients, {c.source: c.label for c in self.classes}
+        owners = dict(
+            zip(clients.values.tolist(), run_numbers(clients.sizes).tolist(), strict=True)
+        )
+        tables = {
+            (each.split, each.client): Counter(dict(zip(each.labels, each.counts, strict=True)))
+            for each in self.label_counts
+        }
+        for row, label, true_label in self.partition.noisy_labels:
+            table = tables.get(("train", owners.get(row)), Counter())
+            table[label_of.get(label, -1)] -= 1
+            table[label_of.get(true_label, -1)] += 1
+        return [
+            LabelCounts(*owner, sorted(+table), [table[label] for label in sorted(+table)])
+            for owner, table in tables.items()
+        ]
 
     @functools.cached_property
     def source_classes(self) -> dict[tuple[int | None, int], int | str]:

@@ -5,6 +5,7 @@ made again, as the build made it. The provenance stands in for the build's choic
 """
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import os
@@ -33,6 +34,7 @@ from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.formats.scan import Owner, owner_text
 from shardsmith.pipelines import outputs, segmentation
 from shardsmith.pipelines.cifar import CifarParams
+from shardsmith.pipelines.protocols import ProtocolParams, pooled
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from shardsmith.pipelines.subsets import SubsetParams
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
@@ -43,7 +45,7 @@ from shardsmith.transforms.cifar import AugmentAndNormalise
 
 _FIX = "Is this the source that it was built from? If so, rebuild the dataset."
 # What only chooses rows is not needed, and may name files that are not at hand.
-_CHOOSING = (PartitionParams, HoldoutParams, SubsetParams)
+_CHOOSING = (PartitionParams, HoldoutParams, SubsetParams, ProtocolParams)
 _TASK_BYTES = 16 * 2**20
 _SLOW_TASK_RECORDS = 256
 _TASK_RECORDS = 2048
@@ -178,6 +180,9 @@ def _check_records(found: Recount, source: Source, rows: Ints, params: Any, pool
     trained = np.concatenate([rows[:0], *(own for shard, _, own in pairs if shard.split != "test")])
     written = [result.labels[: len(own)] for _, result, own in pairs if result.labels is not None]
     labels = np.concatenate(written) if len(written) == len(pairs) else None
+    # A partition that is for another source says nothing of these labels.
+    fits = found.partition and _check_partition(found, FILE_NAME, found.partition, source)
+    index = _as_divided(source, found.partition) if found.partition and fits else source
     transform = _transform(found.dataset.manifest, params, source, used, trained, pool)
     digests, reasons = _made_again(source, used, labels, transform, found.dataset.format, pool)
     start = 0
@@ -191,7 +196,7 @@ def _check_records(found: Recount, source: Source, rows: Ints, params: Any, pool
         }
         misfiled = {}
         if result.labels is not None:
-            misfiled = _misfiled(found, shard.owner, source, own, result.labels[: len(own)])
+            misfiled = _misfiled(found, shard.owner, index, own, result.labels[: len(own)])
         for n in sorted({*faults, *misfiled}):
             file, position = (
                 result.place(shard, n) if n in faults else found.label_place(shard, result, n)
@@ -204,7 +209,6 @@ def _check_records(found: Recount, source: Source, rows: Ints, params: Any, pool
         owned: dict[Owner, list[Ints]] = {}
         for shard, span in zip(found.dataset.shards, spans, strict=True):
             owned.setdefault(shard.owner, []).append(rows[span])
-        _check_partition(found, FILE_NAME, found.partition, source)
         for owner, listed in rows_by_owner(found.partition).items():
             if not np.array_equal(
                 np.sort(np.concatenate([rows[:0], *owned.get(owner, [])])), listed
@@ -276,11 +280,18 @@ def _misfiled(
     return faults
 
 
+def _as_divided(source: Source, partition: PartitionFile) -> Source:
+    """The source with the labels that were written, and its splits joined if they were."""
+    noisy = dataclasses.replace(source, labels=partition.labels_with_noise(source))
+    return pooled(noisy) if partition.is_pooled else noisy
+
+
 def _check_indices(found: Recount, source: Source) -> None:
     for name in partition_names(found):
         if partition := found.partition_at(name):
             _check_partition(found, name, partition, source)
     if found.partition and _check_partition(found, FILE_NAME, found.partition, source):
+        source = _as_divided(source, found.partition)
         label_of = {each.source: each.label for each in found.classes}
         olds, places = np.unique(source.labels, return_inverse=True)
         labels = np.array([label_of.get(source.class_name(n).source, -1) for n in olds.tolist()])
@@ -289,7 +300,7 @@ def _check_indices(found: Recount, source: Source) -> None:
             taken = np.concatenate([found.partition.unused, *listed.values()])
             listed["train", None] = np.delete(source.rows("train"), taken)
         for split in ("val", "test"):
-            own = source.rows(split)
+            own = found.partition.own_rows(source, split)
             listed.setdefault((split, None), own[labels[places[own]] >= 0])
         counted = [counts_of(owner, labels[places[rows]]) for owner, rows in listed.items()]
         compare_label_counts(found, counted, "source")
@@ -297,13 +308,12 @@ def _check_indices(found: Recount, source: Source) -> None:
 
 def _check_partition(found: Recount, name: str, partition: PartitionFile, source: Source) -> bool:
     """Whether it is for this source. Where no shards could bear out its skew, the source must."""
-    labels = source.labels_of("train")
     try:
-        partition.check_labels(labels, name)
+        partition.check_source(source, name)
     except DataError as fault:
         found.log.error("source", name, str(fault).removeprefix(f"{name}: "))
         return False
-    skew = skew_of([counts_of(("train", None), labels[rows]) for rows in partition.clients])
+    skew = skew_of([counts_of(("train", None), source.labels[rows]) for rows in partition.clients])
     if not found.dataset.format.has_shards and abs(skew - partition.skew) > 1e-4:
         message = f"gives the skew {partition.skew}, but its clients have {skew}. {_FIX}"
         found.log.error("source", name, message)

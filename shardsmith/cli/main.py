@@ -21,7 +21,7 @@ COMMANDS = {
     "imagefolder": ("build", "decode a class subset of an ImageFolder tree into arrays"),
     "segmentation": ("build", "pack images and masks into TFRecords"),
     "split": ("build", "partition any source by any scheme, into any format"),
-    "sweep": ("build", "write a partition for each combination of alpha, seed and clients"),
+    "sweep": ("build", "write a partition for each combination of schemes, parameters and seeds"),
     "validate": ("validate", "check that datasets are sound"),
     "inspect": ("inspect", "say what a dataset holds"),
     "report": ("report", "write an HTML page about datasets"),

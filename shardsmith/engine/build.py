@@ -130,9 +130,10 @@ class Build(contextlib.ExitStack):
         return Summary(built, time.perf_counter() - self._started)
 
     def _stage(self, source: Source, job: Job, staging: Staging) -> _Staged:
-        rows, parameters, pool = job.plan.rows, self._params.recorded(), self.pool
+        name, params = job.recorded_as or (self._name, self._params)
+        rows, parameters, pool = job.plan.rows, params.recorded(), self.pool
         fingerprint = source.store.fingerprint(rows, pool)
-        workspace = staging.workspace(work_key(self._name, parameters, fingerprint, job))
+        workspace = staging.workspace(work_key(name, parameters, fingerprint, job))
         store = source.store.seekable(staging.unpacked, pool) if len(rows) else source.store
         outcome = execute(
             job,
@@ -143,7 +144,7 @@ class Build(contextlib.ExitStack):
             batch_bytes=self._runtime.batch_bytes,
         )
         draft = Manifest(
-            pipeline=self._name,
+            pipeline=name,
             parameters=parameters,
             source=fingerprint,
             format=job.output.format,

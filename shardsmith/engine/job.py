@@ -60,6 +60,8 @@ class Job:
     dropped: Sequence[Skipped] = ()
     # False where the library cannot tell that the transform is the same as in an earlier run.
     is_resumable: bool = True
+    # The pipeline and parameters for the manifest, where one of a sweep's datasets is another's.
+    recorded_as: tuple[str, BuildParams] | None = None
 
 
 @dataclass(frozen=True)

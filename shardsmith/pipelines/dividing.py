@@ -1,5 +1,6 @@
 """The steps that `split` and `sweep` share: index, filter, hold out, partition."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,57 +9,84 @@ from typing import Literal
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.errors import DataError, bullets, inline
+from shardsmith.core.errors import DataError, UsageError, bullets, inline, located
 from shardsmith.core.index import DIGEST, SampleIndex, Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.params import SEED, option
+from shardsmith.core.params import SEED, option, options_of
 from shardsmith.core.progress import log
 from shardsmith.engine.job import BuildParams
 from shardsmith.formats.detect import AnySourceParams, open_any
-from shardsmith.pipelines.holdouts import draw_holdouts
+from shardsmith.pipelines.holdouts import draw_holdouts, require_every_class
 from shardsmith.pipelines.partitioning import draw_partition, read_partition
-from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
-from shardsmith.policy.filters import Dropped, Filter, Filtered, apply_filters
+from shardsmith.pipelines.protocols import (
+    ProtocolParams,
+    add_noise,
+    cut_tail,
+    deal_test,
+    name_clients,
+    pooled,
+)
+from shardsmith.pipelines.subsets import SubsetParams, classes_of
+from shardsmith.policy.classes.select import training_rows
+from shardsmith.policy.filters import Dropped, Filter, apply_filters
 from shardsmith.policy.partition_params import (
     HoldoutParams,
     PartitionParams,
     refuse_together,
     require_with,
 )
-from shardsmith.sidecars.partition import PartitionFile
+from shardsmith.sidecars.partition import PartitionFile, labels_digest
 from shardsmith.storage.content import content_digests
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.tables.class_list import SOURCE_LABEL_BASE
 from shardsmith.tables.columns import with_columns
+from shardsmith.tables.exclusions import excluded
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassParams(SubsetParams):
+class FilterParams(SubsetParams):
+    """Which samples take part."""
+
     class_seed: int = option(0, "the seed of the classes", SEED, aliases=("dseed",))
     source_label_base: Literal[0, 1] | None = SOURCE_LABEL_BASE
+    exclude: Path | None = option(
+        None,
+        "a list of samples to leave out, with a name or a glob on each line",
+        recorded="file",
+        metavar="FILE",
+        released=None,
+    )
 
     @property
     def selects(self) -> bool:
         return self.classes is not None or self.num_classes is not None
 
-    def subset(self, index: SampleIndex) -> Subset:
-        return subset_of(self, index, self.class_seed, self.source_label_base)
-
-    def drop_other_classes(self, index: SampleIndex, rows: Ints) -> Iterator[Dropped]:
-        """The filter for `classes`, `num_classes` and `per_class`."""
-        outside = np.delete(index.rows("train"), self.subset(index).rows)
-        yield Dropped(outside, "is outside the class selection", is_listed=False)
+    def chosen_classes(self, index: SampleIndex) -> list[int]:
+        """The source's labels, in the order of the new ones."""
+        return classes_of(self, index, self.class_seed, self.source_label_base)
 
 
 @dataclass(frozen=True, kw_only=True)
-class DivisionParams(ClassParams, HoldoutParams, PartitionParams):
+class DivisionParams(FilterParams, ProtocolParams, HoldoutParams, PartitionParams):
     """What decides the partition."""
 
     def check_together(self) -> None:
         super().check_together()
         require_with(self, "test_values", "by")
-        for name in ("val", "test", "folds", "test_values"):
-            refuse_together(self, "from_partition", name, "the file fixes the holdouts too")
+        drawn = ("exclude", "val", "test", "folds", "test_values")
+        for name in (*drawn, *(each.name for each in options_of(ProtocolParams))):
+            refuse_together(
+                self, "from_partition", name, "the file fixes the holdouts and the rest"
+            )
+        refuse_together(self, "deal_test", "client_test", "both make the clients' test sets")
+        refuse_together(self, "deal_test", "test_values", "those values go to no client")
+        if self.deal_test and self.pool_splits and not self.test:
+            raise UsageError(
+                "pool_splits leaves no test split for deal_test. Use client_test, or set test."
+            )
+        for name in self.changed("deal_test", "noisy_clients"):
+            if not self.has_clients:
+                raise UsageError(f"{name} is set, but clients is missing. Give their number.")
 
     @property
     def read_elsewhere(self) -> tuple[str, ...]:
@@ -71,7 +99,14 @@ class DivisionParams(ClassParams, HoldoutParams, PartitionParams):
 
     def filters(self) -> list[Filter]:
         """The filters that these parameters ask for, in the order in which they run."""
-        return [self.drop_other_classes] if self.selects or self.per_class else []
+        filters: list[Filter] = []
+        if self.exclude:
+            filters.append(functools.partial(excluded, self.exclude))
+        return filters
+
+    def to_divide(self, index: SampleIndex) -> SampleIndex:
+        """The index whose training split is divided: with pool_splits, that is every row."""
+        return pooled(index) if self.pool_splits else index
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +128,8 @@ def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool)
 
 def _with_digests(source: Source, params: DivisionParams, pool: Pool) -> Source:
     """Hash the training samples of the chosen classes, which may be few of many."""
-    rows, digests = params.subset(source).rows, np.zeros(len(source), DIGEST)
+    index, digests = params.to_divide(source), np.zeros(len(source), DIGEST)
+    rows = training_rows(index, params.chosen_classes(index), None)
     digests[rows] = content_digests(source, rows, pool)
     return replace(source, digests=digests)
 
@@ -107,28 +143,84 @@ def _warn_of_uncounted(path: Path, names: list[str]) -> None:
         )
 
 
-def divide(params: DivisionParams, index: SampleIndex) -> PartitionFile:
+def divide(params: DivisionParams, source: SampleIndex) -> PartitionFile:
     """Decide the place of every sample: dropped, held out, or on a client."""
+    if params.from_partition:
+        return _published(params.from_partition, params, source)
+    index = params.to_divide(source)
     _require_lacking(index, "val", params.changed("val", "folds"))
     _require_lacking(index, "test", params.changed("test", "test_values"))
-    filtered = apply_filters(index, params.filters())
-    if params.from_partition:
-        return _published(params.from_partition, params.clients, index, filtered)
-    held = draw_holdouts(params, index, filtered.rows(index.splits["train"]), params.by)
-    dropped = filtered.listed | {
-        "shares a group or its content with a test sample": held.tied_to_test
-    }
-    dropped = {reason: rows for reason, rows in dropped.items() if len(rows)}
-    return replace(draw_partition(params, index, held), dropped=dropped)
+    classes = params.chosen_classes(index)
+    filtered = apply_filters(source, [*params.filters(), _class_filter(params, index, classes)])
+    rows = filtered.rows(index.splits["train"])
+    if filtered.listed:
+        with located(index.path):
+            whole, cause = training_rows(index, classes, None), "dropping samples"
+            require_every_class(index, whole, rows, cause, "Keep some")
+    held = draw_holdouts(params, index, rows, params.by)
+    if params.long_tail:
+        held = cut_tail(held, index, classes, params.long_tail, params.seed)
+    dropped = {why: rows for why, rows in (filtered.listed | held.dropped).items() if len(rows)}
+    partition = replace(draw_partition(params, index, held), dropped=dropped)
+    with located(index.path):
+        return _with_protocols(partition, params, index, held.train)
 
 
-def _published(
-    path: Path, clients: int | None, index: SampleIndex, filtered: Filtered
+def _class_filter(params: FilterParams, index: SampleIndex, classes: list[int]) -> Filter:
+    """The filter for classes, num_classes and per_class, on the training split of ``index``."""
+
+    def drop(_: SampleIndex, rows: Ints) -> Iterator[Dropped]:
+        if params.selects or params.per_class:
+            with located(index.path):
+                kept = training_rows(index, classes, params.per_class, rows)
+            outside = np.delete(index.rows("train"), kept)
+            yield Dropped(outside, "is outside the class selection", is_listed=False)
+
+    return drop
+
+
+def _with_protocols(
+    partition: PartitionFile, params: DivisionParams, index: SampleIndex, training: Ints
 ) -> PartitionFile:
-    partition = read_partition(path, clients, index)
+    """Add what follows from the partition: the clients' values and test sets, noise, rotation."""
+    by = params.by if params.partition == "natural" else None
+    if by:
+        partition = name_clients(partition, index, by)
+    if params.deal_test:
+        partition = deal_test(partition, index, by, params.seed)
+    if params.label_noise:
+        partition = add_noise(partition, index, training, params, params.seed)
+    used = params.part(ProtocolParams).recorded()
+    if params.test_values:
+        used["by"] = params.by
+    if params.long_tail or params.label_noise:
+        used["seed"] = params.seed
+    goes_past_training = partition.last_index >= partition.samples
+    if (
+        len({tuple(each) for each in partition.client_values}) == len(partition.clients)
+        and not params.deal_test
+    ):
+        partition = replace(partition, client_values=[])  # TEMPORARY
+    return replace(
+        partition,
+        parameters=partition.parameters | used,
+        all_labels_digest=labels_digest(index.labels) if goes_past_training else "",
+    )
+
+
+def _published(path: Path, params: DivisionParams, source: SampleIndex) -> PartitionFile:
+    partition = read_partition(path, params.clients, source)
+    index = pooled(source) if partition.is_pooled else source
     for split, rows in (("val", partition.val), ("test", partition.test)):
         _require_lacking(index, split, ["from_partition"] if len(rows) else [])
-    if not np.delete(filtered.is_kept[: partition.samples], partition.unused).all():
+    used = np.delete(np.arange(partition.samples), partition.unused)
+    chosen = training_rows(index, params.chosen_classes(index), None)
+    if (
+        params.per_class
+        and np.unique(index.labels[used], return_counts=True)[1].max() > params.per_class
+    ):
+        chosen = chosen[:0]
+    if not np.isin(used, chosen).all():
         raise DataError(
             f"{path}: uses samples that the class selection leaves out. "
             "Select what it was made with, or nothing."
@@ -140,5 +232,5 @@ def _require_lacking(index: SampleIndex, split: str, asked_by: list[str]) -> Non
     if asked_by and index.splits.get(split):
         raise DataError(
             f"{index.path}: has a {split} split of its own, which is kept as it is, so no "
-            f"other can be held out. Remove {asked_by[0]}, or name the training data alone."
+            f"other can be held out. Remove {asked_by[0]}, or join the splits with pool_splits."
         )

@@ -29,8 +29,7 @@ class Holdouts:
     test: Ints = field(default_factory=_no_rows)
     groups: Ints | None = None  # of each row in train; a client's test set takes them whole
     params: HoldoutParams = field(default_factory=HoldoutParams)
-    # Rows that are on neither side, since they share a group with those of test_values.
-    tied_to_test: Ints = field(default_factory=_no_rows)
+    dropped: dict[str, Ints] = field(default_factory=dict)  # rows on no side, by reason
 
 
 def draw_holdouts(
@@ -73,8 +72,9 @@ def draw_holdouts(
             params,
             lambda number: _class_text(index, int(labels[number])),
         )
+    dropped = {"shares its content or its group with a sample of test_values": tied}
     free, test_rows = ~(val | test), named if len(named) else rows[test]
-    return Holdouts(rows[free], rows[val], test_rows, groups[free], params, tied)
+    return Holdouts(rows[free], rows[val], test_rows, groups[free], params, dropped)
 
 
 def column_in(index: SampleIndex, name: str | None, rows: Ints) -> Column | None:

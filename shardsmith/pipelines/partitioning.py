@@ -70,7 +70,7 @@ def read_partition(path: Path, clients: int | None, index: SampleIndex) -> Parti
     """Read a partition.json, and refuse one that is for other labels or other ``clients``."""
     read_head(path)
     partition = partition_file.decode(path.read_bytes(), str(path))
-    partition.check_labels(index.labels_of("train"), str(path))
+    partition.check_source(index, str(path))
     if clients not in (None, len(partition.clients)):
         raise DataError(
             f"{path}: has {len(partition.clients):,} clients, but clients is {clients}. "
@@ -97,17 +97,18 @@ def partition_text(
     partition: PartitionFile, dropped: Ints, labels: Ints | None = None
 ) -> Iterator[bytes]:
     """The file's content, with the skipped rows as unused and, given ``labels``, the skew left."""
-    dropped = dropped[dropped < partition.samples]
     if len(dropped):
-        is_kept = np.ones(partition.samples, bool)
-        is_kept[dropped] = False
+        is_kept = np.ones(max(partition.samples, partition.last_index + 1), bool)
+        is_kept[dropped[dropped < len(is_kept)]] = False
         partition = dataclasses.replace(
             partition,
             clients=_kept(partition.clients, is_kept),
             client_test=_kept(partition.client_test, is_kept),
             val=partition.val[is_kept[partition.val]],
             test=partition.test[is_kept[partition.test]],
-            unused=np.sort(np.concatenate([partition.unused, dropped])),
+            unused=np.union1d(partition.unused, dropped[dropped < partition.samples]),
+            dealt_test=_kept(partition.dealt_test, is_kept),
+            noisy_labels=[each for each in partition.noisy_labels if is_kept[each.row]],
         )
         if labels is not None and len(partition.clients.values):
             partition = dataclasses.replace(partition, skew=_skew(partition.clients, labels))

@@ -8,7 +8,6 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
-from shardsmith.core.errors import UsageError
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.plan import Part, Plan, client_folder
@@ -22,6 +21,7 @@ from shardsmith.formats.writer import Output
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_with_columns
 from shardsmith.pipelines.outputs import OutputParams, output_of, output_type, transform_of
 from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
+from shardsmith.pipelines.protocols import pooled
 from shardsmith.policy.classes.select import new_labels, training_classes
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
@@ -32,10 +32,7 @@ __all__ = ["Summary", "split"]
 
 @dataclass(frozen=True, kw_only=True)
 class SplitParams(IndexParams, OutputParams, DivisionParams):
-    def check_together(self) -> None:
-        super().check_together()
-        if self.from_partition and (self.val or self.test):
-            raise UsageError("from_partition fixes the holdouts too. Remove val and test.")
+    """How to read the source, how to divide it, and what to write."""
 
 
 def split(source: StrPath, out: StrPath, **options: Any) -> Summary:
@@ -52,7 +49,7 @@ def plan_jobs(
 ) -> list[Job]:
     warn_of_moves(partition)
     kind = output_type(params, source)
-    labels, classes = _labels(params, source, kind.counts_from_zero)
+    labels, classes = _labels(params, source, partition, kind.counts_from_zero)
     plan = _plan(source, partition, labels)
     dropped = partition.dropped_samples(source)
     if kind is IndicesOutput:
@@ -84,11 +81,12 @@ def _ordered(plan: Plan, params: SplitParams, output: Output, labels: Ints) -> P
 
 
 def _labels(
-    params: SplitParams, source: Source, must_count_from_0: bool
+    params: SplitParams, source: Source, partition: PartitionFile, must_count_from_0: bool
 ) -> tuple[Ints, Sequence[ClassEntry]]:
     """The label to write for each row, -1 if its class is not chosen, and the classes."""
+    index = pooled(source) if partition.is_pooled else source
     if params.selects:
-        chosen: Ints = np.array(params.subset(source).classes, np.int64)
+        chosen: Ints = np.array(params.chosen_classes(index), np.int64)
     else:
         listed = np.fromiter(training_classes(source), np.int64)
         chosen = distinct(np.concatenate([listed, distinct(source.labels).astype(np.int64)]))
@@ -101,20 +99,21 @@ def _labels(
     for number, old in enumerate(chosen.tolist()):
         name = source.class_name(old)
         classes.append(ClassEntry(number if renumbers else old, name.source, name.name))
-    return new_labels(source.labels, chosen) if renumbers else source.labels, classes
+    labels = partition.labels_with_noise(source)
+    return new_labels(labels, chosen) if renumbers else labels, classes
 
 
 def _plan(source: Source, partition: PartitionFile, labels: Ints) -> Plan:
     """Plan the parts that have rows: each client's train and test, then the splits at the root."""
     held: dict[Part, Ints] = {}
-    for client, lists in enumerate(zip(partition.clients, partition.client_test, strict=True)):
+    for client, lists in enumerate(zip(partition.clients, partition.tests, strict=True)):
         for name, rows in zip(("train", "test"), lists, strict=True):
             held[Part(f"{client_folder(client)}/{name}", name, client)] = rows
     if not partition.clients:
         taken = np.concatenate([partition.val, partition.test, partition.unused])
-        held[Part("train", "train")] = np.delete(source.rows("train"), taken)
+        held[Part("train", "train")] = np.delete(np.arange(partition.samples), taken)
     for name, rows in (("val", partition.val), ("test", partition.test)):
-        own = source.rows(name)
+        own = partition.own_rows(source, name)
         held[Part(name, name)] = rows if len(rows) else own[labels[own] >= 0]
     parts = [part for part, rows in held.items() if len(rows)]
     return Plan.of(parts, [held[part] for part in parts], labels)

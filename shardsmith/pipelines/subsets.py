@@ -38,11 +38,18 @@ class Subset:
     rows: Ints
 
 
-def subset_of(
+def classes_of(
     params: SubsetParams, index: SampleIndex, seed: int, label_base: int | None = None
-) -> Subset:
+) -> list[int]:
+    """Return the source's labels of the chosen classes, in the order of the new labels."""
     listed = None if params.classes is None else listed_classes(params.classes)
     with located(index.path):
         known = training_classes(index)
-        classes = select_classes(known, listed, params.num_classes, params.phase, seed, label_base)
+        return select_classes(known, listed, params.num_classes, params.phase, seed, label_base)
+
+
+def subset_of(params: SubsetParams, index: SampleIndex, seed: int) -> Subset:
+    """Return the chosen classes, and their training rows."""
+    classes = classes_of(params, index, seed)
+    with located(index.path):
         return Subset(classes, training_rows(index, classes, params.per_class))

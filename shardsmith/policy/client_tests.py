@@ -1,10 +1,13 @@
 """A test set on each client: held out from its own samples, or dealt from a common test set."""
 
+import heapq
+
 import numpy as np
 from numpy.random import RandomState
 
-from shardsmith.core.arrays import Ints, Mask, boundaries, ranges
+from shardsmith.core.arrays import Floats, Ints, Mask, boundaries, ranges
 from shardsmith.policy.counting import (
+    count_pairs,
     floor_share,
     members,
     shuffled_within,
@@ -13,6 +16,7 @@ from shardsmith.policy.counting import (
     totals,
 )
 from shardsmith.policy.groups import Groups
+from shardsmith.policy.partitioners.base import Cells, Samples, assign_counts, scale_rows
 from shardsmith.policy.shares import as_typed
 
 
@@ -61,6 +65,49 @@ def _in_whole_groups(
     singles = singles[shuffled_within(2 * owners[singles] + ~drawn[singles], rng)]
     is_held[singles] = sum_before(owners[singles], np.ones_like(singles)) < lacking[owners[singles]]
     return is_held
+
+
+def deal_in_proportion(owners: Ints, classes: Ints, test_classes: Ints, rng: RandomState) -> Ints:
+    """Return each test sample's client, or `NO_CLIENT` if no client trains on its class.
+
+    A client's share of a class's test samples is its share of the class's training samples, rounded
+    up or down, as in FederatedScope (Xie et al., VLDB 2023).
+    """
+    count = int(max(classes.max(), test_classes.max())) + 1
+    stock, trained = (np.bincount(each, minlength=count) for each in (test_classes, classes))
+    held = Cells(*count_pairs(classes, owners))
+    dealt = scale_rows(held, np.where(trained > 0, stock, 0), rng)
+    excess = dealt.counts - np.divide(held.counts * stock[held.rows], trained[held.rows])
+    _fill_empty_clients(dealt, excess)
+    samples = Samples(test_classes, stock, np.arange(count), {}, None, None)
+    return assign_counts(samples, dealt, rng)
+
+
+def _fill_empty_clients(dealt: Cells, excess: Floats) -> None:
+    """Give each empty client a sample of a class of its own, from who is most over its share."""
+    classes, clients, counts = dealt
+    sizes, bounds = totals(clients, counts), boundaries(np.bincount(classes))
+    of_client = members(clients, len(sizes), np.arange(len(clients)))
+    givers: dict[int, list[tuple[float, int]]] = {}  # a heap of cells for each class
+
+    def next_giver(label: int) -> int | None:
+        if label not in givers:
+            cells = np.arange(bounds[label], bounds[label + 1])
+            givers[label] = sorted(zip((-excess[cells]).tolist(), cells.tolist(), strict=True))
+        while givers[label]:
+            lack, cell = heapq.heappop(givers[label])
+            if counts[cell] and sizes[clients[cell]] > 1:
+                heapq.heappush(givers[label], (lack + 1, cell))
+                return cell
+        return None
+
+    for client in np.flatnonzero(sizes == 0).tolist():
+        own = of_client[client]
+        for cell in own[np.argsort(excess[own], kind="stable")].tolist():
+            if (giver := next_giver(int(classes[cell]))) is not None:
+                counts[[giver, cell]] += -1, 1
+                sizes[[clients[giver], client]] += -1, 1
+                break
 
 
 class _Ledger:

@@ -49,6 +49,13 @@ def totals(keys: Ints, counts: Ints, length: int = 0) -> Ints:
     return np.bincount(keys, counts, length).astype(np.int64)
 
 
+def count_pairs(rows: Ints, columns: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct pairs of row and column in ascending order, and how often each occurs."""
+    width = int(columns.max(initial=0)) + 1
+    pairs, counts = np.unique(rows.astype(np.int64) * width + columns, return_counts=True)
+    return pairs // width, pairs % width, counts
+
+
 def sum_before(sorted_keys: Ints, counts: Ints) -> Ints:
     """For each item, the sum of the counts of the earlier items with its key."""
     return boundaries(counts)[:-1] - boundaries(totals(sorted_keys, counts))[sorted_keys]

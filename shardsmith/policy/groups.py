@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from shardsmith.core.arrays import Ints, Mask
-from shardsmith.policy.counting import numbered, stable_order, sum_before, totals
+from shardsmith.policy.counting import count_pairs, numbered, stable_order, sum_before, totals
 
 
 def hashed(contents: Iterable[bytes], seed: int) -> Ints:
@@ -57,7 +57,7 @@ class Groups:
         least = np.full(int(groups.max()) + 1, keys.max())
         np.minimum.at(least, groups, keys)
         groups = np.argsort(np.argsort(least, kind="stable"))[groups]
-        owners, commonest, counts = _pairs(groups, strata)
+        owners, commonest, counts = count_pairs(groups, strata)
         order = np.lexsort((-counts, owners))
         is_first = np.diff(owners[order], prepend=-1) > 0
         return cls(groups, np.bincount(groups), commonest[order][is_first])
@@ -76,7 +76,7 @@ class Groups:
         rank = np.full(len(self), -1)
         rank[order] = np.arange(len(order))
         ranks = rank[self.of_sample]
-        ranks, classes, _ = _pairs(ranks[ranks >= 0], classes[ranks >= 0])
+        ranks, classes, _ = count_pairs(ranks[ranks >= 0], classes[ranks >= 0])
         # A group that alone has some class stays in any case, and may cover other classes too.
         stays = np.zeros(len(order), bool)
         stays[ranks[np.bincount(classes)[classes] == 1]] = True
@@ -133,10 +133,3 @@ def _quotas(
     quotas, order = np.minimum(floors, free), np.lexsort((first, -remainders))
     quotas[order[((quotas < free) & (remainders > 0))[order]][: wanted - quotas.sum()]] += 1
     return quotas
-
-
-def _pairs(rows: Ints, columns: Ints) -> tuple[Ints, Ints, Ints]:
-    """The distinct pairs of row and column in ascending order, and how often each occurs."""
-    width = int(columns.max(initial=0)) + 1
-    pairs, counts = np.unique(rows.astype(np.int64) * width + columns, return_counts=True)
-    return pairs // width, pairs % width, counts

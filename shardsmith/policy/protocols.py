@@ -6,10 +6,11 @@ import numpy as np
 from numpy.random import RandomState
 
 from shardsmith.core.arrays import Ints, Mask
-from shardsmith.policy.counting import shuffled_within, sum_before
+from shardsmith.policy.counting import floor_share, shuffled_within, sum_before
+from shardsmith.policy.shares import as_typed
 
 # Each step has a stream of its own, so that turning one on changes no other.
-_TAIL_STREAM = 2
+_TAIL_STREAM, _NOISE_STREAM = 2, 3
 
 
 def long_tail(classes: Ints, factor: float, seed: int) -> Mask:
@@ -28,6 +29,21 @@ def _tail_size(samples: int, classes: int, k: int, factor: float) -> int:
     exact = Context(prec=40)
     power = exact.power(Decimal(str(factor)), exact.divide(-k, max(classes - 1, 1)))
     return max(int(Context(prec=30).multiply(exact.divide(samples, classes), power)), 1)
+
+
+def label_noise(owners: Ints, classes: Ints, share: float, client_share: float, seed: int) -> Ints:
+    """Return each sample's class after symmetric noise. Classes are numbered without gaps.
+
+    On ``client_share`` of the clients, and at least one, ``share`` of the samples get another
+    class, drawn uniformly. FedCorr (Xu et al., CVPR 2022) draws each client's rate instead.
+    """
+    rng, sizes, count = RandomState([seed, _NOISE_STREAM]), np.bincount(owners), classes.max() + 1
+    quotas = floor_share(sizes, share)
+    quotas[rng.permutation(len(sizes))[max(int(len(sizes) * as_typed(client_share)), 1) :]] = 0
+    is_noisy, noisy = _first(owners, quotas, rng), classes.astype(np.int64)
+    noisy[is_noisy] += rng.randint(1, count, int(is_noisy.sum()), np.int64)
+    noisy[is_noisy] %= count
+    return noisy
 
 
 def _first(keys: Ints, counts: Ints, rng: RandomState) -> Mask:

@@ -5,12 +5,12 @@ import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.core.arrays import Ints, boundaries, distinct
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.hashing import digest
 from shardsmith.core.impostors import impostor
@@ -24,6 +24,14 @@ FORMAT_VERSION = 1
 _FIX = "Get the file again, or make it anew with shardsmith split."
 _NESTED = ("clients", "client_test")
 _INDICES_AT_ONCE = 2**16
+
+
+class NoisyLabel(NamedTuple):
+    """A sample that is written with a wrong class. Classes are named as the source names them."""
+
+    row: Count
+    label: int | str
+    true_label: int | str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,14 +49,72 @@ class PartitionFile:
     unused: Ints
     moved: int
     skew: float
-    # The keys from here on are written only where they are not empty.
-    # Rows of any split that a filter left out, by reason. Those of train are also in unused.
+    # The keys from here on are written only where they are not empty. Their indices may go on past
+    # the training split, into the source's validation and test splits.
+    # The samples that were left out, by reason. Those of the training split are also in unused.
     dropped: dict[str, Ints] = dataclasses.field(default_factory=dict)
+    # For each client, its copies of samples of the test split.
+    dealt_test: Ragged = dataclasses.field(default_factory=lambda: Ragged.of([]))
+    # Of the labels of all splits, where an index goes past the training split.
+    all_labels_digest: str = dataclasses.field(default_factory=str)
+    # For each client, the values of the column that it stands for.
+    client_values: list[list[str]] = dataclasses.field(default_factory=list)
+    noisy_labels: list[NoisyLabel] = dataclasses.field(default_factory=list)
+    # For each client, the degrees by which its images are turned counter-clockwise.
+    rotations: list[int] = dataclasses.field(default_factory=list)
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the source's splits were joined, so that `samples` counts all of them."""
+        return self.parameters.get("pool_splits") is True
+
+    @property
+    def tests(self) -> Ragged:
+        """Each client's test set, whether it was held out or dealt."""
+        return self.dealt_test or self.client_test
+
+    def own_rows(self, index: SampleIndex, split: str) -> Ints:
+        """The rows of the source's own validation or test split, less those that were dropped."""
+        rows = index.rows(split)[: 0 if self.is_pooled else None]
+        return rows[~np.isin(rows, np.concatenate([rows[:0], *self.dropped.values()]))]
+
+    def labels_with_noise(self, index: SampleIndex) -> Ints:
+        """The label of each row of the source, after `noisy_labels`."""
+        if not self.noisy_labels:
+            return index.labels
+        label_of = {index.class_name(n).source: n for n in distinct(index.labels).tolist()}
+        labels = index.labels.copy()
+        for row, label, true_label in self.noisy_labels:
+            if label not in label_of or label_of.get(true_label) != labels[row]:
+                raise DataError(
+                    f"turns sample {row} from {true_label} into {label}, which does not fit the "
+                    "source's classes. Use the source that it was made from."
+                )
+            labels[row] = label_of[label]
+        return labels
 
     def dropped_samples(self, index: SampleIndex) -> list[Skipped]:
         """The samples of `dropped` by name, in the source's order."""
         reasons = {row: why for why, rows in self.dropped.items() for row in rows.tolist()}
         return [Skipped(index.name(row), reasons[row]) for row in sorted(reasons)]
+
+    def check_source(self, index: SampleIndex, name: str) -> None:
+        """Refuse a source other than the one that the file called ``name`` was made for."""
+        self.check_labels(index.labels if self.is_pooled else index.labels_of("train"), name)
+        if self.all_labels_digest not in ("", labels_digest(index.labels)) or (
+            self.last_index >= len(index)
+        ):
+            raise DataError(
+                f"{name}: is for other validation or test samples than the source has. "
+                "Use the source that it was made from."
+            )
+        with located(name):
+            self.labels_with_noise(index)
+
+    @property
+    def last_index(self) -> int:
+        """The highest index in `dropped` and `dealt_test`, or -1."""
+        return int(np.concatenate([self.dealt_test.values, *self.dropped.values()]).max(initial=-1))
 
     def check_labels(self, labels: Ints, name: str) -> None:
         """Refuse labels other than those that the file called ``name`` was made for."""
@@ -130,17 +196,23 @@ class _Stored:
     moved: Count
     skew: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
     dropped: dict[str, _Indices] = dataclasses.field(default_factory=dict)
+    dealt_test: list[_Indices] = dataclasses.field(default_factory=list)
+    all_labels_digest: str = ""
+    client_values: list[list[str]] = dataclasses.field(default_factory=list)
+    noisy_labels: list[NoisyLabel] = dataclasses.field(default_factory=list)
+    rotations: list[Literal[0, 90, 180, 270]] = dataclasses.field(default_factory=list)
 
 
 def decode(data: bytes, name: str) -> PartitionFile:
     """Read and check the file called ``name``. ``client_test`` comes out as long as ``clients``."""
     with located(name):
         stored = _parse(data)
-        if stored.client_test and len(stored.client_test) != len(stored.clients):
-            raise DataError(
-                f"has {len(stored.clients):,} clients, but {len(stored.client_test):,} lists in "
-                f"client_test. {_FIX}"
-            )
+        for key in ("client_test", "dealt_test", "client_values", "rotations"):
+            if (count := len(getattr(stored, key))) not in (0, len(stored.clients)):
+                raise DataError(
+                    f"has {len(stored.clients):,} clients, but {count:,} "
+                    f"{'angles' if key == 'rotations' else 'lists'} in {key}. {_FIX}"
+                )
         lists = {
             "clients": _ascending(stored.clients),
             "client_test": _ascending(stored.client_test or [[]] * len(stored.clients)),
@@ -149,8 +221,11 @@ def decode(data: bytes, name: str) -> PartitionFile:
             "unused": _ascending([stored.unused]),
         }
         _require_one_place(lists, stored.samples)
+        dealt = _ascending(stored.dealt_test)
+        _require_sides_apart(lists, dealt.values, stored)
     arrays: dict[str, Any] = {
         **{key: each if key in _NESTED else each.values for key, each in lists.items()},
+        "dealt_test": dealt,
         "dropped": {reason: _ascending([rows]).values for reason, rows in stored.dropped.items()},
     }
     return PartitionFile(**vars(stored) | arrays)
@@ -184,6 +259,17 @@ def _places_of(index: int, lists: dict[str, Ragged]) -> Iterator[str]:
         for place in np.flatnonzero(each.values == index):
             number = int(each.bounds.searchsorted(place, "right")) - 1
             yield f"{key}[{number}]" if key in _NESTED else key
+
+
+def _require_sides_apart(lists: dict[str, Ragged], dealt: Ints, stored: _Stored) -> None:
+    """Only test samples are dealt, each once, and only training samples have noise."""
+    is_test = (dealt >= stored.samples) | np.isin(dealt, lists["test"].values)
+    if not is_test.all() or len(distinct(dealt)) < len(dealt):
+        raise DataError(f"dealt_test must hold samples of the test split, each once. {_FIX}")
+    noisy = np.array([each.row for each in stored.noisy_labels], np.int64)
+    others = np.concatenate([each.values for key, each in lists.items() if key != "clients"])
+    if (noisy >= stored.samples).any() or np.isin(noisy, others).any():
+        raise DataError(f"noisy_labels must hold training samples only. {_FIX}")
 
 
 def _require_one_place(lists: dict[str, Ragged], samples: int) -> None:

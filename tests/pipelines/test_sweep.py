@@ -3,6 +3,7 @@ import statistics
 
 import pytest
 
+from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
@@ -47,6 +48,28 @@ def test_a_name_holds_only_what_applies(source, tmp_path, options, name):
     assert [path.parent.name for path in tmp_path.glob("out/*/partition.json")] == [name]
 
 
+def test_each_scheme_takes_its_own_lists(source, tmp_path):
+    lists = {"alpha": "0.1,1", "classes_per_client": "2,3", "sizes": "linear,lognormal:0.5"}
+    sweep(source, tmp_path / "out", partition="iid,pathological,dirichlet", clients=2, **lists)
+    table = csv.DictReader((tmp_path / "out/sweep.csv").read_text().splitlines())
+    assert [row["name"].removesuffix("_clients2_seed0") for row in table] == [
+        *("iid_sizeslinear", "iid_sizeslognormal0.5"),
+        *("pathological_classes-per-client2", "pathological_classes-per-client3"),
+        *("dirichlet_alpha0.1", "dirichlet_alpha1"),
+    ]
+
+
+def test_with_a_format_each_fold_is_the_dataset_that_split_writes(source, tmp_path):
+    shared = {"partition": "iid", "clients": 2, "folds": 3, "format": "webdataset", "workers": 1}
+    sweep(source, tmp_path / "out", **shared)
+    for fold in range(3):
+        split(source, tmp_path / "one", fold=fold, **shared)
+        swept = tmp_path / f"out/iid_clients2_fold{fold}_seed0"
+        assert files_below(swept) == files_below(tmp_path / "one")
+    found = validate(tmp_path / "out", source=source, workers=1)
+    assert (len(found.datasets), found.errors) == (4, [])
+
+
 def test_workers_and_the_place_change_no_byte(source, tmp_path):
     sweep(source, tmp_path / "one", clients=[2, 3], workers=1)
     sweep(tree(tmp_path / "copy"), tmp_path / "four", clients=[2, 3], workers=4)
@@ -60,6 +83,9 @@ def test_workers_and_the_place_change_no_byte(source, tmp_path):
         ({"clients": "2,2"}, UsageError, "must list different values"),
         ({"clients": 2, "partition": "iid", "alpha": "1,2"}, UsageError, "does not use alpha"),
         ({"clients": 2, "from_partition": "p.json"}, UsageError, "nothing to sweep"),
+        ({"clients": 2, "partition": "iid,shard", "alpha": 1}, UsageError, "does not use alpha"),
+        ({"clients": 2, "size": 8}, UsageError, "size is for shards, but format is missing"),
+        ({"clients": range(1, 102), "seed": range(100)}, UsageError, "10,100 combinations"),
         ({"clients": "2,30"}, DataError, "clients30_seed0: .*24"),
         ({"clients": "2,30", "dry_run": True}, DataError, "clients30_seed0: .*24"),
     ],

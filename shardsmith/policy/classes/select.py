@@ -78,10 +78,14 @@ def new_labels(labels: Ints, chosen: Sequence[int] | Ints) -> Ints:
     return np.where(known[places] == labels, order[places], np.int32(-1))
 
 
-def training_rows(index: SampleIndex, chosen: Sequence[int], per_class: int | None) -> Ints:
+def training_rows(
+    index: SampleIndex, chosen: Sequence[int], per_class: int | None, among: Ints | None = None
+) -> Ints:
     """The rows of the chosen classes, or the first ``per_class`` of each, in the source's order."""
     labels = new_labels(index.labels_of("train"), chosen)
     rows: Ints = np.flatnonzero(labels >= 0)
+    if among is not None:
+        rows = rows[np.isin(rows, among)]
     if len(labels) < 2**31:  # they stay in memory while millions of samples are divided
         rows = rows.astype(np.int32)
     if per_class is None:

@@ -18,6 +18,7 @@ from shardsmith.policy.counting import (
     shuffled_within,
     stable_order,
     sum_before,
+    totals,
 )
 
 NO_CLIENT = -1
@@ -95,6 +96,15 @@ class Cells(NamedTuple):
 
     def take(self, places: Ints) -> "Cells":
         return Cells(self.rows[places], self.columns[places], self.counts[places])
+
+
+def scale_rows(cells: Cells, sums: Ints, rng: RandomState) -> Cells:
+    """Scale each row to add up to ``sums[row]``, rounding each count up or down without bias."""
+    rows, columns, counts = cells.take(stable_order(cells.rows))
+    old = totals(rows, counts, len(sums))
+    offset = (rng.random_sample(len(sums)) * old).astype(np.int64)[rows]
+    start, new, old = sum_before(rows, counts) * sums[rows] + offset, sums[rows], old[rows]
+    return Cells(rows, columns, (start + counts * new) // old - start // old)
 
 
 def assign_runs(order: Ints, sizes: Ints) -> Ints:

@@ -43,14 +43,7 @@ class NaturalPartitioner(ColumnPartitioner):
         values = len(samples.by.values)
         if clients <= values:
             return run_numbers(even_sizes(values, clients))[samples.by.places]
-        # Going round a value's clients in class order gives each the same size and mix.
-        order = shuffled_within(samples.classes, rng)
-        order = order[stable_order(samples.by.places[order])]
-        value, widths = samples.by.places[order], even_sizes(clients, values)
-        owners = np.empty(len(samples), np.int32)
-        turns = sum_before(value, np.ones_like(value))
-        owners[order] = boundaries(widths)[value] + turns % widths[value]
-        return owners
+        return share_values(samples.by.places, samples.classes, even_sizes(clients, values), rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +63,20 @@ class ContinuousPartitioner(ColumnPartitioner):
         noise = rng.standard_normal(len(samples))
         score = self.strictness * _z_scores(samples.by.numbers()) + (1 - self.strictness) * noise
         return assign_runs(np.lexsort((noise, score)), even_sizes(len(samples), clients))
+
+
+def share_values(values: Ints, classes: Ints, widths: Ints, rng: RandomState) -> Ints:
+    """Return each sample's client, where value v has the next ``widths[v]`` clients.
+
+    Going round a value's clients in class order gives each the same size and mix.
+    """
+    order = shuffled_within(classes, rng)
+    order = order[stable_order(values[order])]
+    value, owners = values[order], np.empty(len(values), np.int32)
+    owners[order] = (
+        boundaries(widths)[value] + sum_before(value, np.ones_like(value)) % widths[value]
+    )
+    return owners
 
 
 def _z_scores(values: Floats) -> Floats:

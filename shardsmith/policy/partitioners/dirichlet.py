@@ -8,8 +8,14 @@ from numpy.random import RandomState
 from shardsmith.core.arrays import Ints, boundaries, windows
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import between, option
-from shardsmith.policy.counting import compact, run_numbers, stable_order, sum_before, totals
-from shardsmith.policy.partitioners.base import Cells, Partitioner, Samples, assign_counts
+from shardsmith.policy.counting import compact, run_numbers, sum_before, totals
+from shardsmith.policy.partitioners.base import (
+    Cells,
+    Partitioner,
+    Samples,
+    assign_counts,
+    scale_rows,
+)
 from shardsmith.policy.partitioners.by_label import PathologicalPartitioner
 from shardsmith.policy.partitioners.sizes import SizedPartitioner
 
@@ -93,7 +99,8 @@ class InnerDirichletPartitioner(SizedPartitioner, AlphaPartitioner):
                 break
             mixes = dirichlet_counts(lacking[takers], len(classes), self.alpha, rng)
             asked = Cells(classes[mixes.columns], takers[mixes.rows], mixes.counts)
-            given.append(granted := _ration(asked, stock, rng))
+            demand = totals(asked.rows, asked.counts, len(stock))
+            given.append(granted := scale_rows(asked, np.minimum(stock, demand), rng))
             stock = stock - totals(granted.rows, granted.counts, len(stock))
             lacking = lacking - totals(granted.columns, granted.counts, len(lacking))
         # Anything is left only if each round emptied just a few classes, so go on class by class.
@@ -123,16 +130,6 @@ class ExtendedDirichletPartitioner(PathologicalPartitioner, AlphaPartitioner):
             rows, columns, counts = dirichlet_counts(rest, width, self.alpha, rng)
             given.append(Cells(alike[rows], holders[starts[alike[rows]] + columns], counts))
         return assign_counts(samples, Cells.joined(given), rng)
-
-
-def _ration(asked: Cells, stock: Ints, rng: RandomState) -> Cells:
-    """Cut all claims on a class by the same factor, where they exceed its stock."""
-    classes, clients, counts = asked.take(stable_order(asked.rows))
-    demand = totals(classes, counts, len(stock))
-    offset = (rng.random_sample(len(stock)) * demand).astype(np.int64)[classes]
-    supply, demand = np.minimum(stock, demand)[classes], demand[classes]
-    start = sum_before(classes, counts) * supply + offset
-    return Cells(classes, clients, (start + counts * supply) // demand - start // demand)
 
 
 def dirichlet_counts(sizes: Ints, parts: int, alpha: float, rng: RandomState) -> Cells:
