@@ -121,7 +121,7 @@ def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool)
         raise DataError(f"{source.path}: has no training sample that can be read:{bullets(bad)}")
     if isinstance(source.store, LooseFiles):
         skipped = [each.item for each in source.rejected if params.on_error == "skip"]
-        _warn_of_uncounted(source.path, [*source.store.listing.litter, *skipped])
+        _warn_of_uncounted(source.path, [*source.store.listing.ignored, *skipped])
     source = with_columns(source, division.metadata, [division.by, division.group_by])
     return _with_digests(source, division, pool) if division.needs_digests else source
 

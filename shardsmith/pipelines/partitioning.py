@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, located
-from shardsmith.core.impostors import read_head
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
 from shardsmith.core.sequences import Ragged
@@ -22,6 +21,7 @@ from shardsmith.policy.partitioners.by_column import ColumnPartitioner
 from shardsmith.policy.skew import skew
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.partition import PartitionFile
+from shardsmith.storage.files import read_head
 from shardsmith.tables.matrix import read_matrix
 
 

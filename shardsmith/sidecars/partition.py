@@ -12,8 +12,8 @@ from pydantic import Field
 
 from shardsmith.core.arrays import Ints, boundaries, distinct
 from shardsmith.core.errors import DataError, located
+from shardsmith.core.filetypes import wrong_file_type
 from shardsmith.core.hashing import digest
-from shardsmith.core.impostors import impostor
 from shardsmith.core.index import SampleIndex, Skipped
 from shardsmith.core.sequences import Ragged
 from shardsmith.sidecars.typed_json import Count, parse_json, typed
@@ -232,7 +232,7 @@ def decode(data: bytes, name: str) -> PartitionFile:
 
 
 def _parse(data: bytes) -> _Stored:
-    if reason := impostor(data):
+    if reason := wrong_file_type(data):
         raise DataError(reason)
     fields = parse_json(data, _FIX)
     if (version := typed(_Version, fields, _FIX).format_version) != FORMAT_VERSION:
