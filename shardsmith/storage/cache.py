@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import DIGEST_LETTERS, digest, file_digest
 
-# Entries of any other layout are misses.
+# Part of each entry's file name, so that releases which share a cache never meet each other's.
 _LAYOUT = 2
 
 
@@ -37,7 +37,7 @@ def cache_folder() -> Path:
 
 
 def entry_path(name: str) -> Path:
-    return cache_folder() / f"{digest(os.fsencode(name))}.entry"
+    return cache_folder() / f"{digest(os.fsencode(f'{_LAYOUT} {name}'))}.entry"
 
 
 def entry_paths() -> list[Path]:
@@ -55,7 +55,7 @@ def load(name: str, version: str) -> Entry | None:
                 return None
             file.seek(0)
             head = json.loads(file.readline())
-            if head.get("key") != [_LAYOUT, name, version]:
+            if (head["name"], head["version"]) != (name, version):
                 return None
             return Entry({key: np.load(file) for key in head["arrays"]}, head["facts"])
     except (DataError, EOFError, OSError, ValueError):
@@ -64,7 +64,7 @@ def load(name: str, version: str) -> Entry | None:
 
 def store(name: str, version: str, entry: Entry) -> None:
     """Keep an entry in place of any other version of it, if the cache can be written."""
-    head = {"key": [_LAYOUT, name, version], "arrays": list(entry.arrays), "facts": entry.facts}
+    head = {"name": name, "version": version, "arrays": list(entry.arrays), "facts": entry.facts}
     path = entry_path(name)
     with contextlib.suppress(DataError, OSError), contextlib.ExitStack() as cleanup:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
