@@ -99,7 +99,7 @@ def index_shards(
     entries = {n: entry for n, key in enumerate(keys) if key and (entry := cache.load(*key))}
     missing = [n for n in range(len(tasks)) if n not in entries]
     sizes = [sum(file.size for file in tasks[n][1]) for n in missing]
-    work = functools.partial(_index, scan, root, options, hashes)
+    work = functools.partial(_index, scan, root.absolute(), options, hashes)
     with contextlib.closing(pool.map(work, [tasks[n] for n in missing], sizes, "indexing")) as made:
         for n, entry in zip(missing, made, strict=True):
             entries[n] = entry
