@@ -21,7 +21,7 @@ from shardsmith.engine.summary import Summary
 from shardsmith.formats.indices import IndicesOutput
 from shardsmith.pipelines import split
 from shardsmith.pipelines.dividing import divide
-from shardsmith.pipelines.outputs import Format, OutputParams
+from shardsmith.pipelines.outputs import OutputParams
 from shardsmith.pipelines.split import SplitParams
 from shardsmith.policy.partition_params import schemes_with
 from shardsmith.policy.partitioners import SchemeName
@@ -76,7 +76,9 @@ class SweepParams(SplitParams):
     long_tail: tuple[float, ...] | None = _list_of("long_tail")  # type: ignore[assignment]
     label_noise: tuple[float, ...] = _list_of("label_noise")  # type: ignore[assignment]
     fold: tuple[int, ...] | None = _list_of("fold")  # type: ignore[assignment]
-    format: Format | None = option(None, "write each combination's shards too, in this format")
+    format: str | None = option(
+        None, "write each combination's shards too, in this format of split's"
+    )
 
     def check_together(self) -> None:
         if self.from_partition:
