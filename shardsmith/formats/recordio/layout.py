@@ -10,7 +10,7 @@ import numpy as np
 
 from shardsmith.core.arrays import distinct
 from shardsmith.core.errors import DataError
-from shardsmith.formats.params import Layout as Layout
+from shardsmith.formats.params import Layout
 from shardsmith.formats.recordio.codec import ImageRecord
 from shardsmith.formats.recordio.records import Marks, RecordTable
 from shardsmith.formats.scan import Fault

@@ -1,11 +1,13 @@
 """One pass over a .rec: find every record, and prove that they tile the file and match the .idx.
 
-A search for the magic word goes on past damage, and cannot be misled by a wrong index. All is done
-with NumPy: only a record in several parts, or a bad one, is looked at alone.
+Records are looked for where the .idx says. Without one, or if those do not tile the file, a search
+for the magic word finds them, which goes on past damage. All is done with NumPy: only a record in
+several parts, or a bad one, is looked at alone.
 """
 
 import io
 import itertools
+import mmap
 import struct
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -22,10 +24,7 @@ from shardsmith.formats.index_file import IndexFile
 from shardsmith.formats.recordio import codec
 from shardsmith.formats.recordio.codec import FRAME_BYTES, LENGTH_BITS, LENGTH_MASK, MAGIC
 from shardsmith.formats.scan import Effect, Fault, ScanOptions, ShardFile
-from shardsmith.storage.files import (
-    open_file,
-    size_of,
-)
+from shardsmith.storage.files import open_file, read_bytes, size_of
 
 Marks = NDArray[np.bool_]
 _Columns = dict[str, NDArray[Any]]
@@ -64,16 +63,16 @@ def read_table(file: ShardFile, options: ScanOptions) -> Generator[Fault, None, 
             "is not a RecordIO file: it does not begin with the magic word. "
             "Name a .rec, or copy it again."
         )
-    needs_ids = options.validates or not file.shard.companion
-    columns = _columns(file.open(), needs_ids, options.validates)
-    offsets, is_whole = columns["offset"], True
-    sizes = np.diff(offsets, append=size_of(file.path))
-    for fault in _framing_faults(file.path, sizes, columns):
-        is_whole = False
-        yield fault
-    if not is_whole:
-        return None
-    keys = (yield from _listed_keys(file, options, columns)) if file.shard.companion else None
+    listed = yield from _read_index(file, options)
+    columns = _columns(file, options, None if listed is None else np.sort(listed[1], kind="stable"))
+    if next(_framing_faults(file.path, columns), None):
+        columns = _columns(file, options, None)
+        faults = _framing_faults(file.path, columns)
+        if first := next(faults, None):
+            yield from itertools.chain([first], faults)
+            return None
+    offsets = columns["offset"]
+    keys = None if listed is None else (yield from _listed_keys(file, options, *listed, columns))
     if keys is None:
         ids = columns["id"]
         are_usable = len(ids) and _are_distinct(ids) and int(ids.max()) < 2**63
@@ -82,42 +81,51 @@ def read_table(file: ShardFile, options: ScanOptions) -> Generator[Fault, None, 
         file.path,
         keys.astype(np.min_scalar_type(keys.max()) if keys.max() < 2**32 else np.int64),
         offsets,
-        sizes.astype(np.uint32),
+        columns["room"].astype(np.uint32),
         *(columns[name] for name in ("flag", "label", "has_payload", "second", "stray")),
     )
 
 
-def _search(reader: io.BufferedReader) -> Iterator[tuple[Ints, NDArray[Any]]]:
-    """For each block: where its magic words are, and the head that begins at each.
+def _heads(reader: io.BufferedReader, offsets: Ints | None) -> Iterator[tuple[Ints, NDArray[Any]]]:
+    """For each block: those of ``offsets``, or else its magic words, and the head at each.
 
     Writers let no aligned magic word into the data, so each one begins a record or a part of one.
     """
-    overlap = _HEAD.itemsize  # a head may cross the end of a block
-    buffer = np.zeros(_BLOCK_BYTES + overlap, np.uint8)
-    view, words, start = buffer.data, buffer.view("<u4"), 0
-    filled = reader.readinto(view)
-    while filled:
-        buffer[filled:] = 0
-        places = 4 * (words[: min(filled, _BLOCK_BYTES) // 4] == MAGIC).nonzero()[0]
-        yield start + places, items_at(view, places, f"V{overlap}")
-        view[:overlap] = view[_BLOCK_BYTES:]
-        filled = max(filled - _BLOCK_BYTES, 0) + reader.readinto(view[overlap:])
-        start += _BLOCK_BYTES
+    # A head may cross the end of a block, so the last bytes of each are kept before the next.
+    # The block itself begins on a page, to which the kernel copies much faster.
+    kept = _HEAD.itemsize
+    view = memoryview(mmap.mmap(-1, mmap.PAGESIZE + _BLOCK_BYTES))[mmap.PAGESIZE - kept :]
+    start, count = -kept, 1
+    while count:
+        count = reader.readinto(view[kept:])
+        length = count + -count % 4 or kept
+        if count < _BLOCK_BYTES:  # the file ends here
+            view[kept + count :] = bytes(_BLOCK_BYTES - count)
+        if offsets is None:
+            places = 4 * (np.frombuffer(view, "<u4", length // 4) == MAGIC).nonzero()[0]
+        else:
+            places = offsets[slice(*offsets.searchsorted((start, start + length)))] - start
+        yield start + places, items_at(view, places, f"V{kept}")
+        view[:kept] = view[length : length + kept]
+        start += length
 
 
-def _columns(reader: io.BufferedReader, needs_ids: bool, validates: bool) -> _Columns:
-    """Narrow columns of every record's head. Those that are not needed stay empty."""
+def _columns(file: ShardFile, options: ScanOptions, places: Ints | None) -> _Columns:
+    """Narrow columns of the records at ``places``, or of all. Those not needed stay empty."""
+    validates, needs_ids = options.validates, options.validates or not file.shard.companion
     pieces: dict[str, list[NDArray[Any]]] = {}
-    blocks = _search(reader)
+    blocks = _heads(file.open(), places)
     while some := list(itertools.islice(blocks, _BLOCKS_AT_ONCE)):
         offsets, found = (np.concatenate(each) for each in zip(*some, strict=True))
-        is_start = found.view(_HEAD)["length"] >> LENGTH_BITS <= codec.FIRST
-        heads = found[is_start].view(_HEAD)
+        heads = found.view(_HEAD)
+        is_start = (heads["magic"] == MAGIC) & (heads["length"] >> LENGTH_BITS <= codec.FIRST)
+        if not is_start.all():
+            offsets, heads = offsets[is_start], found[is_start].view(_HEAD)
         flag, checked = heads["flag"].astype(np.int64), heads if validates else heads[:0]
         payload = (heads["length"] & LENGTH_MASK) - (codec.HEADER_BYTES + 4 * flag)
         is_label_set = (checked["flag"] > 0) & (checked["label"].view("<u4") > 0)
         narrow = {
-            "offset": offsets[is_start],
+            "offset": offsets,
             "length": heads["length"].copy(),
             "flag": np.minimum(flag, 255).astype(np.uint8),
             "label": np.where(flag > 0, heads["first"], heads["label"]),
@@ -129,12 +137,13 @@ def _columns(reader: io.BufferedReader, needs_ids: bool, validates: bool) -> _Co
         }
         for name, column in narrow.items():
             pieces.setdefault(name, []).append(column)
-    return {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+    columns = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+    return {**columns, "room": np.diff(columns["offset"], append=size_of(file.path))}
 
 
-def _framing_faults(path: Path, room: Ints, columns: _Columns) -> Iterator[Fault]:
+def _framing_faults(path: Path, columns: _Columns) -> Iterator[Fault]:
     """Each record must fill its ``room``. Corrects ``columns`` for those that are in parts."""
-    offsets, length = columns["offset"], columns["length"]
+    offsets, length, room = columns["offset"], columns["length"], columns["room"]
     if not len(offsets) or offsets[0]:
         yield Fault.of(_gap(path, 0), path)
     if_whole = (length + (FRAME_BYTES + 3)) & 0xFFFFFFFC
@@ -163,9 +172,9 @@ def _read_alone(path: Path, offset: int, room: int, is_last: bool) -> codec.Imag
 
 
 def _read_record(path: Path, offset: int, size: int) -> codec.ImageRecord:
-    with located(f"{path}, record at offset {offset}"), open_file(path) as file:
-        file.seek(offset)
-        return codec.unpack(codec.unframe(file.read(size)))
+    record = read_bytes(path, offset, size)
+    with located(f"{path}, record at offset {offset}"):
+        return codec.unpack(codec.unframe(record))
 
 
 def _framed_size(path: Path, offset: int, room: int) -> int:
@@ -190,21 +199,35 @@ def _gap(path: Path, offset: int) -> DataError:
     )
 
 
+def _index_of(file: ShardFile) -> IndexFile:
+    return IndexFile(file.root / str(file.shard.companion), "a key and an offset", _INDEX_FIX)
+
+
+def _index_effect(options: ScanOptions) -> Effect:
+    return "error" if options.validates else "shard"  # records can be checked without their keys
+
+
+def _read_index(
+    file: ShardFile, options: ScanOptions
+) -> Generator[Fault, None, tuple[Ints, Ints] | None]:
+    """The keys and offsets of the .idx, if there is one that can be read."""
+    if file.shard.companion:
+        index = _index_of(file)
+        try:
+            return index.columns()
+        except (DataError, OSError) as error:
+            yield Fault.of(error, index.path, _index_effect(options), "index", file.shard.companion)
+    return None
+
+
 def _listed_keys(
-    file: ShardFile, options: ScanOptions, columns: _Columns
+    file: ShardFile, options: ScanOptions, keys: Ints, listed: Ints, columns: _Columns
 ) -> Generator[Fault, None, Ints | None]:
     """Each record's key, if the .idx lists each record once and nothing else."""
-    name, offsets = str(file.shard.companion), columns["offset"]
-    index = IndexFile(file.root / name, "a key and an offset", _INDEX_FIX)
-    effect: Effect = "error" if options.validates else "shard"  # the records can be checked without
-    try:
-        keys, listed = index.columns()
-    except (DataError, OSError) as error:
-        yield Fault.of(error, index.path, effect, "index", name)
-        return None
+    name, offsets, effect = file.shard.companion, columns["offset"], _index_effect(options)
     order = slice(None) if np.array_equal(listed, offsets) else np.argsort(listed, kind="stable")
     if not (np.array_equal(listed[order], offsets) and _are_distinct(keys)):
-        for position, cause in _disagreements(file, index, keys, listed, offsets):
+        for position, cause in _disagreements(file, keys, listed, offsets):
             yield Fault(f"{cause} {_INDEX_FIX}", position, effect, "index", name)
         return None
     keys, ids = keys[order], columns["id"]
@@ -221,10 +244,10 @@ def _listed_keys(
 
 
 def _disagreements(
-    file: ShardFile, index: IndexFile, keys: Ints, listed: Ints, actual: Ints
+    file: ShardFile, keys: Ints, listed: Ints, actual: Ints
 ) -> Iterator[tuple[str | None, str]]:
     """The position and the cause of each fault of an .idx."""
-    lines, size, rec = index.line_numbers(), size_of(file.path), file.shard.name
+    lines, size, rec = _index_of(file).line_numbers(), size_of(file.path), file.shard.name
     for entry in np.flatnonzero(~np.isin(listed, actual)):
         offset = listed[entry]
         cause = f"no record of {rec} begins at offset {offset}."
