@@ -23,7 +23,7 @@ _DVC = "dvc repro"
 
 
 def sample(bench: Bench) -> Iterator[Result]:
-    yield _no_op(bench, _copy_checkout(bench), "the sample", most=8)
+    yield _no_op(bench, _copy_checkout(bench), "the sample", most=2.5)
 
 
 def million_files(bench: Bench) -> Iterator[Result]:
@@ -31,30 +31,27 @@ def million_files(bench: Bench) -> Iterator[Result]:
     source = sources.tree(bench, count, 1000, sources.TINY_BYTES)
     variant = {"source": str(source), "num_classes": 10, "size": 8}
     copy = _copy_checkout(bench)
-    _keep_one_variant(copy, "imagefolder", variant)
+    _keep_one_variant(bench, copy, "imagefolder", variant)
     yield _no_op(bench, copy, f"an imagefolder source of {count:,} files", most=30)
 
 
 def face(bench: Bench) -> Iterator[Result]:
     job, copy = face_job(bench), _copy_checkout(bench)
-    _keep_one_variant(copy, "face", {"source": str(job.source), **job.params})
+    _keep_one_variant(bench, copy, "face", {"source": str(job.source), **job.params})
     store, out = copy / ".dvc" / "cache", copy / "data" / "shards" / "face" / "bench"
-    stored_before = 0
 
     def forget_the_build() -> None:
-        nonlocal stored_before
         for folder in (store, copy / "data" / "work", bench.scratch / "dvc-site"):
             disk.remove(folder)
-        (copy / "dvc.lock").unlink(missing_ok=True)
-        bench.run(_repro("sample"), copy)
-        stored_before = size_of(store)
+        for lock in ("dvc.lock", "inputs/dvc.lock"):
+            (copy / lock).unlink(missing_ok=True)
 
     sides = [
         ours(bench, "face", job.source, *job.flags),
         Side(_DVC, OURS, _repro("client_split@bench"), job.source, out, forget_the_build, cwd=copy),
     ]
-    result = race(bench, f"a build under DVC, from scan to client_split: {job.title}", sides)
-    added = size_of(store) - stored_before + size_of(copy / "data" / "work")
+    result = race(bench, f"a build under DVC, from scan to validated shards: {job.title}", sides)
+    added = size_of(store) + size_of(copy / "data" / "work")
     result.add("time that DVC adds", result.median(_DVC) - result.median(OURS), "s")
     result.add("size of the output", size_of(out) / MB, "MB")
     result.add("disk that DVC adds, in its cache and data/work", added / MB, "MB")
@@ -62,7 +59,7 @@ def face(bench: Bench) -> Iterator[Result]:
     yield result
 
 
-def _no_op(bench: Bench, copy: Path, what: str, most: int) -> Result:
+def _no_op(bench: Bench, copy: Path, what: str, most: float) -> Result:
     first = bench.measure(_repro(), copy)
     before = _stamps(copy)
     side = Side(_DVC, OURS, _repro(), keeps_cache=True, cwd=copy)
@@ -98,7 +95,8 @@ def _copy_checkout(bench: Bench) -> Path:
     return copy
 
 
-def _keep_one_variant(copy: Path, pipeline: str, variant: dict[str, Any]) -> None:
+def _keep_one_variant(bench: Bench, copy: Path, pipeline: str, variant: dict[str, Any]) -> None:
     path = copy / "params.yaml"
     params: dict[str, Any] = {section: {} for section in YAML(typ="safe").load(path)}
     path.write_text(json.dumps(params | {pipeline: {"bench": variant}}))  # JSON is YAML too
+    bench.run(["make", "BUILD_ENV=", "inputs"], copy)

@@ -154,7 +154,7 @@ def clean() -> None:
     for parent in (layout.VALIDATED, layout.WORK, layout.SHARDS, layout.SCRATCH):
         for folder in (*(parent / name for name in PIPELINES), parent):
             _remove(folder, ())
-    print("Removed the build's files. `dvc checkout` can restore them from DVC's cache.")
+    print("Removed the build's files. DVC's cache is kept.")
 
 
 def _remove_scratch(folder: Path) -> None:

@@ -34,14 +34,12 @@ def test_the_tour_has_every_command():
 
 def requirement(way, folder):
     """What pip is given to install this checkout, as it is now, that way."""
-    origin = Repository.new(folder / "origin")
-    (origin / ".venv").unlink()
+    origin = Repository.checkout(folder / "origin")
     if way == "wheel":
         origin.run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ".")
         return next(folder.glob("shardsmith-*.whl"))
     origin.git("init")
-    origin.git("add", "--all")
-    origin.git("commit", "--message", "Release")
+    origin.commit()
     return f"git+{origin.root.as_uri()}"
 
 
@@ -83,9 +81,27 @@ def test_an_installation_works_and_builds_the_same_bytes(version, way, builds, t
         home.run("env/bin/shardsmith", *shlex.split(line))
 
     made = Repository(home / "repository")
-    for name in ("Makefile", "dvc.yaml", "params.yaml", "pyproject.toml", "requirements/build.txt"):
+    for name in ("Makefile", "dvc.yaml", "params.yaml", "stages/scan.py", "requirements/build.txt"):
         assert (made / name).read_bytes() == (ROOT / name).read_bytes()
     if builds:
         shutil.rmtree(home / "env")  # the new repository stands on its own
         made.run("make", f"PYTHON={python}", "shards")
         assert results(made.root) == results(ROOT) != {}
+
+
+def test_one_command_upgrades_a_data_repository(tmp_path):
+    newer = Repository.checkout(tmp_path / "newer")
+    newer.replace("pyproject.toml", '\nversion = "', '\nversion = "9')
+    newer.replace("dvc.yaml", "Choose the identities", "Choose who is in it")
+    made = Repository.new(tmp_path / "repository")
+    (made / ".venv").unlink()
+    made.append("dvc.yaml", "  train:\n    cmd: ./train\n")
+
+    made.run("make", f"PYTHON={sys.executable}", "upgrade", f"FROM={newer.root}")
+    shutil.rmtree(newer.root)
+    made.run("make", "inputs")
+
+    assert made.run(".venv/bin/shardsmith", "--version").startswith("shardsmith 9")
+    assert [path.name[:12] for path in (made / "vendor").iterdir()] == ["shardsmith-9"]
+    assert "Choose who is in it" in made.dvc("stage", "list")
+    assert "./train" in (made / "dvc.yaml").read_text()

@@ -1,6 +1,7 @@
 """Run every unmarked block of the manual, page by page, in a built repository."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -21,11 +22,12 @@ BLOCKS = {
 def built(tmp_path_factory):
     repository = Repository.new(tmp_path_factory.mktemp("manual") / "repository")
     repository.make("shards")
-    repository.git("add", "--all")
-    repository.git("commit", "--message", "Build")
+    repository.commit()
     raw = tmp_path_factory.mktemp("raw")
     write_stand_ins(raw, repository / "data/sample")
-    (repository / "data/raw").symlink_to(raw)
+    shutil.move(raw / "birds", repository / "data/raw/birds")
+    for large in raw.iterdir():  # which each page would otherwise copy
+        (repository / "data/raw" / large.name).symlink_to(large)
     return repository
 
 
@@ -34,7 +36,9 @@ def test_the_blocks_of_a_page_run_in_order(built, page, tmp_path, monkeypatch):
     repository = built.copy(tmp_path / "repository")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for language, text in BLOCKS[page]:
-        if language == "yaml":
+        if language == "yaml" and text.startswith("stages:\n"):
+            repository.append("dvc.yaml", text.removeprefix("stages:\n"))
+        elif language == "yaml":
             repository.set_params(text)
             repository.make("shards")
         elif language == "python":

@@ -1,9 +1,9 @@
 """Raise an output version: python -m tests.released.versions [PIPELINE ...]
 
 versions.json ties each pipeline's number in stages/versions.yaml to the builds that were recorded
-under it, each as a mark of its parameters and its bytes. While the number stays, a mark may be
-added but never lost. So new bytes need a new number, and so does a new default, which shows as a
-case that had to be given a flag. With no PIPELINE, this only adds the marks of new cases.
+under it, each as a mark of its parameters and its bytes, and to a mark of the defaults. While the
+number stays, a mark may be added but never lost, so new bytes and new defaults need a new number.
+With no PIPELINE, this only adds the marks of new cases.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import json
 import re
 from pathlib import Path
 
+from shardsmith.pipelines.registry import pipeline_named
 from tests.released.cases import PIPELINES
 from tests.released.record import DIGESTS
 from tests.support.files import json_of
@@ -28,20 +29,19 @@ def listed_versions():
 
 
 def marks_of(pipeline, digests):
-    """The mark of each case by its name, given the content of digests.json."""
-
-    def mark(name, case):
+    """Of the defaults and of each case, given the content of digests.json."""
+    needed = {"source": "any", **({"clients": 2} if pipeline == "sweep" else {})}
+    facts = [pipeline_named(pipeline).params.parse(needed).recorded()]
+    for name, case in PIPELINES[pipeline].items():
         whole = digests["pipelines"][pipeline].get(name, "").partition(" ")[0]
-        text = json.dumps([case.source, case.parameters, whole], sort_keys=True, default=str)
-        return hashlib.sha256(text.encode()).hexdigest()[:6]
-
-    return {name: mark(name, case) for name, case in PIPELINES[pipeline].items()}
+        facts.append([case.source, case.parameters, whole])
+    texts = (json.dumps(each, sort_keys=True, default=str) for each in facts)
+    return [hashlib.sha256(text.encode()).hexdigest()[:6] for text in texts]
 
 
 def needs_new_version(pipeline, digests):
-    return not set(json_of(PINNED)[pipeline]["builds"].split()) <= {
-        *marks_of(pipeline, digests).values()
-    }
+    pinned = json_of(PINNED)[pipeline]["builds"].split()
+    return not set(pinned) <= set(marks_of(pipeline, digests))
 
 
 def pin(raised=()):
@@ -52,7 +52,7 @@ def pin(raised=()):
     for pipeline, version in listed_versions().items():
         is_new = version > pinned.get(pipeline, {"version": 0})["version"]
         if is_new or not needs_new_version(pipeline, digests):
-            builds = " ".join(marks_of(pipeline, digests).values())
+            builds = " ".join(marks_of(pipeline, digests))
             pinned[pipeline] = {"version": version, "builds": builds}
     PINNED.write_text(json.dumps(pinned, indent=1) + "\n")
 

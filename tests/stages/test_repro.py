@@ -250,9 +250,7 @@ def test_a_new_variant_stops_a_bare_repro_and_make_builds_it_after_the_stage_it_
 
     # The images that the new CSV names are known only once it is there.
     assert rebuilt(repository.make("shards")) == {"list", "sweep@b", "validate_sweep@b", "report"}
-    assert (
-        "data/raw/animals/pets" in (repository / "inputs/dvc.yaml").read_text().split("sweep_b")[1]
-    )
+    assert "data/raw/animals" in (repository / "inputs/dvc.yaml").read_text().split("sweep_b")[1]
 
     repository.replace("params.yaml", "{b: {source: data/all.csv, clients: 2}}", "{}")
     assert rebuilt(repository.dvc("repro")) == set()
