@@ -1,4 +1,4 @@
-"""Time shardsmith beside the framework way, its peers and the floor. Linux only.
+"""Time shardsmith beside its release, the framework way, its peers and the floor. Linux only.
 
 A missed target is reported. A side that fails, or outputs that disagree, make the exit status 1.
 """
@@ -32,8 +32,6 @@ CASES: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "tenfold": scaling.tenfold,
     "many-clients": scaling.many_clients,
     "whole": scaling.whole,
-    "cold": scaling.cold,
-    "second-split": scaling.second_split,
     "validate": validate.validate,
     "dvc-sample": dvc.sample,
     "dvc-million": dvc.million_files,

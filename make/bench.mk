@@ -6,7 +6,7 @@ BENCH_FLAGS = $(if $(ONLY),--only "$(ONLY)") $(if $(SCALE),--scale "$(SCALE)") \
 
 .PHONY: bench lock-bench
 
-bench: $(BUILD_ENV) ## Time every pipeline beside its baseline and floor (ONLY=face,cifar SCALE=1 REPEATS=3 PHOTOS=DIR)
+bench: $(DEV_ENV) ## Time every pipeline beside the release, a baseline and a floor (ONLY=face,cifar SCALE=1 REPEATS=3 PHOTOS=DIR)
 	$(BIN)/python -m benchmarks $(strip $(BENCH_FLAGS))
 
 lock-bench: ## Recompile the lock files of the benchmark's peers

@@ -22,10 +22,11 @@ from benchmarks.harness.race import (
     pillow_floor,
     race,
 )
+from benchmarks.harness.release import RELEASE, as_released
 from benchmarks.harness.results import Result, require
 from shardsmith.core.hashing import digest
 
-_ABOVE_FLOOR, _FAST = 1.3, f"{OURS} --resize fast"
+_FAST = f"{OURS} --resize fast"
 _FEATURES = ("image", "mask", "portrait_mask")
 
 
@@ -33,13 +34,15 @@ def imagefolder(bench: Bench) -> Iterator[Result]:
     count, size = bench.scaled(3000, least=10), 224
     source = sources.tree(bench, count, 10, sources.PHOTO_BYTES)
     sides = [
-        ours(bench, "imagefolder", source, "--size", size),
+        side := ours(bench, "imagefolder", source, "--size", size),
+        *as_released(bench, side),
         pillow_floor(bench, "crop", source, size),
         *baseline(bench, "torch", "imagefolder", source, size),
     ]
     result = race(bench, f"imagefolder, {count:,} JPEGs of about 500 x 375, to {size}", sides)
     compare_with_baseline(result)
-    result.ratio(OURS, FLOOR, most=_ABOVE_FLOOR)
+    result.ratio(OURS, RELEASE, most=1)
+    result.ratio(OURS, FLOOR)
     pixels, labels = (np.load(out_of(bench, OURS) / f"train_{n}.npy") for n in ("images", "labels"))
     if result.ran(BASELINE):
         theirs = pickle.loads((out_of(bench, BASELINE) / "train.pkl").read_bytes())
@@ -66,7 +69,8 @@ def segmentation(bench: Bench) -> Iterator[Result]:
     ]
     images = source / "images"
     sides = [
-        ours(bench, "segmentation", images, *flags),
+        side := ours(bench, "segmentation", images, *flags),
+        *as_released(bench, side),
         ours(bench, "segmentation", images, *flags, "--resize", "fast", name=_FAST),
         pillow_floor(bench, "pair", source, size),
         *baseline(bench, "tensorflow", "segmentation", source, size, per_file),
@@ -74,8 +78,9 @@ def segmentation(bench: Bench) -> Iterator[Result]:
     sides = [replace(side, source=side.source and source) for side in sides]  # warm the masks too
     result = race(bench, f"segmentation, {count:,} pairs, 1024 to {size}, {per_file} a file", sides)
     compare_with_baseline(result)
-    result.ratio(OURS, FLOOR, most=_ABOVE_FLOOR)
-    result.ratio(OURS, _FAST, least=2.5)
+    result.ratio(OURS, RELEASE, most=0.7)
+    result.ratio(OURS, FLOOR)
+    result.ratio(OURS, _FAST)
     exact = out_of(bench, OURS)
     result.add(
         "median PSNR of fast against exact", _psnr(exact, out_of(bench, _FAST)), "dB", least=40

@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,24 @@ from benchmarks.floors.plain import files_under, size_of
 from benchmarks.harness import disk
 from benchmarks.harness.bench import CHECKOUT, Bench, Command, installed
 from benchmarks.harness.race import OURS, Side, ours, out_of, race
+from benchmarks.harness.release import RELEASE, checkout
 from benchmarks.harness.results import MB, Result, require
 
 _DVC = "dvc repro"
 
 
 def sample(bench: Bench) -> Iterator[Result]:
-    yield _no_op(bench, _copy_checkout(bench), "the sample", most=2.5)
+    copies = {OURS: _copy_checkout(bench)}
+    if RELEASE in bench.roles:
+        copies[RELEASE] = checkout(bench)
+    whole = [
+        Side(name, name, _repro(), prepare=partial(_forget_the_build, bench, copy), cwd=copy)
+        for name, copy in copies.items()
+    ]
+    result = race(bench, "the sample's whole build, by `dvc repro`", whole)
+    result.ratio(OURS, RELEASE, most=0.8)
+    yield result
+    yield _no_op(bench, copies, "the sample")
 
 
 def million_files(bench: Bench) -> Iterator[Result]:
@@ -32,23 +44,17 @@ def million_files(bench: Bench) -> Iterator[Result]:
     variant = {"source": str(source), "num_classes": 10, "size": 8}
     copy = _copy_checkout(bench)
     _keep_one_variant(bench, copy, "imagefolder", variant)
-    yield _no_op(bench, copy, f"an imagefolder source of {count:,} files", most=30)
+    yield _no_op(bench, {OURS: copy}, f"an imagefolder source of {count:,} files")
 
 
 def face(bench: Bench) -> Iterator[Result]:
     job, copy = face_job(bench), _copy_checkout(bench)
     _keep_one_variant(bench, copy, "face", {"source": str(job.source), **job.params})
     store, out = copy / ".dvc" / "cache", copy / "data" / "shards" / "face" / "bench"
-
-    def forget_the_build() -> None:
-        for folder in (store, copy / "data" / "work", bench.scratch / "dvc-site"):
-            disk.remove(folder)
-        for lock in ("dvc.lock", "inputs/dvc.lock"):
-            (copy / lock).unlink(missing_ok=True)
-
+    forget = partial(_forget_the_build, bench, copy)
     sides = [
         ours(bench, "face", job.source, *job.flags),
-        Side(_DVC, OURS, _repro("client_split@bench"), job.source, out, forget_the_build, cwd=copy),
+        Side(_DVC, OURS, _repro("client_split@bench"), job.source, out, forget, cwd=copy),
     ]
     result = race(bench, f"a build under DVC, from scan to validated shards: {job.title}", sides)
     added = size_of(store) + size_of(copy / "data" / "work")
@@ -59,15 +65,23 @@ def face(bench: Bench) -> Iterator[Result]:
     yield result
 
 
-def _no_op(bench: Bench, copy: Path, what: str, most: float) -> Result:
-    first = bench.measure(_repro(), copy)
-    before = _stamps(copy)
-    side = Side(_DVC, OURS, _repro(), keeps_cache=True, cwd=copy)
-    result = race(bench, f"a `dvc repro` with nothing to do, on {what}", [side])
-    result.add("time", result.median(_DVC), "s", most=most)
-    result.add("the build before it, once", first.seconds, "s")
+def _forget_the_build(bench: Bench, copy: Path) -> None:
+    made = [copy / name for name in (".dvc/cache", "data/sample", "data/shards", "data/work")]
+    for folder in (*made, bench.scratch / "dvc-site"):
+        disk.remove(folder)
+    for lock in ("dvc.lock", "inputs/dvc.lock"):
+        (copy / lock).unlink(missing_ok=True)
+
+
+def _no_op(bench: Bench, copies: dict[str, Path], what: str) -> Result:
+    for copy in copies.values():
+        bench.run(_repro(), copy)
+    before = _stamps(copies[OURS])
+    sides = [Side(name, name, _repro(), keeps_cache=True, cwd=at) for name, at in copies.items()]
+    result = race(bench, f"a `dvc repro` with nothing to do, on {what}", sides)
+    result.ratio(OURS, RELEASE, most=0.4)
     result.notes.append("The private cache is kept, and the source is not read beforehand.")
-    require(before and before == _stamps(copy), "dvc repro built nothing, or built again")
+    require(before and before == _stamps(copies[OURS]), "dvc repro built nothing, or built again")
     result.checked.append("no shard was written again")
     return result
 

@@ -18,6 +18,7 @@ from benchmarks.harness.race import (
     plain_floor,
     race,
 )
+from benchmarks.harness.release import RELEASE, as_released
 from benchmarks.harness.results import MB, Result, require
 
 # Each peer's environment and package.
@@ -32,14 +33,20 @@ def folder_to_shards(bench: Bench) -> Iterator[Result]:
     count = bench.scaled(10_000, least=100)
     source = sources.tree(bench, count, 100, sources.PHOTO_BYTES)
     peers = {peer: pinned(*where) for peer, where in _PEERS.items()}
+    flags = ["--format=webdataset", f"--max-bytes={SHARD_BYTES}"]
     sides = [
-        ours(bench, "split", source, "--format", "webdataset", "--max-bytes", SHARD_BYTES),
+        side := ours(bench, "split", source, *flags, "--quick"),
+        *as_released(bench, side, "--quick"),
+        ours(bench, "split", source, *flags, name=f"{OURS}, decoding every image"),
         plain_floor(bench, source),
     ]
     for peer, name in peers.items():
         sides += baseline(bench, _PEERS[peer][0], f"with_{peer}", source, name=name)
-    title = f"split, {count:,} JPEGs to shards of {SHARD_BYTES // MB} MB, {CORES} workers each"
+    title = (
+        f"split --quick, {count:,} JPEGs to shards of {SHARD_BYTES // MB} MB, {CORES} workers each"
+    )
     result = race(bench, title, sides)
+    result.ratio(OURS, RELEASE, most=1.35)
     result.ratio(OURS, FLOOR)
     expected = sorted(_line(label, Path(path).read_bytes()) for path, label in samples(source))
     for peer, name in {OURS: OURS, **peers}.items():

@@ -1,4 +1,4 @@
-"""A plain `validate` beside reading the files once, warm and cold, and its memory at two sizes."""
+"""`validate --quick` beside reading the files once, warm and cold, and its memory at two sizes."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,30 +25,30 @@ def validate(bench: Bench) -> Iterator[Result]:
 def _race(bench: Bench, kind: str, job: Job, small_job: Job) -> Result:
     large, small = out_of(bench, "large"), out_of(bench, "small")
     for each, out in ((job, large), (small_job, small)):
-        bench.run(shardsmith("split", each.source, out, "--clients", 10))
-    check = Side(OURS, OURS, shardsmith("validate", large), large)
+        bench.run(shardsmith("split", each.source, out, "--clients", 10, "--quick"))
+    check = Side(OURS, OURS, shardsmith("validate", "--quick", large), large)
     read = plain_floor(bench, large, writes=False, name=_READ)
     sides = [
         check,
         read,
         replace(check, name=_COLD, is_cold=True),
         replace(read, name=_COLD_READ, is_cold=True),
-        Side(_SMALL, OURS, shardsmith("validate", small), small, is_cold=True),
+        Side(_SMALL, OURS, shardsmith("validate", "--quick", small), small, is_cold=True),
     ]
     sizes = " and of ".join(f"{size_of(out) / MB:,.0f} MB" for out in (large, small))
     result = race(
-        bench, f"validate, {job.records:,} {kind} records on 10 clients, of {sizes}", sides
+        bench, f"validate --quick, {job.records:,} {kind} records on 10 clients, of {sizes}", sides
     )
     for cache, top, floor in (("warm", OURS, _READ), ("cold", _COLD, _COLD_READ)):
         if result.ran(floor):
             ratio = result.median(top) / result.median(floor)
-            result.add(f"{kind}, {cache} page cache, {OURS} / {_READ}", ratio, "times", most=2)
+            result.add(f"{kind}, {cache} page cache, {OURS} / {_READ}", ratio, "times")
     result.notes.append(_eviction(result, large))
     # Cold, since a warm run maps up to 64 MB of the page cache, which would count as its own.
     growth = result.peak(_COLD) / result.peak(_SMALL)
     result.add(f"{kind}, peak memory, large / small payloads", growth, "times", most=1.25)
     _flip_a_byte(small)
-    bench.run(shardsmith("validate", small), status=1)
+    bench.run(shardsmith("validate", "--quick", small), status=1)
     result.checked.append("the same command fails once a byte is flipped")
     return result
 

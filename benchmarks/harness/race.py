@@ -11,7 +11,6 @@ from benchmarks.harness.bench import CHECKOUT, CORES, Bench, Command, python_of,
 from benchmarks.harness.results import Result
 
 OURS, BASELINE, FLOOR = "shardsmith", "baseline", "floor"
-HASHING_FLOOR = f"{FLOOR} with NumPy and the hash"
 _MOST_PAGE_CACHE = 4 * 2**30  # more than any side fills, at scale 1
 
 
@@ -95,13 +94,6 @@ def plain_floor(
         *([f"--write={out}", f"--like={out_of(bench, OURS)}"] if writes else []),
     ]
     return Side(name, FLOOR, command, source, out)
-
-
-def hashing_floor(bench: Bench, source: Path) -> Side:
-    """Tells what a target leaves for the work itself. No target goes by it."""
-    out, module = out_of(bench, HASHING_FLOOR), "benchmarks.floors.hashing"
-    command: Command = [sys.executable, "-m", module, CORES, source, out, out_of(bench, OURS)]
-    return Side(HASHING_FLOOR, FLOOR, command, source, out)
 
 
 def pillow_floor(bench: Bench, job: str, source: Path, size: int) -> Side:
