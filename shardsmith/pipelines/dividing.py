@@ -95,7 +95,7 @@ class DivisionParams(FilterParams, ProtocolParams, HoldoutParams, PartitionParam
     @property
     def needs_digests(self) -> bool:
         """Whether a holdout is drawn, which goes by the images' content."""
-        return bool(self.folds or self.test_values)
+        return self.draws_holdouts or bool(self.client_test)
 
     def filters(self) -> list[Filter]:
         """The filters that these parameters ask for, in the order in which they run."""
@@ -196,11 +196,6 @@ def _with_protocols(
     if params.long_tail or params.label_noise:
         used["seed"] = params.seed
     goes_past_training = partition.last_index >= partition.samples
-    if (
-        len({tuple(each) for each in partition.client_values}) == len(partition.clients)
-        and not params.deal_test
-    ):
-        partition = replace(partition, client_values=[])  # TEMPORARY
     return replace(
         partition,
         parameters=partition.parameters | used,
@@ -215,12 +210,8 @@ def _published(path: Path, params: DivisionParams, source: SampleIndex) -> Parti
         _require_lacking(index, split, ["from_partition"] if len(rows) else [])
     used = np.delete(np.arange(partition.samples), partition.unused)
     chosen = training_rows(index, params.chosen_classes(index), None)
-    if (
-        params.per_class
-        and np.unique(index.labels[used], return_counts=True)[1].max() > params.per_class
-    ):
-        chosen = chosen[:0]
-    if not np.isin(used, chosen).all():
+    most = np.unique(index.labels[used], return_counts=True)[1].max(initial=0)
+    if not np.isin(used, chosen).all() or most > (params.per_class or most):
         raise DataError(
             f"{path}: uses samples that the class selection leaves out. "
             "Select what it was made with, or nothing."

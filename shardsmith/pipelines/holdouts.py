@@ -8,7 +8,6 @@ import numpy as np
 from shardsmith.core.arrays import Ints, Mask
 from shardsmith.core.errors import DataError, did_you_mean, inline, located
 from shardsmith.core.index import DIGEST, SampleIndex
-from shardsmith.policy import by_position
 from shardsmith.policy.columns import Column, column_of
 from shardsmith.policy.counting import numbered
 from shardsmith.policy.groups import Groups, hashed, join_groups
@@ -52,13 +51,8 @@ def draw_holdouts(
                 "there are no samples to divide. Check the source and the chosen classes."
             )
         if index.digests is None:
-            column = column_in(index, params.group_by, rows)
-            places = None if column is None else column.places
-            val, test = by_position.hold_out(numbered(index.labels[rows])[1], places, params)
-            free = ~(val | test)
-            return Holdouts(
-                rows[free], rows[val], rows[test], None if places is None else places[free], params
-            )
+            assert not params.draws_holdouts, "holdouts go by content, so the index needs digests"
+            return Holdouts(rows, params=params)
         groups, keys = _groups_and_keys(params, index, rows, links)
         is_named = _has_test_value(params, index, rows, by)
         is_tied = np.isin(groups, groups[is_named])

@@ -48,7 +48,7 @@ def draw_partition(params: PartitionParams, index: SampleIndex, held: Holdouts) 
     names = {label: each.name for label, each in index.classes.items() if each.name}
     with located(index.path):
         samples = Samples.of(labels[rows], column_in(index, by, rows), matrix, names)
-        assigned = assign_clients(samples, params, held.groups, index.digests is not None)
+        assigned = assign_clients(samples, params, held.groups)
     used = partition.parameters | params.scheme_settings() | {"clients": assigned.clients}
     if assigned.alpha is not None:
         used["alpha"] = assigned.alpha

@@ -9,9 +9,8 @@ from numpy.random import RandomState
 from shardsmith.core.arrays import Ints, boundaries, ranges
 from shardsmith.core.errors import DataError
 from shardsmith.core.limits import MAX_CLIENTS
-from shardsmith.policy import by_position
-from shardsmith.policy.client_tests import hold_out_on_clients
-from shardsmith.policy.counting import fill_evenly, run_numbers, shuffled_within
+from shardsmith.policy.client_tests import hold_out_on_clients, spread
+from shardsmith.policy.counting import fill_evenly, floor_share, run_numbers, shuffled_within
 from shardsmith.policy.partition_params import PartitionParams
 from shardsmith.policy.partitioners.base import NO_CLIENT, Partitioner, Samples
 from shardsmith.policy.partitioners.dirichlet import MAX_ALPHA, MIN_ALPHA, AlphaPartitioner
@@ -35,9 +34,13 @@ class Assignment:
 
 
 def assign_clients(
-    samples: Samples, params: PartitionParams, groups: Ints | None = None, by_content: bool = False
+    samples: Samples, params: PartitionParams, groups: Ints | None = None
 ) -> Assignment:
-    """Divide ``samples`` as ``params`` say. No group is both trained and tested on."""
+    """Divide ``samples`` as ``params`` say.
+
+    With ``groups``, none is both trained and tested on, and client_test gives every client a test
+    sample. Without, as in `cifar`, it takes each client's share, rounded down, and no more.
+    """
     partitioner = params.partitioner
     clients = params.clients or partitioner.count_clients(samples)
     if clients > MAX_CLIENTS:
@@ -47,13 +50,12 @@ def assign_clients(
         # Every draw starts from the seed, so giving the alpha that was found repeats the partition.
         changes = {} if alpha is None else {"alpha": alpha, "target_skew": None}
         chosen, rng = partitioner.part(type(partitioner), **changes), RandomState(params.seed)
-        owners, moved = _assign_with_min_size(chosen, samples, clients, params, by_content, rng)
-        if by_content and groups is not None and params.client_test:
-            train, test, more = _with_tests(chosen, owners, samples.classes, groups, params, rng)
-            return Assignment(clients, train, test, moved + more, alpha)
-        held = by_position.hold_out_on_clients(owners, samples.classes, groups, params, rng)
-        train, test = np.where(held, NO_CLIENT, owners), np.where(held, owners, NO_CLIENT)
-        return Assignment(clients, train, test, moved, alpha)
+        needs_test = groups is not None
+        owners, moved = _assign_with_min_size(chosen, samples, clients, params, needs_test, rng)
+        if not params.client_test:
+            return Assignment(clients, owners, np.full_like(owners, NO_CLIENT), moved, alpha)
+        train, test, more = _with_tests(chosen, owners, samples.classes, groups, params, rng)
+        return Assignment(clients, train, test, moved + more, alpha)
 
     if not isinstance(partitioner, AlphaPartitioner) or partitioner.target_skew is None:
         return draw()
@@ -102,22 +104,32 @@ def _with_tests(
     partitioner: Partitioner,
     owners: Ints,
     classes: Ints,
-    groups: Ints,
+    groups: Ints | None,
     params: PartitionParams,
     rng: RandomState,
 ) -> tuple[Ints, Ints, int]:
     """Return each sample's training and test client, and how many test samples were moved."""
     rows, is_held = np.flatnonzero(owners >= 0), np.zeros(len(owners), bool)
-    is_held[rows] = hold_out_on_clients(
-        owners[rows], classes[rows], groups[rows], params.client_test, params.min_size, rng
-    )
+    share = params.client_test
+    if groups is None:
+        quotas = floor_share(np.bincount(owners[rows]), share)
+        is_held[rows] = spread(owners[rows], classes[rows], quotas, rng)
+    else:
+        is_held[rows] = hold_out_on_clients(
+            owners[rows], classes[rows], groups[rows], share, params.min_size, rng
+        )
     train, test = np.where(is_held, NO_CLIENT, owners), np.where(is_held, owners, NO_CLIENT)
     sizes = np.bincount(owners[is_held], minlength=int(owners.max()) + 1)
-    if sizes.all():
+    if groups is None and not sizes.any():
+        raise DataError(
+            f"client_test is {share}, but no client has enough samples to set any aside. "
+            "Raise it, or lower clients."
+        )
+    if groups is None or sizes.all():
         return train, test, 0
     if partitioner.small_client_fix or sizes.sum() < len(sizes):
         raise DataError(
-            f"client_test is {params.client_test}, but client {sizes.argmin()} can set no sample "
+            f"client_test is {share}, but client {sizes.argmin()} can set no sample "
             "aside: groups and identical images stay whole, and training needs min_size samples "
             "on each client and one of each class. Lower clients, or change group_by."
         )

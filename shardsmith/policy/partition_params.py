@@ -193,6 +193,10 @@ class HoldoutParams(Params):
         released=None,
     )
 
+    @property
+    def draws_holdouts(self) -> bool:
+        return bool(self.val or self.test or self.folds or self.test_values)
+
     def check_together(self) -> None:
         super().check_together()
         require_training_share(self.val, self.test)

@@ -58,17 +58,22 @@ def test_listed_classes_without_a_validation_split(classes, source, caplog):
     assert "no validation split" in caplog.text
 
 
-@pytest.mark.parametrize(("edge", "given", "base"), [(0, None, 0), (1000, None, 1), (5, 1, 1)])
-def test_wordnet_ids_by_index(edge, given, base, tmp_path):
-    examples = [labelled(f"{label}", label) for label in (edge, 217, 218, 482, 483)]
+@pytest.mark.parametrize(("first", "given", "base"), [(0, None, 0), (1, None, 1), (2, 1, 1)])
+def test_wordnet_ids_by_index(first, given, base, tmp_path):
+    labels = [*range(first, 1000), *range(1000 + (first > 1), 1000 + first + (first > 1))]
+    examples = [labelled(f"{label}", label) for label in labels]
     source = write_shard(tmp_path / "source/train", examples).parent
     found = subset(source, classes="n02979186,n02102040", source_label_base=given)
     assert found == expected(examples, [482 + base, 217 + base])
 
 
-def test_an_uncertain_label_base(tmp_path):
-    source = write_shard(tmp_path / "source/train", [labelled("a", 1)]).parent
-    with pytest.raises(DataError, match="Set source_label_base"):
+@pytest.mark.parametrize(
+    ("labels", "words"),
+    [([*range(1, 1000), 1001], "Set source_label_base"), ([0, 217], "not ImageNet's 1,000")],
+)
+def test_wordnet_ids_that_cannot_be_placed(tmp_path, labels, words):
+    source = write_shard(tmp_path / "source/train", [labelled("a", n) for n in labels]).parent
+    with pytest.raises(DataError, match=words):
         subset(source, classes="imagenette")
 
 

@@ -1,6 +1,6 @@
+import dataclasses
 import hashlib
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,13 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.index import ClassName, SampleIndex
+from shardsmith.core.index import ClassName
 from shardsmith.pipelines.dividing import DivisionParams
 from shardsmith.pipelines.holdouts import draw_holdouts
 from shardsmith.pipelines.partitioning import draw_partition
 from shardsmith.policy.partition import partition
 from shardsmith.policy.skew import skew_of_counts
-from tests.support.partitions import count_table, joined, plain_skew, sizes_of, sorted_labels
+from tests.support.partitions import (
+    count_table,
+    index_of,
+    joined,
+    plain_skew,
+    sizes_of,
+    sorted_labels,
+)
 
 LABELS = sorted_labels(10, 100)
 
@@ -22,12 +29,11 @@ LABELS = sorted_labels(10, 100)
 def assigned(labels=LABELS, eligible=None, data=None, class_names=None, **values):
     """Hold out and partition. ``data`` has the contents of the columns ``by`` and ``groups``."""
     named = {"by": values.get("by"), "groups": values.get("group_by")}
-    index = SampleIndex(
-        path=Path("source"),
-        labels=labels,
-        splits={"train": range(len(labels))},
+    index = dataclasses.replace(
+        index_of(
+            labels, columns={named[key]: cells for key, cells in (data or {}).items() if named[key]}
+        ),
         classes={label: ClassName(label, name) for label, name in (class_names or {}).items()},
-        columns={named[key]: cells for key, cells in (data or {}).items()},
     )
     params = DivisionParams(**values)
     rows = np.arange(len(labels)) if eligible is None else eligible
@@ -80,7 +86,7 @@ def test_every_sample_has_one_place_and_no_group_straddles(
 
 
 @pytest.mark.parametrize(
-    ("groups", "pinned"), [(None, "d6239b8e2859"), (np.arange(1000) % 97, "3b37720acd79")]
+    ("groups", "pinned"), [(None, "d3cc67ea0be7"), (np.arange(1000) % 97, "c96747512b2d")]
 )
 def test_seeded_holdouts_and_repairs_never_change(groups, pinned):
     shares = {"val": 0.105, "test": 0.2, "client_test": 0.1}
@@ -138,11 +144,10 @@ def test_grouped_holdouts_are_stratified():
     assert np.bincount(LABELS[result.val]).tolist() == [20] * 10
 
 
-@pytest.mark.parametrize(("val", "people"), [(0.3, 3), (0.01, 1), (0.99, 9)])
-def test_groups_may_be_the_classes_themselves(val, people):
-    result = assigned(val=val, group_by="person", data={"groups": LABELS})
-    assert len(result.val) == 100 * people
-    assert len(set(LABELS[result.val])) == people
+@pytest.mark.parametrize("val", [0.3, 0.01, 0.99])
+def test_groups_that_are_the_classes_themselves_cannot_be_held_out(val):
+    with pytest.raises(DataError, match="every class must keep one for training"):
+        assigned(val=val, group_by="person", data={"groups": LABELS})
 
 
 def test_client_test_takes_its_share_of_each_client_and_class():
@@ -242,8 +247,11 @@ def test_a_matrix_with_unclear_titles_is_refused(tmp_path, titles, words):
         ({"eligible": np.arange(0)}, "no samples"),
         ({"val": 0.0001}, "less than one"),
         ({"labels": np.arange(50), "val": 0.5}, "one sample of each class"),
-        ({"test": 0.5, "group_by": "site", "data": {"groups": LABELS * 0}}, "only one site"),
-        ({"clients": 500, "client_test": 0.2}, "no client has enough samples"),
+        (
+            {"test": 0.5, "group_by": "site", "data": {"groups": LABELS * 0}},
+            "only 0 can be held out.*There are 1,",
+        ),
+        ({"clients": 501, "client_test": 0.2}, "each at least 2 with client_test"),
         ({"clients": 10, "client_test": 0.5, "min_size": 60}, "119 with client_test"),
         (
             {"partition": "dirichlet", "clients": 2, "target_skew": 0.9},

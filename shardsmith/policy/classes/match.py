@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from shardsmith.core.errors import LISTED_AT_MOST, DataError, bullets, did_you_mean, inline
 from shardsmith.core.index import ClassName
-from shardsmith.policy.classes.named import INDEX_OF_SYNSET, NAMED_SUBSETS
+from shardsmith.policy.classes.named import IMAGENET_CLASSES, INDEX_OF_SYNSET, NAMED_SUBSETS
 
 SYNSET = re.compile(r"n[0-9]{8}")
 
@@ -19,13 +19,12 @@ def match_classes(
 
     ``label_base`` is that of a source which has ImageNet's labels without their WordNet ids.
     """
-    by_id, by_name, by_synonym = lookups = _lookups(classes)
-    knows_synsets = any(SYNSET.fullmatch(key) for lookup in lookups for key in lookup)
-    is_numbered = all(isinstance(each.source, int) for each in classes.values())
+    by_id, by_name, by_synonym = _lookups(classes)
+    is_by_index = has_only_numbers(classes)
     labels, faults = [], []
     for word in words:
         key = word
-        if SYNSET.fullmatch(word) and is_numbered and not knows_synsets:
+        if SYNSET.fullmatch(word) and is_by_index:
             key = str(_label_of_synset(word, classes, label_base))
         folded = _folded(key)
         found = by_id.get(_composed(key)) or by_name.get(folded) or by_synonym.get(folded) or []
@@ -45,6 +44,14 @@ def match_classes(
             f"has {len(classes):,} classes, which the list does not fit:{bullets(faults)}"
         )
     return labels
+
+
+def has_only_numbers(classes: Mapping[int, ClassName]) -> bool:
+    """Whether the source numbers its classes, and gives none of them a WordNet id."""
+    return all(
+        str(each.source).isdecimal() and not each.synset and not SYNSET.search(each.name or "")
+        for each in classes.values()
+    )
 
 
 def _lookups(classes: Mapping[int, ClassName]) -> list[dict[str, list[int]]]:
@@ -73,16 +80,22 @@ def _folded(text: str) -> str:
 
 
 def _label_of_synset(synset: str, classes: Mapping[int, ClassName], base: int | None) -> int:
+    if len(classes) != IMAGENET_CLASSES:
+        raise DataError(
+            f"has no WordNet ids, and has {len(classes):,} classes, not ImageNet's 1,000, so "
+            f"{synset} cannot be placed. List the classes by their labels."
+        )
     if synset not in INDEX_OF_SYNSET:
         raise DataError(
             f"has no image/class/synset, and {synset} is in no named subset, so its label is "
             "unknown. List the classes by their labels."
         )
     if base is None:
-        if (0 in classes) == (1000 in classes):
+        numbers = {int(each.source) for each in classes.values()}
+        if (0 in numbers) == (1000 in numbers):
             raise DataError(
                 "has no image/class/synset, and its labels do not show whether they begin at 0 or "
                 f"at 1, so {synset} cannot be placed. Set source_label_base."
             )
-        base = int(1000 in classes)
+        base = int(1000 in numbers)
     return INDEX_OF_SYNSET[synset] + base

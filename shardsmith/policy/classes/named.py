@@ -1,5 +1,7 @@
 """The ImageNet class lists that papers report results on, each in its paper's label order."""
 
+IMAGENET_CLASSES = 1000
+
 # Each class is its WordNet id and that id's place among the 1,000 sorted ids of ILSVRC-2012.
 _LISTS = {
     # Tian, Krishnan and Isola (CMC), in the order of Kim et al. (IDC)

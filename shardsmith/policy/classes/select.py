@@ -9,10 +9,8 @@ import numpy as np
 from shardsmith.core.arrays import Ints, boundaries, distinct, ranges
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import ClassName, SampleIndex
-from shardsmith.policy.classes.match import match_classes
-from shardsmith.policy.classes.named import NAMED_SUBSETS
-
-_IMAGENET_CLASSES = 1000
+from shardsmith.policy.classes.match import has_only_numbers, match_classes
+from shardsmith.policy.classes.named import IMAGENET_CLASSES, NAMED_SUBSETS
 
 
 def training_classes(index: SampleIndex) -> Mapping[int, ClassName]:
@@ -50,13 +48,12 @@ def select_classes(
     label_base: int | None = None,
 ) -> list[int]:
     """Source labels, in the order of the new labels: slice ``phase`` of ``count`` classes."""
-    names = (str(each.synset or each.source) for each in classes.values())
     if listed is not None:
         order, origin = match_classes(listed, classes, label_base), "the list of classes"
-    elif count is None or count == len(classes) == _IMAGENET_CLASSES:
+    elif count is None or count == len(classes) == IMAGENET_CLASSES:
         order, origin = list(classes), "it"
-    elif seed == 0 and not set(NAMED_SUBSETS["imagenet100"]).difference(names):
-        order = match_classes(NAMED_SUBSETS["imagenet100"], classes)
+    elif seed == 0 and _is_imagenet(classes):
+        order = match_classes(NAMED_SUBSETS["imagenet100"], classes, label_base)
         origin = "imagenet100, which the seed 0 selects,"
     else:
         order, origin = np.random.RandomState(seed).permutation(list(classes)).tolist(), "it"
@@ -68,6 +65,15 @@ def select_classes(
             f"but {origin} has {len(order):,}. Lower one of the two."
         )
     return order[count * phase : count * (phase + 1)]
+
+
+def _is_imagenet(classes: Mapping[int, ClassName]) -> bool:
+    """It has the ids of imagenet100, or else the labels 0 to 999 or 1 to 1,000 and no ids."""
+    if len(classes) == IMAGENET_CLASSES and has_only_numbers(classes):
+        numbers = [int(each.source) for each in classes.values()]
+        return (min(numbers), max(numbers)) in ((0, 999), (1, 1000))
+    names = (str(each.synset or each.source) for each in classes.values())
+    return not set(NAMED_SUBSETS["imagenet100"]).difference(names)
 
 
 def new_labels(labels: Ints, chosen: Sequence[int] | Ints) -> Ints:
