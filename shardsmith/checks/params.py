@@ -19,13 +19,18 @@ class ReadingParams(ReadParams):
 
 @dataclass(frozen=True, kw_only=True)
 class ValidateParams(ReadingParams):
-    deep: bool = option(False, "decode every image, and check shapes and mask values")
+    quick: bool = option(False, "decode no image, and check no shapes or mask values")
+    deep: bool = option(True, "the opposite of quick")
     source: Path | None = option(
         None, "prove each record against this source, which it was built from", metavar="SOURCE"
     )
     masks: Path | None = option(None, "with source: the folder of masks", metavar="FOLDER")
     palette: Path | None = option(None, "with source: the build's palette", metavar="FILE")
     strict: bool = option(False, "turn warnings into errors")
+
+    @property
+    def decodes(self) -> bool:
+        return self.deep and not self.quick
 
     def check_together(self) -> None:
         if self.source is None and (self.masks or self.palette):

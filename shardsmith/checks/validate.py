@@ -28,7 +28,7 @@ __all__ = ["Validation", "validate"]
 
 def validate(
     *paths: StrPath,
-    deep: bool = False,
+    quick: bool = False,
     source: StrPath | None = None,
     strict: bool = False,
     workers: int | None = None,
@@ -40,7 +40,7 @@ def validate(
 
     Bad data gives findings. Only a path that holds nothing to check raises `DataError`.
     """
-    params = ValidateParams.parse({"deep": deep, "source": source, "strict": strict, **options})
+    params = ValidateParams.parse({"quick": quick, "source": source, "strict": strict, **options})
     runtime = Runtime.parse({"workers": workers, "scheduler": scheduler, "quiet": quiet})
     if not paths:
         raise UsageError("a path is missing. Give a dataset, or a folder above some.")
@@ -54,7 +54,7 @@ def validate(
     with Pool(runtime) as pool:
         pool.require_visible([path.absolute() for path in (*(d.path for d in datasets), *inputs)])
         results = dict(_results(datasets, params, pool))
-    return Validation([results[n] for n in range(len(datasets))], params.deep, params.strict)
+    return Validation([results[n] for n in range(len(datasets))], params.decodes, params.strict)
 
 
 def _results(
@@ -116,7 +116,7 @@ def _reading(dataset: ShardSet, params: ValidateParams, is_compared: bool) -> Re
         root=dataset.root,
         format=dataset.format,
         options=dataclasses.replace(scan_options(dataset, params), validates=True),
-        decodes=params.deep,
+        decodes=params.decodes,
         size=size if type(size) is int else None,
         hashes_images=is_compared or has_splits or params.source is not None,
         hashes_records=params.source is not None,

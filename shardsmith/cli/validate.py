@@ -31,7 +31,7 @@ class _Outputs(Params):
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     parser.usage = "%(prog)s PATH... [flags]"
-    add_examples(parser, "out --deep --source photos", "out --strict --junit junit.xml")
+    add_examples(parser, "out --source photos", "out --quick --strict --junit junit.xml")
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="a dataset, or a folder above some"
     )

@@ -196,14 +196,15 @@ def test_deep_checks_the_shapes_and_values_of_masks(workshop, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["face", "webdataset"])
-def test_only_deep_decodes_images(workshop, tmp_path, kind):
+def test_images_are_decoded_unless_quick(workshop, tmp_path, kind):
     folder = workshop.copy(kind, tmp_path)
     records = Records(folder / CASES[kind].shard, kind)
     records.items[1] = (records.items[1][0], records.items[1][1][:700])
     records.save()
     rewrite_manifest(folder)
-    assert checked(folder).ok
-    (found,) = checked(folder, deep=True).errors
+    for flags, status in (("--quick", 0), ("--deep", 1), ("--quiet", 1)):
+        assert main(["validate", str(folder), "--workers=1", flags]) == status
+    (found,) = validate(folder, workers=1).errors
     assert (found.check, found.position) == ("decode", "record 2" if kind == "face" else "record 1")
 
 

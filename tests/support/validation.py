@@ -99,8 +99,9 @@ class Workshop:
         return shutil.copytree(self.built(CASES[name].command) / CASES[name].folder, to / "copy")
 
 
-def checked(*paths, **options):
-    return validate(*paths, workers=1, quiet=True, **options)
+def checked(*paths, deep=False, **options):
+    """Quick unless ``deep``: many tests write payloads that are no images."""
+    return validate(*paths, workers=1, quiet=True, quick=not deep, **options)
 
 
 def findings(validation, check):
