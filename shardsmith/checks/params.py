@@ -33,5 +33,6 @@ class ValidateParams(ReadingParams):
         return self.deep and not self.quick
 
     def check_together(self) -> None:
+        super().check_together()
         if self.source is None and (self.masks or self.palette):
             raise UsageError("masks and palette describe a source. Give source too.")

@@ -97,11 +97,13 @@ def _params_of(kind: type[Params], manifest: Manifest, given: ValidateParams) ->
     names = {each.name for each in options_of(kind)}
     unneeded = {o.name for part in _CHOOSING if issubclass(kind, part) for o in options_of(part)}
     paths = {"source": given.source, "masks": given.masks, "palette": _palette(manifest, given)}
+    # The build has judged the tables beside the images, and knew which of them it was given.
+    reading = {**paths, "images": given.images, "sidecars": ("*",)}
     try:
         return kind.from_manifest(
             manifest.parameters,
             names - (unneeded - {"seed"}),
-            **{name: path for name, path in paths.items() if name in names},
+            **{name: value for name, value in reading.items() if name in names},
         )
     except UsageError as fault:
         raise DataError(f"is damaged: {fault}") from None

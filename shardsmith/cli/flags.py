@@ -19,7 +19,14 @@ _TOPICS = {
     "what to take": ("SelectionParams", "SubsetParams", "ClassParams", "DivisionParams"),
     _OTHER: (),
     "holdouts": ("HoldoutParams",),
-    "reading the source": ("BuildParams", "IndexParams", "AnySourceParams", "DownloadParams"),
+    "reading the source": (
+        "BuildParams",
+        "IndexParams",
+        "AnySourceParams",
+        "DownloadParams",
+        "ReadParams",
+        "TreeParams",
+    ),
 }
 
 

@@ -1,11 +1,21 @@
 """Tell data from what lies among it: files to ignore, and files that only stand in for data."""
 
+import re
+
 HEAD_BYTES = 512
 
 _SYSTEM_NAMES = frozenset(
     {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found"}
 )
 _HIDDEN_SYSTEM_NAMES = frozenset({".ds_store", ".directory", ".localized"})
+# Notes, annotations, checksums and scripts, and what editors and downloads leave behind.
+_SIDECAR = re.compile(
+    r"(readme|licen[cs]e|copying|notice|citation|authors|changelog|makefile|\w*sums?)(\..*)?"
+    r"|.*\.(txt|md|rst|pdf|html?|rtf|docx?|bib|log|[ct]sv|xlsx?|ods|jsonl?|xml|ya?ml|toml|ini|cfg"
+    r"|lst|list|mat|np[yz]|pkl|pts|cat|xmp|aae|md5|sha\d*|dvc|py|ipynb|sh|m|db|cache|lnk|url|bak)"
+    r"|.*(~|zone\.identifier)|icon\r",
+    re.IGNORECASE | re.DOTALL,
+)
 _ARCHIVE_SIGNS = (b"PK\x03\x04", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\xfd7zXZ\0")
 
 
@@ -18,6 +28,11 @@ def is_system_file(name: str) -> bool:
 def is_ignored(name: str) -> bool:
     """Whether a file or folder of this name is never a class, an image or a shard."""
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def is_sidecar(name: str) -> bool:
+    """Whether a file of this name may lie among images without being a sample itself."""
+    return _SIDECAR.fullmatch(name) is not None
 
 
 def wrong_file_type(head: bytes) -> str | None:

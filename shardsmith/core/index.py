@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.parallel import Pool
 
+SPLITS = ("train", "val", "test")
 _SPLIT_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -136,6 +137,8 @@ class SampleIndex:
     digests: Digests | None = None
     # Only in an index that was saved without its store: see `name`.
     names: Sequence[str] | None = None
+    # Only for a partition.json of the rules v1: the row of each sample that it counts, or -1.
+    v1_rows: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

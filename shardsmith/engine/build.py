@@ -112,7 +112,7 @@ class Build(contextlib.ExitStack):
             DatasetSummary.planned(*each, source) for each in zip(folders, jobs, strict=True)
         )
         if self._runtime.dry_run:
-            return Summary(planned, 0, free_bytes(stagings[0].target))
+            return Summary(planned, 0, free_bytes(stagings[0].target), source.ignored)
         size = sum(each.bytes for each in planned)
         unpacked = sum(source.store.unpacked_bytes for job in jobs if len(job.plan.rows))
         needed = max(size + unpacked, self._copies * size)
@@ -127,7 +127,7 @@ class Build(contextlib.ExitStack):
             DatasetSummary.of(folder, each.manifest, each.reused)
             for folder, each in zip(folders, staged, strict=True)
         )
-        return Summary(built, time.perf_counter() - self._started)
+        return Summary(built, time.perf_counter() - self._started, ignored=source.ignored)
 
     def _stage(self, source: Source, job: Job, staging: Staging) -> _Staged:
         name, params = job.recorded_as or (self._name, self._params)

@@ -79,6 +79,7 @@ class Summary:
     datasets: tuple[DatasetSummary, ...]
     seconds: float
     free_bytes: int | None = None
+    ignored: int = 0  # files of the source that hold no sample
 
     def __str__(self) -> str:
         size = sum(each.bytes for each in self.datasets)
@@ -91,7 +92,11 @@ class Summary:
             records = sum(each.records for each in self.datasets)
             rates = f"{records / self.seconds:,.0f} records/s, {human_bytes(size / self.seconds)}/s"
             last = f"Built in {self.seconds:.1f} s" + (f" ({rates})." if records else ".")
-        return "\n".join([*map(str, self.datasets), last])
+        ignored = (
+            f"{counted(self.ignored, 'file')} ignored in the source: clutter, sidecars, or of a "
+            "split that is not read."
+        )
+        return "\n".join([*map(str, self.datasets), *[ignored] * bool(self.ignored), last])
 
 
 def _splits_and_clients(held: Sequence[tuple[str, int | None, int]]) -> tuple[dict[str, int], int]:

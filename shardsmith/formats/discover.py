@@ -73,7 +73,11 @@ def _below(folder: Path, params: ReadParams, above: frozenset[str]) -> list[Shar
         for each in all_formats():
             if whole := each.find_last(folder, found, below, params):
                 return [whole]
-    return [*datasets, *below]
+    covered = {each.format.name for each in datasets if each.format.takes_subfolders}
+    return [
+        *datasets,
+        *(each for each in below if each.manifest or each.format.name not in covered),
+    ]
 
 
 def _ours(folder: Path, found: Contents, params: ReadParams) -> ShardSet | None:

@@ -18,17 +18,24 @@ from shardsmith.formats.base import Format
 from shardsmith.formats.params import ReadParams
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import index_containers
-from shardsmith.storage.files import read_head
+from shardsmith.storage.files import is_folder, read_head
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.streams import Compression, inflate, open_stream
 from shardsmith.storage.walk import Contents, contents
 
-_NAME = re.compile(r".*(train|t10k|test)[-_.](images|labels)[-_.]idx[13][-_.]ubyte(\.gz)?")
+# What comes before the split names the set, as in emnist-letters-train-images-idx3-ubyte.gz.
+_NAME = re.compile(
+    r"(?P<set>.*)(?P<split>train|t10k|test)[-_.](?P<content>images|labels)[-_.]idx[13][-_.]ubyte"
+    r"(?P<gzip>\.gz)?"
+)
 _UNSIGNED_BYTES = b"\0\0\x08"
 
 
 class MnistFormat(Format):
     name, noun, has_shards = "mnist", "idx files", False
+
+    def detect_file(self, path: Path) -> bool:
+        return _NAME.fullmatch(path.name) is not None
 
     def detect_folder(self, folder: Path, found: Contents) -> bool:
         return has_idx_files(found)
@@ -41,9 +48,12 @@ def has_idx_files(found: Contents) -> bool:
     return any(map(_NAME.fullmatch, found.files))
 
 
-def open_mnist(folder: Path, pool: Pool) -> Source:
+def open_mnist(path: Path, pool: Pool) -> Source:
+    """``path`` is a folder that holds one set, or one file of a set among others."""
+    given = None if is_folder(path) else _NAME.fullmatch(path.name)
+    folder = path.parent if given else path
     stores, labels, counts, shapes = [], [], {}, set()
-    for split, names in _names(folder).items():
+    for split, names in _names(folder, given and given["set"]).items():
         (images, entry), (label_file, label_entry) = index_containers(
             folder, names, _scan, "idx", pool
         )
@@ -63,7 +73,7 @@ def open_mnist(folder: Path, pool: Pool) -> Source:
     if len(shapes) > 1:
         raise DataError(f"{folder}: its splits have images of {inline(sorted(shapes))}. Keep one.")
     return Source(
-        path=folder,
+        path=path,
         kind="pixels",
         store=PackedFiles.joined(stores),
         labels=np.concatenate(labels),
@@ -72,14 +82,24 @@ def open_mnist(folder: Path, pool: Pool) -> Source:
     )
 
 
-def _names(folder: Path) -> dict[str, list[str]]:
+def _names(folder: Path, prefix: str | None) -> dict[str, list[str]]:
     """The image file and the label file of each split. torchvision keeps each gzipped too."""
     files = contents(folder).files
+    matches = [
+        match
+        for match in filter(None, map(_NAME.fullmatch, files))
+        if prefix in (None, match["set"])
+        and not (match["gzip"] and match[0].removesuffix(".gz") in files)
+    ]
     found: dict[tuple[str, str], list[str]] = {}
-    for match in filter(None, map(_NAME.fullmatch, files)):
-        if not (match[3] and match[0].removesuffix(".gz") in files):
-            split = "train" if match[1] == "train" else "test"
-            found.setdefault((split, match[2]), []).append(match[0])
+    for match in matches:
+        split = "train" if match["split"] == "train" else "test"
+        found.setdefault((split, match["content"]), []).append(match[0])
+    if len(sets := found.get(("train", "images"), [])) > 1:
+        raise DataError(
+            f"{folder}: holds {len(sets)} sets of idx files. Name the images file of one as the "
+            f"source: {inline(sets)}."
+        )
     splits = ["train", *["test"] * any(split == "test" for split, _ in found)]
     for key in ((split, content) for split in splits for content in ("images", "labels")):
         if len(names := found.get(key, [])) != 1:

@@ -1,10 +1,13 @@
-"""A CSV of paths and labels as a source. Paths are relative to its folder."""
+"""A table of images and labels as a source: a CSV, a plain list, or JSON lines."""
 
+import bisect
+import itertools
 import os
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,129 +15,214 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.index import ClassName, Source, consecutive
+from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, consecutive, named_splits
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
-from shardsmith.core.text import Row, Table, folded, top_rows, whole_number
+from shardsmith.core.text import folded, whole_number
 from shardsmith.formats.base import Format
 from shardsmith.formats.params import ReadParams
-from shardsmith.formats.series import SPLITS, split_of_folder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.containers import Container
-from shardsmith.storage.files import exists
-from shardsmith.storage.identity import require_signature
+from shardsmith.storage.files import exists, is_file
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.names import NameIndex, keys_of
-from shardsmith.storage.walk import list_files
+from shardsmith.storage.walk import list_files, read_tree, require_folder
+from shardsmith.tables.columns import Cells
+from shardsmith.tables.samples import image_and_label, open_table, read_splits, split_columns
 
-_PATH_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
-_LABEL_TITLES = ("label", "class", "target", "classid", "category")
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl")
+
 _NUMERIC = re.compile(r"[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?")
-# What programs write for want of a number.
-_NO_VALUE = re.compile(r"nan|-?inf|n/?a|null|none|[-?]|#.*", re.I)
-
-
-@dataclass(frozen=True)
-class _Entries:
-    """The file's rows. ``texts`` are the distinct labels, and ``text`` each row's place in them."""
-
-    names: list[str]
-    lines: Ints
-    split: Ints
-    text: Ints
-    texts: list[str]
-
-
-@dataclass(frozen=True, eq=False)
-class _Columns(Mapping[str, list[str]]):
-    """The samples' cells. Only a column that is asked for is read into memory."""
-
-    table: Table
-    signature: int
-    rows: Ints
-
-    def __getitem__(self, title: str) -> list[str]:
-        if title not in self.table.header.cells:
-            raise KeyError(title)
-        cells = self.table.column(title)
-        require_signature(self.table.path, self.signature)
-        return [cells[row] for row in self.rows]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.table.header.cells)
-
-    def __len__(self) -> int:
-        return len(self.table.header.cells)
+# What programs and spreadsheets write for want of a value.
+_NO_VALUE = re.compile(r"|nan|n/?a|<na>|null|[-?]|#n/a|#[a-z/0]+[!?]", re.I)
 
 
 class TableFormat(Format):
     name, noun, has_shards = "csv", "a CSV of paths and labels", False
 
     def detect_file(self, path: Path) -> bool:
-        return path.name.lower().endswith((".csv", ".tsv", ".txt"))
+        return path.name.lower().endswith(TABLE_ENDINGS)
 
     def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
-        return open_listed(path)
+        return open_listed(path, params)
 
 
-def open_listed(path: Path) -> Source:
-    """Rows keep the file's order within each split. Its other columns serve as metadata."""
-    signature = Container.at(path, path.name).signature
-    table, path_place, label_place = _table(path)
-    entries = _entries(table, path_place, label_place)
-    _require_distinct(path, entries)
-    label_of_text, classes = _numbering(path, entries)
-    rows = np.argsort(entries.split, kind="stable")
-    listing = list_files(path.parent, [entries.names[row] for row in rows], [])
+class ImageFinder:
+    """Finds a file by the end of its path, with or without the extension."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._rows: defaultdict[str, list[int]] = defaultdict(list)
+        for row, name in enumerate(names):
+            self._rows[_normal(name).rpartition("/")[2].rpartition(".")[0]].append(row)
+
+    def find(self, cell: str) -> list[int]:
+        """The places in ``names`` of all the files that ``cell`` may mean."""
+        end, has_extension = f"/{_normal(cell)}", is_image_name(cell)
+        stem = (end.rpartition(".")[0] if has_extension else end).rpartition("/")[2]
+        paths = ((row, f"/{_normal(self._names[row])}") for row in self._rows.get(stem, ()))
+        return [
+            row
+            for row, path in paths
+            if (path if has_extension else path.rpartition(".")[0]).endswith(end)
+        ]
+
+
+class _Rows:
+    """The rows of some tables, end to end. Only the columns that are asked for are in memory."""
+
+    def __init__(self, paths: Sequence[Path], params: ReadParams) -> None:
+        keys = [key for key in (params.image_key, params.label_key) if key]
+        self._files = [Container.at(path, path.name) for path in paths]
+        self.tables = [open_table(path, keys) for path in paths]
+        self.images, labels, seen = list[str](), list[str](), dict[str, str]()
+        self._lines, self.ends = array("I"), list[int]()
+        for table in self.tables:
+            image, label = image_and_label(table, params.image_key, params.label_key)
+            for line, cells in table:
+                if not cells[image]:
+                    raise DataError(f"{table.path}, line {line}: lacks a path. Fill it in.")
+                self.images.append(cells[image])
+                labels.append(seen.setdefault(cells[label], cells[label]))
+                self._lines.append(line)
+            self.ends.append(len(labels))
+        if not labels:
+            raise DataError(f"{paths[0]}: has a header but no rows. Add one for each image.")
+        self.labels = Cells(labels, self.place)
+
+    def path(self, row: int) -> Path:
+        return self.tables[bisect.bisect(self.ends, row)].path
+
+    def line(self, row: int) -> int:
+        return self._lines[row]
+
+    def place(self, row: int) -> str:
+        return f"{self.path(row)}, line {self.line(row)}"
+
+    def column(self, title: str) -> Cells:
+        """Empty for the rows of a table that lacks it."""
+        cells: list[str] = []
+        for table, file, end in zip(self.tables, self._files, self.ends, strict=True):
+            has_it = folded(title) in map(folded, table.header.cells)
+            cells += table.column(title) if has_it else [""] * (end - len(cells))
+            file.require_unchanged()
+        return Cells(cells, self.place)
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns(Mapping[str, Cells]):
+    """The samples' cells by title, read when they are asked for."""
+
+    rows: _Rows
+    kept: Ints
+
+    def __getitem__(self, title: str) -> Cells:
+        if title not in self.rows.tables[0].header.cells:
+            raise KeyError(title)
+        return self.rows.column(title).take(self.kept)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.rows.tables[0].header.cells)
+
+    def __len__(self) -> int:
+        return len(self.rows.tables[0].header.cells)
+
+
+def open_listed(path: Path, params: ReadParams | None = None) -> Source:
+    """Rows keep the table's order within each split. Its other columns serve as metadata."""
+    params = params or ReadParams()
+    rows = _Rows([path], params)
+    root, names = _image_names(rows, path.parent, params.images)
+    return _source(path, root, rows, names, _splits(rows, params), params)
+
+
+def open_metadata(path: Path, root: Path, tables: Sequence[str], params: ReadParams) -> Source:
+    """Hugging Face's imagefolder: ``tables`` below ``root``, each listing the images below it.
+
+    Without a column for the split, the folders at the top give it.
+    """
+    rows = _Rows([root / name for name in tables], params)
+    names = [
+        _relative(root, cell if cell[0] == "/" else f"{rows.path(row).parent.absolute()}/{cell}")
+        for row, cell in enumerate(rows.images)
+    ]
+    tops = [name.partition("/")[0] if "/" in name else "" for name in names]
+    split_of = named_splits(set(tops))
+    if (splits := _splits(rows, params)) is None and set(tops) == set(split_of):
+        splits = np.array([SPLITS.index(split_of[top]) for top in tops])
+    return _source(path, root, rows, names, splits, params)
+
+
+def _source(
+    path: Path, root: Path, rows: _Rows, names: list[str], splits: Ints | None, params: ReadParams
+) -> Source:
+    _require_distinct(rows, names)
+    splits = np.zeros(len(names), np.int8) if splits is None else splits
+    kept = np.argsort(splits, kind="stable")
+    if _is_unlabelled(rows.labels, np.flatnonzero(is_test := splits == SPLITS.index("test"))):
+        log.warning("%s: its test rows have no labels, so they are not read.", path)
+        kept = kept[~is_test[kept]]
+    unlabelled = len(names) - len(kept)
+    is_literal = params.takes_labels_as_written
+    bad = _bad_labels(Counter(rows.labels[row] for row in kept), is_literal)
+    rejected = [
+        Skipped(names[row], _label_fault(rows, row, root))
+        for row in (kept if bad else ())
+        if rows.labels[row] in bad
+    ]
+    kept = kept[[rows.labels[row] not in bad for row in kept]]
+    label_of, classes = _numbering(rows.labels.take(kept), is_literal)
+    listing = list_files(root, [names[row] for row in kept], rejected)
     if lost := {each.item for each in listing.rejected}:
-        rows = rows[[entries.names[row] not in lost for row in rows]]
-    counts = dict(zip(SPLITS, np.bincount(entries.split[rows], minlength=3).tolist(), strict=True))
+        kept = kept[[names[row] not in lost for row in kept]]
+    counts = dict(zip(SPLITS, np.bincount(splits[kept], minlength=3).tolist(), strict=True))
     return Source(
         path=path,
         kind="folder",
-        store=LooseFiles(listing, (path,)),
-        labels=label_of_text[entries.text[rows]],
+        store=LooseFiles(listing, tuple(table.path for table in rows.tables)),
+        labels=np.fromiter((label_of[rows.labels[row]] for row in kept), np.int64, len(kept)),
         splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,
-        columns=_Columns(table, signature, rows),
+        columns=_Columns(rows, kept),
         rejected=listing.rejected,
+        ignored=unlabelled,
     )
 
 
-def _table(path: Path) -> tuple[Table, int, int]:
-    """The rows under their header, and the columns of the path and of the label."""
-    top = top_rows(path, limit=None)
-    for row in top:
-        titles = list(map(folded, row.cells))
-        paths, labels = (
-            [t for t in known if t in titles] for known in (_PATH_TITLES, _LABEL_TITLES)
-        )
-        if paths and labels:
-            table = Table(path, row)
-            named = (row.cells[titles.index(title)] for title in (paths[0], labels[0]))
-            return table, table.place(next(named)), table.place(next(named))
-        if is_image_name(row.cells[0]) and len(row.cells) == 2:  # no header that we know
-            return Table(path, Row(row.line - 1, ("path", "label"))), 0, 1
-    raise DataError(
-        f"{path}: needs the columns path and label, but begins with "
-        f"{inline(top[0].cells) if top else 'nothing'}. Name them so in its header."
-    )
+def _splits(rows: _Rows, params: ReadParams) -> Ints | None:
+    table = rows.tables[0]
+    titles = [table.header.cells[place] for place in split_columns(table)]
+    titles = [t for t in titles if folded(t) != folded(params.label_key or "")]
+    if params.source_rules == "v1":
+        titles = [title for title in titles if folded(title) == "split"]
+    return read_splits({title: rows.column(title) for title in titles})
 
 
-def _entries(table: Table, path_place: int, label_place: int) -> _Entries:
-    split_place = table.place("split") if "split" in map(folded, table.header.cells) else None
-    folder, names, texts = table.path.parent, list[str](), dict[str, int]()
-    lines, split, text = array("I"), array("B"), array("I")
-    for line, cells in table:
-        if not (cells[path_place] and cells[label_place]):
-            raise DataError(f"{table.path}, line {line}: lacks a path or a label. Fill it in.")
-        names.append(_relative(folder, cells[path_place]))
-        lines.append(line)
-        split.append(0 if split_place is None else _split(table.path, line, cells[split_place]))
-        text.append(texts.setdefault(cells[label_place], len(texts)))
-    if not names:
-        raise DataError(f"{table.path}: has a header but no rows. Add one for each image.")
-    return _Entries(names, np.asarray(lines), np.asarray(split), np.asarray(text), list(texts))
+def _image_names(rows: _Rows, folder: Path, images: Path | None) -> tuple[Path, list[str]]:
+    """A folder, and the path of each row's image from it. Cells are paths if any is; else ids."""
+    root, within = folder, ""
+    if images is not None:
+        require_folder(images, "a folder of images")
+        within = os.path.relpath(images, folder)
+        if within == "." or within.split("/")[0] == "..":
+            root, within = images, ""
+    names = [_relative(root, os.path.join(within, cell)) for cell in rows.images]  # noqa: PTH118
+    if any(is_file(f"{root}/{name}") for name in names):
+        return root, names
+    files = [name for each in read_tree(root, is_image_name, within).walk() for name in each.wanted]
+    finder = ImageFinder(files)
+    for row, cell in enumerate(rows.images):
+        if len(found := [files[place] for place in finder.find(cell)]) > 1:
+            raise DataError(
+                f"{rows.place(row)}: {cell} may be any of {inline(found, 4)}. Name the folder of "
+                "this table's images with --images, or give whole paths."
+            )
+        names[row] = found[0] if found else names[row]
+    return root, names
+
+
+def _normal(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
 
 
 def _relative(folder: Path, cell: str) -> str:
@@ -147,44 +235,61 @@ def _relative(folder: Path, cell: str) -> str:
     return next((each for each in spellings if exists(f"{folder}/{each}")), name)
 
 
-def _split(path: Path, line: int, cell: str) -> int:
-    if (split := split_of_folder(cell)) is None:
-        raise DataError(f"{path}, line {line}: split is {cell!r}, but must be train, val or test.")
-    return SPLITS.index(split)
-
-
-def _require_distinct(path: Path, entries: _Entries) -> None:
-    keys = keys_of(entries.names)
+def _require_distinct(rows: _Rows, names: list[str]) -> None:
+    keys = keys_of(names)
     if repeat := NameIndex(keys).first_repeat(keys):
         first, again = repeat
         raise DataError(
-            f"{path}, line {entries.lines[again]}: lists {entries.names[first]}, as line "
-            f"{entries.lines[first]} does. Keep one."
+            f"{rows.place(again)}: lists {names[first]}, as line {rows.line(first)} does. Keep one."
         )
 
 
-def _numbering(path: Path, entries: _Entries) -> tuple[Ints, dict[int, ClassName]]:
+def _is_unlabelled(labels: Cells, rows: Ints) -> bool:
+    return bool(len(rows)) and all(
+        labels[r] == "-1" or _NO_VALUE.fullmatch(labels[r]) for r in rows
+    )
+
+
+def _bad_labels(counts: Counter[str], is_literal: bool) -> set[str]:
+    """Those that stand for no value, and stray words among numbers."""
+    if is_literal:
+        return {""} & set(counts)
+    missing = set(filter(_NO_VALUE.fullmatch, counts))
+    numbers = set(filter(_NUMERIC.fullmatch, counts))
+    words = set(counts) - missing - numbers
+    are_few = len(words) == 1 or sum(map(counts.__getitem__, words)) * 10 < counts.total()
+    return missing | words if numbers and are_few else missing
+
+
+def _label_fault(rows: _Rows, row: int, root: Path) -> str:
+    text, place = (
+        rows.labels[row],
+        f"{os.path.relpath(rows.path(row), root)}, line {rows.line(row)}",
+    )
+    if not text:
+        return f"has no label in {place}. Fill it in."
+    cause = "stands for no value" if _NO_VALUE.fullmatch(text) else "is a word among numbers"
+    return (
+        f"has the label {text!r} in {place}, which {cause}. Correct it, or give --literal-labels "
+        "if it is a class."
+    )
+
+
+def _numbering(labels: Cells, is_literal: bool) -> tuple[dict[str, int], dict[int, ClassName]]:
     """The label of each text. Numbers are the labels themselves; names count in text order."""
-    numeric = list(filter(_NUMERIC.fullmatch, entries.texts))
-    words = [t for t in entries.texts if not (_NUMERIC.fullmatch(t) or _NO_VALUE.fullmatch(t))]
-    if numeric and not words:
-        return np.array([_label(path, entries, place) for place in range(len(entries.texts))]), {}
-    if numeric:
-        log.warning(
-            "%s: mixes numbers with names such as %s, so all labels count in text order. "
-            "See classes.json.",
-            *(path, words[0]),
-        )
-    label_of = {text: label for label, text in enumerate(sorted(entries.texts))}
-    classes = {label: ClassName(text, text) for text, label in label_of.items()}
-    return np.array([label_of[text] for text in entries.texts]), classes
+    texts = list(dict.fromkeys(labels))
+    if all(map(_NUMERIC.fullmatch, texts)):
+        return {text: _number(labels, text) for text in texts}, {}
+    if not is_literal:
+        labels.require_one_spelling("the label")
+    label_of = dict(zip(sorted(texts), itertools.count()))
+    return label_of, {label: ClassName(text, text) for text, label in label_of.items()}
 
 
-def _label(path: Path, entries: _Entries, place: int) -> int:
-    if (label := whole_number(entries.texts[place])) is None:
+def _number(labels: Cells, text: str) -> int:
+    if (label := whole_number(text)) is None:
         raise DataError(
-            f"{path}, line {entries.lines[np.argmax(entries.text == place)]}: the label is "
-            f"{entries.texts[place]}, but must be a whole number from 0, in plain digits. "
-            "Correct or remove the row."
+            f"{labels.place(labels.index(text))}: the label is {text}, but must be a whole number "
+            "from 0, in plain digits. Correct or remove the row."
         )
     return label

@@ -66,7 +66,7 @@ def image_type(data: bytes | memoryview) -> str | None:
     return found.lastgroup if found else None
 
 
-def is_image_name(name: str, extensions: frozenset[str] = TORCHVISION_EXTENSIONS) -> bool:
+def is_image_name(name: str, extensions: frozenset[str] = IMAGE_EXTENSIONS) -> bool:
     """Whether a file's name ends in one of ``extensions``, in any case."""
     return _extension(name) in extensions
 

@@ -33,7 +33,7 @@ from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.partitioners import SchemeName
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile, encode
-from shardsmith.tables.columns import with_columns
+from shardsmith.tables.metadata import with_columns
 from shardsmith.transforms.cifar import AugmentAndNormalise
 
 __all__ = ["Summary", "cifar"]

@@ -17,6 +17,7 @@ from shardsmith.core.progress import log
 from shardsmith.engine.job import BuildParams
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.pipelines.holdouts import draw_holdouts, require_every_class
+from shardsmith.pipelines.migration import with_v1_rows
 from shardsmith.pipelines.partitioning import draw_partition, read_partition
 from shardsmith.pipelines.protocols import (
     ProtocolParams,
@@ -39,8 +40,8 @@ from shardsmith.sidecars.partition import PartitionFile, labels_digest
 from shardsmith.storage.content import content_digests
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.tables.class_list import SOURCE_LABEL_BASE
-from shardsmith.tables.columns import with_columns
 from shardsmith.tables.exclusions import excluded
+from shardsmith.tables.metadata import with_columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +123,11 @@ def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool)
     if isinstance(source.store, LooseFiles):
         skipped = [each.item for each in source.rejected if params.on_error == "skip"]
         _warn_of_uncounted(source.path, [*source.store.listing.ignored, *skipped])
-    source = with_columns(source, division.metadata, [division.by, division.group_by])
+    numeric = [division.by] if division.partition == "continuous" else []
+    names = [division.by, division.group_by]
+    source = with_columns(source, division.metadata, names, numeric, params.takes_labels_as_written)
+    if division.from_partition:
+        source = with_v1_rows(source, params, division.from_partition, pool)
     return _with_digests(source, division, pool) if division.needs_digests else source
 
 
@@ -224,4 +229,6 @@ def _require_lacking(index: SampleIndex, split: str, asked_by: list[str]) -> Non
         raise DataError(
             f"{index.path}: has a {split} split of its own, which is kept as it is, so no "
             f"other can be held out. Remove {asked_by[0]}, or join the splits with pool_splits."
+            + " For a partition of the first release, give --source-rules v1."
+            * (asked_by == ["from_partition"])
         )

@@ -14,7 +14,8 @@ from shardsmith.engine.build import build
 from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.array.writer import ArrayOutput
-from shardsmith.formats.folder.source import CLASS_ORDER, ClassOrder, open_folder
+from shardsmith.formats.folder.source import open_folder
+from shardsmith.formats.params import ReadParams, TreeParams
 from shardsmith.images.decode import Exif
 from shardsmith.images.resize import Resize
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
@@ -26,7 +27,7 @@ __all__ = ["Summary", "imagefolder"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImagefolderParams(SubsetParams, BuildParams):
+class ImagefolderParams(TreeParams, SubsetParams, BuildParams):
     source: Path = option(
         REQUIRED,
         "a folder with train/ and perhaps val/, or one folder of classes",
@@ -38,7 +39,6 @@ class ImagefolderParams(SubsetParams, BuildParams):
     size: int = option(224, "the side of the square that is cropped", between(1, 8192))
     resize: Resize = RESIZE
     exif: Exif = EXIF
-    class_order: ClassOrder = CLASS_ORDER
 
 
 def imagefolder(source: StrPath, out: StrPath, **options: Any) -> Summary:
@@ -47,7 +47,7 @@ def imagefolder(source: StrPath, out: StrPath, **options: Any) -> Summary:
 
 
 def open_source(params: ImagefolderParams, _: Pool) -> Source:
-    return open_folder(params.source, params.class_order, ("train", "val"))
+    return open_folder(params.source, ReadParams(**vars(params.part(TreeParams))), ("train", "val"))
 
 
 def choose(params: ImagefolderParams, index: SampleIndex) -> Subset:

@@ -13,6 +13,7 @@ from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
 from shardsmith.core.sequences import Ragged
 from shardsmith.pipelines.holdouts import Holdouts, column_in
+from shardsmith.pipelines.migration import migrated
 from shardsmith.policy.assignment import assign_clients
 from shardsmith.policy.counting import members, numbered, run_numbers
 from shardsmith.policy.partition_params import PartitionParams
@@ -69,7 +70,7 @@ def draw_partition(params: PartitionParams, index: SampleIndex, held: Holdouts) 
 def read_partition(path: Path, clients: int | None, index: SampleIndex) -> PartitionFile:
     """Read a partition.json, and refuse one that is for other labels or other ``clients``."""
     read_head(path)
-    partition = partition_file.decode(path.read_bytes(), str(path))
+    partition = migrated(partition_file.decode(path.read_bytes(), str(path)), index, path)
     partition.check_source(index, str(path))
     if clients not in (None, len(partition.clients)):
         raise DataError(

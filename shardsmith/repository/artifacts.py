@@ -47,6 +47,7 @@ def index_files(index: SampleIndex, with_names: bool = False) -> dict[str, bytes
         "classes": [[label, *dataclasses.astuple(name)] for label, name in index.classes.items()],
         "columns": {title: list(column) for title, column in index.columns.items()},
         "digests": None if index.digests is None else index.digests.tobytes().hex(),
+        "v1_rows": None if index.v1_rows is None else index.v1_rows.tolist(),
         "names": list(map(index.name, range(len(index)))) if with_names else None,
     }
     labels = npy.header("<i8", (len(index),)) + index.labels.astype("<i8").tobytes()
@@ -71,4 +72,5 @@ def load_index(folder: Path, source: Path) -> SampleIndex:
         columns=facts["columns"],
         digests=None if digests is None else np.frombuffer(bytes.fromhex(digests), DIGEST),
         names=facts["names"],
+        v1_rows=None if facts["v1_rows"] is None else np.array(facts["v1_rows"], np.int64),
     )

@@ -160,19 +160,6 @@ def list_files(
     return Listing(root.absolute(), found, *columns, tuple(rejected), tuple(ignored or ()))
 
 
-def joined(listings: list[Listing]) -> Listing:
-    """Listings of one root, end to end."""
-    return Listing(
-        listings[0].root,
-        [name for each in listings for name in each.names],
-        np.concatenate([each.sizes for each in listings]),
-        np.concatenate([each.signatures for each in listings]),
-        np.concatenate([each.settled for each in listings]),
-        tuple(item for each in listings for item in each.rejected),
-        tuple(name for each in listings for name in each.ignored),
-    )
-
-
 def contents(folder: Path) -> Contents:
     try:
         entries, broken = _entries(folder)

@@ -1,39 +1,30 @@
-"""Attach the metadata columns that a partition names to a source."""
+"""The cells of one column of a table, which know the lines that they came from."""
 
-import dataclasses
-from collections.abc import Sequence
-from pathlib import Path
+import unicodedata
+from collections.abc import Callable, Iterable
 
-from shardsmith.core.arrays import distinct
-from shardsmith.core.errors import UsageError, did_you_mean, inline
-from shardsmith.core.index import Source
-from shardsmith.core.text import folded
-from shardsmith.tables.metadata import read_column
-
-_LABEL = "label"
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError
 
 
-def with_columns(source: Source, metadata: Path | None, names: Sequence[str | None]) -> Source:
-    """Each is the label, or else from ``metadata``; without that, a CSV source's own."""
-    columns = {name: _column(source, metadata, name) for name in names if name}
-    return dataclasses.replace(source, columns=columns)
+class Cells(list[str]):
+    """A text for each row. ``place(row)`` is its table and line, for a message."""
 
+    def __init__(self, texts: Iterable[str], place: Callable[[int], str]) -> None:
+        super().__init__(texts)
+        self.place = place
 
-def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:
-    own = {folded(title): title for title in source.columns}
-    if folded(name) in own and (metadata is None or folded(name) == _LABEL):
-        return source.columns[own[folded(name)]]
-    if folded(name) == _LABEL:
-        labels = source.labels
-        texts = {label: str(label) for label in distinct(labels)}  # one for each class, not row
-        return [texts[label] for label in labels]
-    if metadata is None:
-        known = list(dict.fromkeys([_LABEL, *source.columns]))
-        raise UsageError(
-            f"{source.path}: has no column {name}, only {inline(known)}."
-            f"{did_you_mean(name, known)} Set metadata to a CSV file that has it."
-        )
-    # Records within large files have no path, so their key is their index.
-    key = source.store.name if source.kind == "folder" else str
-    keys = [key(row) for row in range(len(source))]
-    return list(read_column(metadata, keys, name, required=len(source.splits["train"])))
+    def take(self, rows: Ints) -> "Cells":
+        return Cells(map(self.__getitem__, rows), lambda row: self.place(int(rows[row])))
+
+    def require_one_spelling(self, title: str) -> None:
+        """Refuse Cat beside cat, which would count as two values."""
+        first_of: dict[str, str] = {}
+        for text in dict.fromkeys(self):
+            first = first_of.setdefault(unicodedata.normalize("NFC", text).casefold(), text)
+            if first != text:
+                raise DataError(
+                    f"{self.place(self.index(text))}: {title} is {text!r}, but {first!r} in "
+                    f"{self.place(self.index(first))}. Spell them alike, or give "
+                    "--literal-labels if they differ on purpose."
+                )

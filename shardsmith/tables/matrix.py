@@ -11,6 +11,8 @@ from shardsmith.policy.partitioners.base import Matrix
 
 # What stands above a column of client names or numbers.
 _CORNER = re.compile(r"((client|partition|worker|party|site|node|user)s?)?[ _]?(id|name|#)?", re.I)
+_CLIENT = re.compile(r"(client|partition|worker|party|site|node|user)s?[ _]?(id|name|#)?", re.I)
+_NOTES = re.compile(r"(note|comment|remark|description)s?", re.I)
 _TOTAL = re.compile(r"(grand )?(total|sum|all)s?:?", re.I)
 # A decimal comma is taken only where it cannot be a separator of thousands.
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?|0,\d+|\d+,\d\d?) ?%?", re.I | re.A)
@@ -23,6 +25,8 @@ def read_matrix(path: Path) -> Matrix:
     width = max((len(row.cells) for row in rows), default=0)
     while width > 1 and len(rows[0].cells) == 1 and not _is_number(rows[0].cells[0]):
         rows = rows[1:]  # a title
+    rows = _numbers_last(rows)
+    width = max((len(row.cells) for row in rows), default=0)
     header = rows[0].cells if rows and _has_header(path, rows) else None
     body = rows[1:] if header else rows
     if not body:
@@ -39,6 +43,38 @@ def read_matrix(path: Path) -> Matrix:
         raise DataError(f"{path}: has no numbers. Give a column for each class.")
     values = np.array([_numbers(path, row, skip, width) for row in body])
     return Matrix(values, header[skip:] if header else None)
+
+
+def _numbers_last(rows: list[Row]) -> list[Row]:
+    """With a client column moved to the front, and columns of notes taken out.
+
+    Each is known by its title, or by being the last and having other words in every row.
+    """
+    if not rows:
+        return rows
+    titles, width = rows[0].cells, max(len(row.cells) for row in rows)
+    if width > len(titles) and not any(map(_is_number, titles)):
+        return rows  # R writes no corner
+    padded = [Row(row.line, row.cells + ("",) * (width - len(row.cells))) for row in rows]
+
+    def has_no_numbers(place: int) -> bool:
+        return not any(_is_number(row.cells[place]) for row in padded[1:])
+
+    later = range(1, len(titles))
+    notes = [p for p in later if _NOTES.fullmatch(titles[p]) and has_no_numbers(p)]
+    last = max(set(range(width)) - set(notes))
+    words = {row.cells[last] for row in padded[1:]} - {""}
+    # One word might be a typing error, but not another in every row.
+    has_words = has_no_numbers(last) and not _is_number(padded[0].cells[last]) and last > 0
+    has_words &= len(words) == len(rows) - 1 and (len(rows) > 2 or _is_number(titles[0]))
+    if has_no_numbers(0) or _CORNER.fullmatch(titles[0]):  # the clients come first already
+        notes, client = notes + [last] * has_words, []
+    else:
+        client = [last] if has_words else [p for p in later if _CLIENT.fullmatch(titles[p])]
+    if not (notes or client):
+        return rows
+    order = [*client[-1:], *(p for p in range(width) if p not in (*notes, *client[-1:]))]
+    return [Row(row.line, tuple(row.cells[place] for place in order)) for row in padded]
 
 
 def _has_header(path: Path, rows: list[Row]) -> bool:

@@ -1,26 +1,83 @@
-"""Read one column of a CSV that describes a source's samples by their relative paths."""
+"""Attach metadata columns to a source: its own, or those of a CSV that describes its samples."""
 
+import dataclasses
 import itertools
 import unicodedata
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints
-from shardsmith.core.errors import DataError, bullets, inline
-from shardsmith.core.text import Row, Table, read_table
+from shardsmith.core.arrays import Ints, distinct
+from shardsmith.core.errors import DataError, UsageError, bullets, did_you_mean, inline
+from shardsmith.core.index import Source
+from shardsmith.core.text import Row, Table, folded, read_table
+from shardsmith.policy.columns import column_of
 from shardsmith.storage.names import NameIndex, key_of, keys_of
+from shardsmith.tables.columns import Cells
 
+_LABEL = "label"
 _TRAIN = "train/"
 _ROWS_SAMPLED = 1000
 
 
+def with_columns(
+    source: Source,
+    metadata: Path | None,
+    names: Sequence[str | None],
+    numeric: Collection[str | None] = (),
+    is_literal: bool = False,
+) -> Source:
+    """The source with just the columns ``names``: the label, ``metadata``'s, or else its own.
+
+    Those in ``numeric`` must hold numbers. Unless ``is_literal``, no value may have two spellings.
+    """
+    columns = {name: _column(source, metadata, name) for name in names if name}
+    for name, cells in columns.items():
+        if isinstance(cells, Cells):
+            _require_sound(name, cells, source.rows("train"), name in numeric)
+            if not is_literal:
+                cells.require_one_spelling(name)
+    return dataclasses.replace(source, columns={name: list(c) for name, c in columns.items()})
+
+
+def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:
+    own = {folded(title): title for title in source.columns}
+    if folded(name) in own and (metadata is None or folded(name) == _LABEL):
+        return source.columns[own[folded(name)]]
+    if folded(name) == _LABEL:
+        texts = {label: str(label) for label in distinct(source.labels)}  # one string a class
+        return [texts[label] for label in source.labels]
+    if metadata is None:
+        known = list(dict.fromkeys([_LABEL, *source.columns]))
+        raise UsageError(
+            f"{source.path}: has no column {name}, only {inline(known)}."
+            f"{did_you_mean(name, known)} Set metadata to a CSV file that has it."
+        )
+    # Records within large files have no path, so their key is their index.
+    key = source.name if source.kind == "folder" else str
+    keys = [key(row) for row in range(len(source))]
+    return read_column(metadata, keys, name, required=len(source.splits["train"]))
+
+
+def _require_sound(name: str, cells: Cells, training: Ints, is_numeric: bool) -> None:
+    if "" in cells[: len(training)]:
+        raise DataError(f"{cells.place(cells.index(''))}: {name} is empty. Fill it in.")
+    if is_numeric and len(training):
+        column = column_of(name, list(cells), len(cells), training)
+        if (is_bad := np.isnan(column.as_numbers)[column.places]).any():
+            row = int(is_bad.argmax())
+            raise DataError(
+                f"{cells.place(row)}: {name} is {cells[row]!r}, but must be a number, such as "
+                "0.5. Correct it, or use partition natural."
+            )
+
+
 def read_column(
     path: Path, names: Sequence[str], column: str, required: int | None = None
-) -> NDArray[np.object_]:
+) -> Cells:
     """The text of ``column`` for each name. Rows about other files are passed over.
 
     The column of paths is the one that holds most of the names, whatever its title.
@@ -31,7 +88,7 @@ def read_column(
     found = np.full(len(names), "", object)
     others = keys_of(map(_normal, names[len(names[:required]) :]))
     if not (names := names[:required]):
-        return found
+        return Cells(found, lambda _: str(path))
     wanted = keys_of(map(_normal, names))
     key = _key_column(table, NameIndex(wanted), names[0])
     keys, lines, cells = _read(table, key, place)
@@ -52,7 +109,7 @@ def read_column(
         raise DataError(f"{path}: {column} is empty on line {inline(blank)}. Fill it in.")
     rows = np.concatenate([rows, index.find(others)])
     found[rows >= 0] = cells[rows[rows >= 0]]
-    return found
+    return Cells(found, lambda row: f"{path}, line {lines[rows[row]]}")
 
 
 def _normal(name: str) -> str:

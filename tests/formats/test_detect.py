@@ -1,10 +1,16 @@
 """Damaged and untidy WebDataset shards and idx files, found by their content."""
 
+import gzip
+import struct
+
 import pytest
 
+from shardsmith.checks.inspect import inspect
+from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.detect import AnySourceParams, open_any
+from shardsmith.pipelines.split import split as split_source
 from tests.support.files import put, tar_of
 from tests.support.trees import flat, idx_files
 
@@ -58,8 +64,18 @@ def test_damaged_idx_files_are_named(tmp_path, change, words):
         opened(tmp_path)
 
 
-def test_images_beside_a_csv_are_not_one_class_in_silence(tmp_path, caplog):
-    put(tmp_path / "images/a.png", flat(0))
-    put(tmp_path / "labels.csv", "path,label\nimages/a.png,4")
-    opened(tmp_path)
-    assert "has the one class images. If a CSV gives the labels" in caplog.text
+def test_one_of_several_sets_of_idx_files_is_chosen_by_its_images_file(tmp_path):
+    for number, name in enumerate(("digits", "letters", "byclass")):
+        for split, count in (("train", 3 + number), ("test", 2)):
+            images = struct.pack(">4I", 0x803, count, 2, 2) + bytes(4 * count)
+            labels = struct.pack(">2I", 0x801, count) + bytes([number] * count)
+            put(tmp_path / f"emnist-{name}-{split}-images-idx3-ubyte.gz", gzip.compress(images))
+            put(tmp_path / f"emnist-{name}-{split}-labels-idx1-ubyte.gz", gzip.compress(labels))
+    with pytest.raises(DataError, match=r"holds 3 sets.*emnist-byclass-train-images-idx3-ubyte"):
+        opened(tmp_path)
+    path = tmp_path / "emnist-letters-train-images-idx3-ubyte.gz"
+    source = opened(path)
+    assert (source.labels.tolist(), source.splits["test"]) == ([1] * 6, range(4, 6))
+    assert inspect(path, workers=1)[0].records == {"train": 4, "test": 2}
+    split_source(path, tmp_path / "out", workers=1)
+    assert validate(tmp_path / "out", source=path, workers=1).ok

@@ -1,16 +1,23 @@
 import pytest
 
+from shardsmith.checks.inspect import inspect
+from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError
+from shardsmith.formats.params import ReadParams
 from shardsmith.formats.table import open_listed
-from tests.support.files import put
+from shardsmith.pipelines.split import split
+from tests.support.files import json_of, put
+from tests.support.trees import flat
+from tests.support.written import greys
 
 
 @pytest.fixture
 def opened(tmp_path):
-    def opened(text, encoding="utf-8"):
+    def opened(text, encoding="utf-8", **options):
         for name in ("d/a.jpg", "d/é.jpg", "d/c.jpg"):
             put(tmp_path / name, "image")
-        return open_listed(put(tmp_path / "list.csv", text.encode(encoding)))
+        path = put(tmp_path / "list.csv", text.encode(encoding))
+        return open_listed(path, ReadParams.parse(options))
 
     return opened
 
@@ -28,15 +35,144 @@ def rows_of(source):
         "FileName,label\nd/e\u0301.jpg,1.0E+01\nd/a.jpg,\uff12",
         "My set\r\n\r\nClass ID ; File Name\r\n10,0 ; .\\d\\é.jpg\r\n;\r\n2,00;d/a.jpg\r\n",
         '\timage\ttarget\n0\t"d/é.jpg"\t10.0\n1\td/a.jpg\t02',
+        "d/é.jpg 10\nd/a.jpg 2",
+        "My set\r\npath label\r\n\r\n d/é.jpg   10 \r\n./d/a.jpg 2\r\n",
+        "é 10\na 2",
+        "id,breed\ne\u0301,10\na,2",
+        "diagnosis,id_code\n10,d/é\n2,d/a",
+        ",id,photo,grade\n0,5,é.jpg,10\n1,6,a.jpg,2",
     ],
 )
 def test_forms(opened, text, encoding):
     assert rows_of(opened(text, encoding)) == [("d/é.jpg", 10), ("d/a.jpg", 2)]
 
 
-def test_numbers_among_names_are_names_with_a_warning(opened, caplog):
-    assert opened("d/a.jpg,2\nd/é.jpg,A\nd/c.jpg,10").labels.tolist() == [1, 2, 0]
-    assert "mixes numbers with names such as A" in caplog.text
+def test_a_list_may_have_spaces_and_commas_in_paths_and_labels(opened, tmp_path):
+    put(tmp_path / "my d/a b, c.jpg", "image")
+    source = opened("d/a.jpg sea lion\nmy d/a b, c.jpg cat")
+    assert rows_of(source) == [("d/a.jpg", 1), ("my d/a b, c.jpg", 0)]
+    assert source.class_name(1).name == "sea lion"
+
+
+def test_keys_name_the_columns_where_that_is_unclear(opened):
+    text = "Dogs\nphoto_id,owner_id,breed,age\na,c,pug,3\nc,a,collie,4"
+    with pytest.raises(DataError, match=r"gives the image. Name it with --image-key"):
+        opened(text)
+    with pytest.raises(DataError, match=r"gives the label. Name it with --label-key"):
+        opened(text, image_key="photo_id")
+    source = opened(text, image_key="Photo ID", label_key="age")
+    assert rows_of(source) == [("d/a.jpg", 3), ("d/c.jpg", 4)]
+
+
+@pytest.mark.parametrize("folder", ["in/train", "elsewhere"])
+def test_an_id_must_be_unique_or_images_must_say_where(tmp_path, folder):
+    for grey, name in enumerate(
+        [f"{folder}/1.png", f"{folder}/x/2.png", "in/a/1.png", "in/b/1.png"]
+    ):
+        put(tmp_path / name, flat(grey))
+    table, out = put(tmp_path / "in/labels.csv", "id,breed\n1,pug\n2,collie"), tmp_path / "out"
+    with pytest.raises(DataError, match=r"line 2: 1 may be any of a/1.png, b/1.png.*--images"):
+        split(table, out, workers=1)
+    how = {"images": tmp_path / folder, "workers": 1}
+    split(table, out, format="webdataset", shuffle=False, **how)
+    assert greys(out) == [(0, 1), (1, 0)]
+    assert validate(out, source=table, **how).ok
+    assert inspect(table, **how)[0].class_names == {0: "collie", 1: "pug"}
+
+
+def test_an_id_without_an_image_is_a_bad_item(opened):
+    source = opened("id,breed\na,pug\nlost,pug")
+    assert (len(source), [each.item for each in source.rejected]) == (1, ["lost"])
+
+
+def test_labels_that_differ_only_in_case_are_refused_unless_literal(opened):
+    text = "path,label\nd/a.jpg,Cat\nd/c.jpg,dog\nd/é.jpg,cat"
+    with pytest.raises(
+        DataError, match=r"line 4: .*'cat', but 'Cat' in .*line 2.*--literal-labels"
+    ):
+        opened(text)
+    assert opened(text, literal_labels=True).labels.tolist() == [0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        *((good, bad) for good in ("cat", "3") for bad in ("nan", "NA", "n/a", "#DIV/0!")),
+        ("3", "three"),
+    ],
+)
+def test_a_missing_value_or_a_stray_word_is_a_bad_item_unless_literal(opened, good, bad):
+    text = f"path,label\nd/a.jpg,{good}\nd/c.jpg,{bad}\nd/é.jpg,{good}"
+    source = opened(text)
+    (item,) = source.rejected
+    assert (item.item, f"{bad!r} in list.csv, line 3" in item.reason) == ("d/c.jpg", True)
+    assert source.labels.tolist() == [3 if good == "3" else 0] * 2
+    literal = opened(text, literal_labels=True)
+    assert {each.name for each in literal.classes.values()} == {good, bad}
+
+
+def test_an_empty_label_is_a_bad_item_unless_all_of_test_has_none(opened):
+    source = opened("path,label,set\nd/a.jpg,1,train\nd/c.jpg,,train\nd/é.jpg,,test")
+    assert (source.splits, source.ignored) == ({"train": range(1)}, 1)
+    assert [each.reason for each in source.rejected] == [
+        "has no label in list.csv, line 3. Fill it in."
+    ]
+
+
+def test_digits_among_letters_are_names(opened):
+    assert opened("d/a.jpg,2\nd/é.jpg,B\nd/c.jpg,A").labels.tolist() == [0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "splits"),
+    [
+        ("set", "test train dev", "test train val"),
+        ("Subset", "Training testing Training", "train test train"),
+        ("data set", "valid train train", "val train train"),
+        ("is_valid", "True False false", "val train train"),
+        ("is_training_image", "1 0 1", "train test train"),
+        ("is_valid,is_test", "0,1 0,0 1,0", "test train val"),
+        ("set", "lego duplo lego", "train train train"),
+    ],
+)
+def test_the_split_is_honoured_under_its_usual_titles(opened, title, cells, splits):
+    names = ["d/a.jpg", "d/c.jpg", "d/é.jpg"]
+    lines = (f"{name},0,{cell}" for name, cell in zip(names, cells.split(), strict=True))
+    source = opened("\n".join([f"path,label,{title}", *lines]))
+    found = {source.name(row): split for split, rows in source.splits.items() for row in rows}
+    assert [found[name] for name in names] == splits.split()
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"partition": "natural", "by": "site"}, "line 4: site is 'oslo', but 'Oslo' in .*line 2"),
+        ({"val": 0.3, "group_by": "site"}, "line 4: site is 'oslo', but 'Oslo' in .*line 2"),
+        (
+            {"partition": "continuous", "by": "age", "strictness": 1, "clients": 2},
+            "line 3: age is 'old', but must be a number",
+        ),
+        (
+            {"partition": "natural", "by": "ward"},
+            r"(line 3: ward is empty|ward is empty on line 3)",
+        ),
+    ],
+)
+def test_a_bad_metadata_cell_is_blamed_on_its_line(tmp_path, is_own, options, words):
+    cells = ["Oslo,3,a", "Rome,old,", "oslo,5,b"]
+    lines = [f"{n}/{n}.png,{n},{own}" for n, own in enumerate(cells)]
+    for n in range(3):
+        put(tmp_path / f"in/{n}/{n}.png", flat(n))
+    table = put(tmp_path / "in/rows.csv", "\n".join(["path,label,site,age,ward", *lines]))
+    source, metadata = (table, None) if is_own else (table.parent, table)
+    with pytest.raises(DataError, match=f"^{table}[,:] {words}"):
+        split(source, tmp_path / "out", metadata=metadata, workers=1, **options)
+    if options.get("by") == "site":
+        split(
+            source, tmp_path / "out", metadata=metadata, literal_labels=True, workers=1, **options
+        )
+        assert json_of(tmp_path / "out/partition.json")["clients"] == [[0], [1], [2]]
 
 
 def test_splits_names_and_columns_stay_with_their_rows_past_a_missing_file(opened):
@@ -51,18 +187,21 @@ def test_splits_names_and_columns_stay_with_their_rows_past_a_missing_file(opene
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("name,kind,more\nd/a.jpg,1,2", "needs the columns path and label"),
+        ("name,kind,more\nd/a.jpg,1,2", "unclear which of its columns .* gives the label"),
+        ("d/a.jpg,1,2", "needs the columns path and label"),
         ("path,label", "no rows"),
         ("path,label,label\nd/a.jpg,1,2", "has 2 columns named label"),
-        ("path,label\nd/a.jpg,", "line 2: lacks a path or a label"),
+        ("path,label\n,1", "line 2: lacks a path"),
         ("path,label\nd/a.jpg,1\nd/c.jpg,1\n./d/a.jpg,2", "line 4: lists d/a.jpg, as line 2"),
         ("path,label\nd/a.jpg,1\nd/c.jpg,-1", "line 3: the label is -1"),
-        ("path,label\nd/a.jpg,1\nd/c.jpg,NaN", "line 3: the label is NaN"),
-        ("path,label\nd/a.jpg,1\nd/c.jpg,#DIV/0!", "line 3: the label is #DIV"),
         ("path;label\nd/a.jpg;1 200", "line 2: the label is 1 200"),
         ("path;label\nd/a.jpg;1.000", "line 2: the label is 1.000"),
         ("path,label\nd/a.jpg,0.5", "line 2: the label is 0.5"),
-        ("path,label,split\nd/a.jpg,1,dev", "line 2: split is 'dev'"),
+        ("path,label,split\nd/a.jpg,1,extra", "line 2: split is 'extra'"),
+        ("path,label,set\nd/a.jpg,1,train\nd/c.jpg,1,tset", "line 3: set is 'tset'"),
+        ("path,label,set\nd/a.jpg,1,0\nd/c.jpg,1,2", "line 2: set is '0'"),
+        ("path,label,is_valid\nd/a.jpg,1,maybe", "line 2: .* must be true or false"),
+        ("path,label,set,is_valid\nd/a.jpg,1,train,True", "line 2: .* give different splits"),
         ('path,label\nd/a.jpg,"cat\nd/c.jpg,dog\n', "a quote opens after line 1"),
     ],
 )

@@ -230,14 +230,17 @@ def test_a_class_that_is_empty_or_missing_keeps_its_label(run, tmp_path, caplog)
 
 
 @among(INDEXING)
-def test_numbered_classes(run, pipeline, tmp_path, caplog):
+def test_numbered_classes(run, pipeline, tmp_path):
     for number in (0, 1, 2, 10):
         put(tmp_path / f"in/{number}/x.png", flat(number))
-    for order, numbers in (("text", [0, 1, 10, 2]), ("numeric", [0, 1, 2, 10])):
+    for order, numbers in (
+        ("text", [0, 1, 10, 2]),
+        ("numeric", [0, 1, 2, 10]),
+        (None, [0, 1, 2, 10]),
+    ):
         out = run(tmp_path / "in", class_order=order)
         assert [int(each["source"]) for each in json_of(out / "classes.json")] == numbers
         assert pipeline == "sweep" or dict(greys(out)) == {n: numbers.index(n) for n in numbers}
-    assert caplog.text.count("in text order (0, 1, 10, 2)") == 1
 
 
 @among(LABELLING)
@@ -245,7 +248,7 @@ def test_a_class_may_be_called_train(run, source):
     (source / "cat").rename(source / "train")
     assert greys(run(source)) == list(LABELS.items())
     (source / "bee").rename(source / "test")
-    with pytest.raises(DataError, match="train: holds no folders of images"):
+    with pytest.raises(DataError, match="has train, test beside ant, which is no split"):
         run(source)
 
 

@@ -202,7 +202,7 @@ def test_a_column_may_have_decimal_commas_where_they_are_certain(run, tmp_path):
 
     assert clients_of(by_age("99")) == [list(range(12, 24)), list(range(12))]
     for unclear in ("1,200", "1.200"):
-        with pytest.raises(DataError, match=r"column age holds .* only numbers"):
+        with pytest.raises(DataError, match=r"m.csv, line \d: age is .* must be a number"):
             by_age(unclear)
 
 

@@ -257,7 +257,9 @@ CASES = {
 # Of parameters that the release had. A newer one declares its own `released` value.
 CHANGED_DEFAULTS = {
     "segmentation": {"exif": "ignore", "val": 0.05},
-    "split": {"exif": "ignore"},
+    "imagefolder": {"class_order": "text"},
+    "split": {"exif": "ignore", "class_order": "text"},
+    "sweep": {"class_order": "text"},
 }
 
 

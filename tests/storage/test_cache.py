@@ -59,7 +59,8 @@ def test_a_second_split_opens_only_what_it_copies(cache, sources, tmp_path):
         run(command("face", tmp_path / str(seed), "--seed", seed), cwd=sources) for seed in (1, 2)
     )
     pattern = rf"open {sources}/.*train\.idx$"
-    assert len(first.matching(pattern)) - len(second.matching(pattern)) >= 2
+    assert first.matching(pattern)
+    assert not second.matching(pattern)
 
 
 def test_the_command_shows_and_clears_only_its_own_files(cache, tmp_path, capsys):

@@ -8,7 +8,7 @@ NAMES = ["cat/1.jpg", "café/2.jpg"]
 
 def read(tmp_path, text, names=NAMES, encoding="utf-8"):
     (tmp_path / "meta.csv").write_bytes(text.encode(encoding))
-    return read_column(tmp_path / "meta.csv", names, "site").tolist()
+    return read_column(tmp_path / "meta.csv", names, "site")
 
 
 @pytest.mark.parametrize("prefix", ["", "train/"])
@@ -59,4 +59,4 @@ def test_what_is_missing_or_repeated_is_refused(tmp_path, text, words):
 def test_rows_outside_training_get_their_value_if_they_have_one(tmp_path):
     (tmp_path / "meta.csv").write_text("path,site\ncat/1.jpg,a\nval/cat/2.jpg,b")
     names = ["train/cat/1.jpg", "val/cat/1.jpg", "val/cat/2.jpg"]
-    assert read_column(tmp_path / "meta.csv", names, "site", required=1).tolist() == ["a", "", "b"]
+    assert read_column(tmp_path / "meta.csv", names, "site", required=1) == ["a", "", "b"]

@@ -15,6 +15,7 @@ from shardsmith.formats.folder.source import open_folder
 from shardsmith.formats.folder.writer import FolderOutput
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import Batch, Fault, Owner, ScanOptions, Shard, ShardFile
+from shardsmith.formats.series import split_of_folder
 from shardsmith.formats.shards import ShardIndex
 from shardsmith.images.sniff import is_image_name
 from shardsmith.sidecars.manifest import ClassEntry, Manifest
@@ -28,6 +29,7 @@ class FolderFormat(Format):
     """Its shards are runs of images, so that workers can share one tree."""
 
     name, noun, is_framed = "folder", "folders of classes", False
+    takes_subfolders = True
     output = FolderOutput
 
     def detect_last(self, folder: Path) -> bool:
@@ -35,7 +37,7 @@ class FolderFormat(Format):
         return bool(found.folders) or any(map(is_image_name, found.files))
 
     def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
-        return open_folder(path, params.class_order)
+        return open_folder(path, params)
 
     def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
         members, lost = list(file.shard.members), list[Skipped]()
@@ -89,10 +91,11 @@ class FolderFormat(Format):
     ) -> ShardSet | None:
         if any(each.format.name != self.name or each.manifest for each in below):
             return None
-        # As in Tiny ImageNet, whose classes each have a folder of images.
-        is_nested = len(below) > 1 and all(len(each.classes) == 1 for each in below)
         with_images = sum(_holds_images(root / name, 0) for name in found.folders)
-        is_tree = is_nested or (with_images > 0 and with_images >= len(below))
+        if not params.levels and len(below) + with_images > 1 and any(map(_has_splits, below)):
+            return None  # a folder above several datasets
+        has_table = any(name.endswith((".csv", ".jsonl")) for name in found.files)
+        is_tree = below or with_images or (has_table and any(map(is_image_name, found.files)))
         return self._tree(root, params) if is_tree else None
 
     def _tree(self, root: Path, params: ReadParams) -> ShardSet:
@@ -122,6 +125,13 @@ class FolderFormat(Format):
             faults += _faults(listing.rejected)
         classes = [ClassEntry(label, name, name) for name, label in label_of.items()]
         return ShardSet(root, self, shards, faults=faults, classes=classes)
+
+
+def _has_splits(dataset: ShardSet) -> bool:
+    """Whether its training images lie in a folder of that split's own, or of a client's."""
+    tops = {shard.name.partition("/")[0] for shard in dataset.shards if shard.split == "train"}
+    has_clients = any(shard.client is not None for shard in dataset.shards)
+    return has_clients or (len(tops) == 1 and split_of_folder(tops.pop()) == "train")
 
 
 def _runs(owner: Owner, names: Sequence[str], labels: Sequence[int]) -> list[Shard]:

@@ -1,161 +1,242 @@
-"""An ImageFolder tree as a source, in torchvision's order."""
+"""A tree of class folders as a source, in torchvision's order, with every file accounted for."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import functools
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.index import ClassName, Skipped, Source, consecutive
-from shardsmith.core.params import option
+from shardsmith.core.filetypes import is_sidecar
+from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, consecutive, named_splits
 from shardsmith.core.progress import log
-from shardsmith.formats.folder.flat import find_labels, labelled_by
-from shardsmith.formats.series import SPLITS, split_folders
-from shardsmith.images.sniff import is_image_name
+from shardsmith.formats.folder import labels
+from shardsmith.formats.folder.layout import ClassFolder, Layout, UnlabelledError, find_layout
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.table import open_metadata
+from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, is_image_name, why_unreadable
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.walk import (
-    BROKEN_LINK,
-    Contents,
-    Listing,
-    contents,
-    descend,
-    joined,
-    nothing_found,
+    Folder,
+    count_files,
+    hidden_among,
+    list_files,
+    read_tree,
     require_folder,
-    walk,
 )
 
-ClassOrder = Literal["text", "numeric"]
-CLASS_ORDER = option("text", "how class folders that are numbers are sorted")
+_is_torchvisions = functools.partial(is_image_name, extensions=TORCHVISION_EXTENSIONS)
 
-
-@dataclass(frozen=True)
-class _Split:
-    """A split's images, the class of each, and the file that says so if no folder does."""
-
-    listing: Listing
-    classes: list[str]
-    labels_file: Path | None = None
+_IN_NO_CLASS = "lies in no class folder. Move it into one, or out of the source."
+_UNKNOWN_TYPE = (
+    "is named as neither an image nor a known sidecar. Give it its type's extension, or remove it."
+)
 
 
 def open_folder(
-    path: Path, class_order: ClassOrder = "text", wanted: Sequence[str] = SPLITS
+    path: Path, params: ReadParams | None = None, wanted: Sequence[str] = SPLITS
 ) -> Source:
-    """``path`` has train/ and perhaps val/ and test/, or is itself one folder of classes."""
-    root = find_root(path)
-    folders = {split: name for split, name in _split_folders(root).items() if split in wanted}
-    top = contents(root / folders["train"])
-    classes = ordered_classes(root, top.folders, class_order)
-    read = {split: _read_split(root, split, name, classes) for split, name in folders.items()}
-    splits = {split: each for split, each in read.items() if each is not None}
-    for split, each in splits.items():
-        _compare_classes(root / folders[split], classes, set(each.classes))
-    if len(classes) == 1:
-        log.warning(
-            "%s: has the one class %s. If a CSV gives the labels, name that as the source.",
-            *(root, classes[0]),
-        )
-    listing = joined([each.listing for each in splits.values()])
-    listing = dataclasses.replace(listing, ignored=(*top.ignored, *splits["train"].listing.ignored))
-    labels_file = splits["val"].labels_file if "val" in splits else None
-    label_of = {name: label for label, name in enumerate(classes)}
-    labels = (label_of[name] for each in splits.values() for name in each.classes)
-    return Source(
-        path=path,
-        kind="folder",
-        store=LooseFiles(listing, (labels_file,) if labels_file else ()),
-        labels=np.fromiter(labels, np.int32),
-        splits=consecutive({split: len(each.classes) for split, each in splits.items()}),
-        classes={label: ClassName(name, name) for label, name in enumerate(classes)},
-        rejected=[*_broken_links(root, folders.values()), *listing.rejected],
+    """The ``wanted`` splits of the tree at ``path``, or its classes if it has no splits."""
+    params = params or ReadParams()
+    require_folder(path, "a folder of classes")
+    is_strict = params.source_rules == "v2"
+    is_image = _is_any_image if is_strict else _is_torchvisions
+    top = read_tree(path, is_image, shows_hidden=params.source_rules == "torchvision")
+    guesses = is_strict and not params.levels
+    if guesses and (found := labels.metadata_tables(path, top, params)):
+        return _by_metadata(path, top, *found, params, wanted)
+    try:
+        layout = find_layout(path, top, params)
+    except UnlabelledError:
+        if guesses:
+            labels.refuse_label_table(path, top, None, params)
+        raise
+    if guesses:
+        labels.refuse_label_table(path, top, layout, params)
+    return _by_folders(path, top, _only(path, layout, wanted), params)
+
+
+def _is_any_image(name: str) -> bool:
+    """Also one that cannot be read, which must become a bad item."""
+    return is_image_name(name) or why_unreadable(name) is not None
+
+
+def _only(path: Path, layout: Layout, wanted: Sequence[str]) -> Layout:
+    """Without the splits that are not asked for, and a test split that has no labels."""
+    unread = set(SPLITS).difference(wanted)
+    if "test" in layout.flat and "test" in wanted:
+        log.warning("%s: has no class folders, so it is not read.", path / layout.flat["test"].path)
+        unread.add("test")
+    left_out = [each.folder for each in layout.classes if each.split in unread]
+    for split, folder in {**layout.splits, **layout.flat}.items():
+        left_out += [folder] * (split in unread and folder is not layout.root)
+    return Layout(
+        layout.root,
+        [each for each in layout.classes if each.split not in unread],
+        {split: each for split, each in layout.splits.items() if split not in unread},
+        {split: each for split, each in layout.flat.items() if split not in unread},
+        [*layout.left_out, *left_out],
     )
 
 
-def find_root(path: Path) -> Path:
-    require_folder(path, "a folder of classes")
-    root = descend(path, _holds_classes)
-    if root is None:
-        if any(map(is_image_name, contents(path).files)):
-            raise DataError(
-                f"{path}: holds images, but no folder for each class. Name the folder above it."
-            )
-        raise nothing_found(path, "folders of images")
-    return root
+def _by_folders(path: Path, top: Folder, layout: Layout, params: ReadParams) -> Source:
+    base = _base(top, layout.root)
+    training = [each for each in layout.classes if each.split == "train"]
+    classes = _ordered(path / layout.root.path, {each.name for each in training}, params)
+    read = [*(each.folder for each in layout.classes), *layout.flat.values()]
+    rejected = list(_bad_items(top, layout, read, params.source_rules == "v2"))
+    images = [(each, _images(each.folder)) for each in layout.classes]
+    label_files = []
+    for split, folder in layout.flat.items():
+        label_files.append(labels.find_labels(path / layout.root.path, path / folder.path))
+        by_class = labels.by_class(label_files[-1], _images(folder), rejected)
+        images += [(ClassFolder(folder, split, name), names) for name, names in by_class.items()]
+    images.sort(key=lambda each: SPLITS.index(each[0].split))
+    rejected = [Skipped(_from(base, each.item), each.reason) for each in rejected]
+    names = [_from(base, name) for _, own in images for name in own]
+    hidden = _hidden_from_torchvision(base, layout.splits["train"], training)
+    listing = list_files(path / base, names, rejected, hidden)
+    owner = np.repeat(np.arange(len(images)), [len(own) for _, own in images])
+    if len(listing.names) < len(names):
+        lost = {each.item for each in listing.rejected}
+        owner = owner[[name not in lost for name in names]]
+    owners, sizes = [each for each, _ in images], np.bincount(owner, minlength=len(images))
+    counts = {}
+    for split, folder in sorted({**layout.splits, **layout.flat}.items(), key=_split_order):
+        own = [(each, n) for each, n in zip(owners, sizes, strict=True) if each.split == split]
+        _compare_classes(path / folder.path, classes, {each.name for each, n in own if n})
+        counts[split] = int(sum(n for _, n in own))
+    _warn_of_doubts(path, classes, listing.names[: counts["train"]])
+    label_of = {name: label for label, name in enumerate(classes)}
+    return Source(
+        path=path,
+        kind="folder",
+        store=LooseFiles(listing, tuple(label_files)),
+        labels=np.array([label_of.get(each.name, -1) for each in owners], np.int32)[owner],
+        splits=consecutive(counts),
+        classes={label: ClassName(name, name) for name, label in label_of.items()},
+        columns={
+            title: np.array([each.columns[title] for each in owners], object)[owner].tolist()
+            for title in training[0].columns
+        },
+        rejected=listing.rejected,
+        ignored=_ignored(path, top, base, len(listing.names), listing.rejected),
+    )
 
 
-def ordered_classes(root: Path, names: list[str], order: ClassOrder) -> list[str]:
-    """``names`` are in text order."""
-    is_numeric = all(name.isascii() and name.isdigit() for name in names)
-    if order == "numeric" and not is_numeric:
-        other = next(name for name in names if not (name.isascii() and name.isdigit()))
-        raise DataError(f"{root}: class_order is numeric, but the class {other} is no number.")
-    numeric = sorted(names, key=int) if is_numeric else names
-    if order == "text" and numeric != names:
-        log.warning(
-            "%s: the class folders are numbers, but get their labels in text order (%s), as in "
-            "torchvision. Set class_order to numeric for numeric order.",
-            *(root, inline(names, 6)),
-        )
-    return numeric if order == "numeric" else names
-
-
-def _holds_classes(folder: Path, found: Contents) -> bool:
-    """A lone folder is a class if images lie right in it, and otherwise a wrapper."""
-    if len(found.folders) != 1 or "train" in split_folders(folder, found):
-        return bool(found.folders)
-    inner = contents(folder / found.folders[0])
-    return len(inner.folders) < 2 and any(map(is_image_name, inner.files))
-
-
-def _split_folders(root: Path) -> dict[str, str]:
-    """The folder of each split; "" is the root. CIFAR-100 and VOC have a class called train."""
-    found = contents(root)
-    folders = split_folders(root, found)
-    if "train" not in folders:
-        return {"train": ""}
-    if len(folders) == 1 and len(found.folders) > 2:
-        train = contents(root / folders["train"])
-        if not train.folders and any(map(is_image_name, train.files)):
-            log.warning("%s: has no class folders, so it is a class.", root / folders["train"])
-            return {"train": ""}
-    return folders
-
-
-def _read_split(root: Path, split: str, folder: str, classes: list[str]) -> _Split | None:
-    """None for a test split without labels."""
-    found, prefix = contents(root / folder), f"{folder}/" if folder else ""
-    loose = [name for name in found.files if is_image_name(name)]
-    is_flat = found.folders == ["images"] and "images" not in classes
-    if split != "train" and (is_flat or (loose and not found.folders)):
-        if split == "test":
-            log.warning("%s: has no class folders, so it is not read.", root / folder)
-            return None
-        path = find_labels(root, folder)
-        return _Split(*labelled_by(path, walk(root, is_image_name, [folder])), path)
-    listing = walk(root, is_image_name, [prefix + name for name in found.folders])
-    if split == "train" and not listing.names and not listing.rejected:
-        raise nothing_found(root / folder, "folders of images")
-    if not found.folders and found.files:  # such as an archive that nobody unpacked
-        log.warning("%s", nothing_found(root / folder, "folders of images"))
-    if loose:
-        log.warning(
-            "%s: %s lie in no class folder, and are not read.", root / folder, inline(loose, 3)
-        )
-    shared = {name: name for name in found.folders}  # a string for each class, not each image
-    start = len(prefix)
-    return _Split(listing, [shared[name[start : name.index("/", start)]] for name in listing.names])
-
-
-def _broken_links(root: Path, folders: Iterable[str]) -> list[Skipped]:
-    """Those where a split or a class would be, which must not vanish unseen."""
-    return [
-        Skipped(f"{folder}/{name}".lstrip("/"), BROKEN_LINK)
-        for folder in sorted({"", *folders})
-        for name in contents(root / folder).broken
+def _by_metadata(
+    path: Path,
+    top: Folder,
+    root: Folder,
+    tables: list[str],
+    params: ReadParams,
+    wanted: Sequence[str],
+) -> Source:
+    """Hugging Face's imagefolder. An image without a line is a bad item, unless all of test is."""
+    base = root.path
+    source = open_metadata(path, path / base, [_from(base, name) for name in tables], params)
+    assert isinstance(source.store, LooseFiles)
+    named = {*source.store.listing.names, *(each.item for each in source.rejected)}
+    split_of = named_splits([each.name for each in root.holders])
+    is_unlabelled = "test" not in source.splits
+    left_out = [
+        each for each in root.holders if is_unlabelled and split_of.get(each.name) == "test"
     ]
+    for each in left_out:
+        log.warning("%s: has no labels, so it is not read.", path / each.path)
+    unlisted = f"has no line in {tables[0].rpartition('/')[2]}. Add one, or remove the image."
+    unread = _paths_below(left_out)
+    folders = [each for each in top.walk() if each.path not in unread]
+    bad = [Skipped(name, unlisted) for each in folders for name in each.wanted]
+    bad += [item for each in folders for item in each.rejected]
+    bad = [
+        Skipped(name, each.reason) for each in bad if (name := _from(base, each.item)) not in named
+    ]
+    splits = {split: rows for split, rows in source.splits.items() if split in wanted}
+    rejected = [*source.rejected, *bad]
+    return dataclasses.replace(
+        source,
+        splits=splits,
+        classes=source.classes or labels.names_of_folders(source),
+        rejected=rejected,
+        ignored=_ignored(path, top, base, sum(map(len, splits.values())), rejected),
+    )
+
+
+def _base(top: Folder, root: Folder) -> str:
+    """The folder that names are relative to: past the folders that hold only one other."""
+    while top is not root and len(top.folders) == 1:
+        top = top.folders[0]
+    return top.path
+
+
+def _from(base: str, name: str) -> str:
+    if not base:
+        return name
+    return name[len(base) + 1 :] if name.startswith(f"{base}/") else os.path.relpath(name, base)
+
+
+def _images(folder: Folder) -> list[str]:
+    return [name for each in folder.walk() for name in each.wanted if is_image_name(name)]
+
+
+def _paths_below(folders: Iterable[Folder]) -> set[str]:
+    return {each.path for folder in folders for each in folder.walk()}
+
+
+def _bad_items(
+    top: Folder, layout: Layout, read: list[Folder], is_strict: bool
+) -> Iterator[Skipped]:
+    """Each file that is neither read nor known to be no sample. Named relative to ``top``."""
+    inside, unread = _paths_below(read), _paths_below(layout.left_out)
+    splits = {each.path for each in (layout.root, *layout.splits.values())}
+    # A split that nobody unpacked must not pass for an empty one.
+    packed = {each.path for each in layout.splits.values() if each.depth < 0}
+    for folder in top.walk():
+        is_read = folder.path in inside
+        if folder.path in unread or not (is_strict or is_read or folder.path in splits):
+            continue
+        yield from folder.rejected
+        if not is_strict:
+            continue
+        for name in folder.wanted:
+            if not (is_read and is_image_name(name)):
+                yield Skipped(name, why_unreadable(name) or _IN_NO_CLASS)
+        for name in folder.others if is_read or folder.path in packed else ():
+            if not is_sidecar(name.rpartition("/")[2]):
+                yield Skipped(name, _UNKNOWN_TYPE)
+
+
+def _ignored(path: Path, top: Folder, base: str, read: int, rejected: Sequence[Skipped]) -> int:
+    bad, count = {each.item for each in rejected}, -read
+    for folder in top.walk():
+        files = (*folder.wanted, *folder.others)
+        count += sum(_from(base, name) not in bad for name in files) if bad else len(files)
+        count += sum(count_files(path / name) if name[-1] == "/" else 1 for name in folder.ignored)
+    return max(count, 0)
+
+
+def _hidden_from_torchvision(base: str, train: Folder, classes: list[ClassFolder]) -> list[str]:
+    inner = (each for owner in classes for each in owner.folder.walk())
+    names = [*hidden_among([train], lambda _: False), *hidden_among(inner, _is_torchvisions)]
+    return [_from(base, name) for name in names]
+
+
+def _split_order(item: tuple[str, Folder]) -> int:
+    return SPLITS.index(item[0])
+
+
+def _ordered(root: Path, names: set[str], params: ReadParams) -> list[str]:
+    """The classes in the order of their labels."""
+    by_text, order = sorted(names), params.class_order
+    words = [name for name in by_text if not (name.isascii() and name.isdigit())]
+    if order == "numeric" and words:
+        raise DataError(f"{root}: class_order is numeric, but the class {words[0]} is no number.")
+    if words or order == "text" or (order == "auto" and params.source_rules != "v2"):
+        return by_text
+    return sorted(by_text, key=int)
 
 
 def _compare_classes(folder: Path, classes: list[str], present: set[str]) -> None:
@@ -166,3 +247,16 @@ def _compare_classes(folder: Path, classes: list[str], present: set[str]) -> Non
         )
     if absent := [name for name in classes if name not in present]:
         log.warning("%s: has no images of %s. The labels stay the same.", folder, inline(absent, 8))
+
+
+def _warn_of_doubts(path: Path, classes: list[str], training: list[str]) -> None:
+    if len(classes) == 1:
+        log.warning(
+            "%s: has the one class %s. If a CSV gives the labels, name that as the source.",
+            *(path, classes[0]),
+        )
+    if unlisted := [name for name in training if not _is_torchvisions(name)]:
+        log.warning(
+            "%s: torchvision would leave out %s, so its indices differ from those here.",
+            *(path, inline(unlisted, 3)),
+        )

@@ -16,8 +16,7 @@ from torchvision.utils import save_image
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.progress import log
-from shardsmith.formats.folder.flat import find_labels, labelled_by
-from shardsmith.formats.folder.source import find_root
+from shardsmith.formats.folder.labels import by_class, find_labels
 from shardsmith.formats.series import split_folders
 from shardsmith.readers.torch.datasets import ShardDataset
 from shardsmith.readers.torch.folder import ImageFolder
@@ -25,7 +24,7 @@ from shardsmith.readers.torch.loaders import MultiEpochsDataLoader
 from shardsmith.readers.torch.preload import worker_count
 from shardsmith.readers.torch.transforms import MEANS, STDS, transform_imagenet
 from shardsmith.sidecars.manifest import MANIFEST
-from shardsmith.storage.walk import Listing, contents, walk
+from shardsmith.storage.walk import Listing, contents, descend, list_files, require_folder, walk
 
 _BATCH_SIZE = 128  # where args has none
 _VAL_WORKERS = 4
@@ -152,7 +151,8 @@ def _open_built(path: Path, args: Any) -> tuple[ShardDataset, ShardDataset]:
 
 def _split_roots(path: Path) -> tuple[Path, Path]:
     """The training folder and the validation folder of a tree."""
-    root = find_root(path)
+    require_folder(path, "a folder of classes")
+    root = descend(path, lambda at, found: "train" in split_folders(at, found)) or path
     folders = split_folders(root, contents(root))
     if not {"train", "val"} <= set(folders):
         raise DataError(f"{root}: needs both train/ and val/. Name the folder that holds them.")
@@ -179,5 +179,10 @@ class _ValidationFolder(ImageFolder):
     def _walk(self, wanted: Callable[[str], bool]) -> tuple[Listing, list[str]]:
         if contents(self._folder).folders not in ([], ["images"]):
             return super()._walk(wanted)
-        labels = find_labels(self._folder.parent, self._folder.name)
-        return labelled_by(labels, walk(self._folder, wanted))
+        labels = find_labels(self._folder.parent, self._folder)
+        listing = walk(self._folder, wanted)
+        rejected = list(listing.rejected)
+        found = by_class(labels, listing.names, rejected)
+        names = [name for own in found.values() for name in own]
+        classes = [name for name, own in found.items() for _ in own]
+        return list_files(self._folder, names, rejected), classes

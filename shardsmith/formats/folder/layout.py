@@ -1,0 +1,301 @@
+"""Which folders of a tree are its splits and its classes. What is ambiguous is refused."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shardsmith.core.errors import DataError, inline
+from shardsmith.core.filetypes import is_sidecar
+from shardsmith.core.index import SPLITS, named_splits
+from shardsmith.core.progress import log
+from shardsmith.formats.params import ReadParams
+from shardsmith.storage.walk import Folder, nothing_found
+
+_PLAIN_SPLIT = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?", re.I)
+_IMAGES = re.compile(r"(jpeg)?images?|imgs?|leftimg")
+_MASKS = re.compile(
+    r"(mask|label|annotation|trimap)s?|segmentation.*|gt(fine|coarse)?|(ground)?truth|manual"
+)
+# Among more folders than this, such words are more likely the names of classes.
+_FOLDERS_OF_A_MASK_SET = 6
+# What the one folder within an unlabelled split is called.
+_NO_CLASS = re.compile(r"images?|imgs?|unknown|unlabell?ed", re.I)
+
+
+@dataclass(frozen=True)
+class ClassFolder:
+    """A folder whose images, at any depth, share a split, a class and any metadata."""
+
+    folder: Folder
+    split: str
+    name: str
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Layout:
+    """``root`` holds the splits, or else the classes."""
+
+    root: Folder
+    classes: list[ClassFolder] = field(default_factory=list)
+    # For each split, the folder that holds its classes or, if it has none, its images.
+    splits: dict[str, Folder] = field(default_factory=dict)
+    flat: dict[str, Folder] = field(default_factory=dict)
+    left_out: list[Folder] = field(default_factory=list)
+
+
+class UnlabelledError(DataError):
+    """No folders give the classes, so a table may."""
+
+
+def find_layout(source: Path, top: Folder, params: ReadParams) -> Layout:
+    """``top`` is the tree at ``source``."""
+    guesses = params.source_rules == "v2"
+    if params.levels:
+        return _by_levels(source, top, params.levels.split("/"), guesses)
+    root = root_of(top) if guesses else _below_wrappers(top)
+    if not root.holders and root.wanted:
+        raise UnlabelledError(
+            f"{source / root.path}: holds images, but no folder for each class. "
+            "Name the folder above it."
+        )
+    if not root.folders:
+        raise nothing_found(source / root.path, "folders of images")
+    return _found(source, root) if guesses else _as_v1(source, root)
+
+
+def root_of(top: Folder) -> Folder:
+    """Go down while only one folder holds images, to the splits or to several classes."""
+    folder = top
+    while len(folder.holders) == 1 and not _has_train(folder) and not _is_class(folder.holders[0]):
+        folder = folder.holders[0]
+    return folder if len(folder.holders) > 1 or _has_train(folder) else _below_wrappers(top)
+
+
+def _below_wrappers(folder: Folder) -> Folder:
+    """A lone folder is a class if images lie right in it, and otherwise a wrapper."""
+    while len(folder.folders) == 1 and "train" not in _plain_splits(folder):
+        if (only := folder.folders[0]).wanted and len(only.folders) < 2:
+            break
+        folder = only
+    return folder
+
+
+def _is_class(lone: Folder) -> bool:
+    return bool(lone.wanted) and len(lone.holders) < 2
+
+
+def _has_train(folder: Folder) -> bool:
+    """Whether it has a folder train, other than one that only wraps the splits."""
+    return any(len(set(_splits_of(each.holders).values())) < 2 for each in _trains(folder))
+
+
+def _trains(folder: Folder) -> list[Folder]:
+    return _plain_splits(folder).get("train", [])
+
+
+def _has_classes(folder: Folder) -> bool:
+    return len(folder.holders) > 1
+
+
+def _splits_of(folders: Sequence[Folder]) -> dict[str, str]:
+    return named_splits([each.name for each in folders])
+
+
+def _plain_splits(folder: Folder) -> dict[str, list[Folder]]:
+    """The subfolders whose whole name is a split's."""
+    plain = [each for each in folder.folders if _PLAIN_SPLIT.fullmatch(each.name)]
+    return _by_split(plain)
+
+
+def _by_split(folders: Sequence[Folder]) -> dict[str, list[Folder]]:
+    named = _splits_of(folders)
+    found = {split: [f for f in folders if named.get(f.name) == split] for split in SPLITS}
+    return {split: each for split, each in found.items() if each}
+
+
+def _one_each(place: Path, splits: dict[str, list[Folder]]) -> dict[str, Folder]:
+    for folders in splits.values():
+        if len(folders) > 1:
+            raise DataError(
+                f"{place}: has the folders {_names(folders)} for one split. Keep one, or join "
+                "them with --levels split/label."
+            )
+    return {split: folders[0] for split, folders in splits.items()}
+
+
+def _found(source: Path, root: Folder) -> Layout:
+    layout = Layout(root)
+    _refuse_masks(source, root)
+    splits = _split_folders(source / root.path, root)
+    train = _within_split(splits["train"], lambda only: not _is_class(only)) if splits else root
+    if not train.holders:
+        raise _no_classes(source, train)
+    _refuse_masks(source, train)
+    above = ["split", *["_"] * train.path[len(splits["train"].path) :].count("/")] if splits else []
+    _refuse_repeats(source, train, above)
+    layout.splits["train"] = train
+    known = {each.name for each in _class_folders(train)}
+    for split in [split for split in splits if split != "train"]:
+        inner = _within_split(splits[split], lambda only: _is_wrapper(only, known))
+        (layout.flat if inner.wanted and not inner.holders else layout.splits)[split] = inner
+    for split, folder in layout.splits.items():
+        layout.classes += [ClassFolder(each, split, each.name) for each in _class_folders(folder)]
+    return layout
+
+
+def _split_folders(place: Path, root: Folder) -> dict[str, Folder]:
+    """None if the folders are classes: CIFAR-100 and VOC have one called train."""
+    named, count = _by_split(root.holders), len(root.holders)
+    if (splits := sum(map(len, named.values()))) < count:
+        is_likely = len(named) > 1 or any(map(_has_classes, named.get("train", [])))
+        if is_likely and 2 * splits >= count:
+            others = [each for each in root.holders if not _splits_of([each])]
+            raise DataError(
+                f"{place}: has {_names([f for each in named.values() for f in each])} beside "
+                f"{_names(others)}, which is no split. Give --levels split/label to read only "
+                "the splits, or --levels label if all are classes."
+            )
+        return {}
+    found = {**_plain_splits(root), **named}  # a split may be empty, or not unpacked yet
+    if len(found) == 1 and (count > 1 or "train" not in _plain_splits(root)):
+        return {}  # bullet_train and freight_train
+    if "train" not in found:
+        raise DataError(
+            f"{place}: has {_names(root.holders)}, but no split for training. Name one of them as "
+            "the source, or give --levels label if they are classes."
+        )
+    return _one_each(place, {split: found[split] for split in SPLITS if split in found})
+
+
+def _within_split(folder: Folder, is_wrapper: Callable[[Folder], bool]) -> Folder:
+    """Archives often unpack to train/train/, or keep their classes in train/images/."""
+    while len(folder.holders) == 1 and is_wrapper(only := folder.holders[0]):
+        if any(each.depth < 0 for each in _class_folders(folder)) and not _is_filler(only):
+            break  # a class among empty ones
+        folder = only
+    return folder
+
+
+def _is_wrapper(only: Folder, classes: Collection[str]) -> bool:
+    return only.name not in classes and (bool(only.holders) or _is_filler(only))
+
+
+def _is_filler(folder: Folder) -> bool:
+    return bool(_NO_CLASS.fullmatch(folder.name) or _splits_of([folder]))
+
+
+def _class_folders(folder: Folder) -> list[Folder]:
+    """An empty class keeps its label. A folder of sidecars, such as meta/, is no class."""
+
+    def has_only_sidecars(each: Folder) -> bool:
+        names = [name for inner in each.walk() for name in inner.others]
+        return bool(names) and all(is_sidecar(name.rpartition("/")[2]) for name in names)
+
+    return [each for each in folder.folders if each.depth >= 0 or not has_only_sidecars(each)]
+
+
+def _no_classes(source: Path, folder: Folder) -> DataError:
+    if not folder.wanted:
+        return nothing_found(source / folder.path, "folders of images")
+    return UnlabelledError(
+        f"{source / folder.path}: holds no folders of images, so its images have no classes. "
+        "Sort them into class folders, or give --levels label if it is a class itself."
+    )
+
+
+def _refuse_masks(source: Path, folder: Folder) -> None:
+    def named(pattern: re.Pattern[str]) -> list[Folder]:
+        words = ((each, re.findall("[a-z]+", each.name.lower())) for each in folder.holders)
+        return [each for each, own in words if any(map(pattern.fullmatch, own))]
+
+    masks = named(_MASKS) if len(folder.holders) <= _FOLDERS_OF_A_MASK_SET else []
+    if masks and (images := [each for each in named(_IMAGES) if each not in masks]):
+        raise DataError(
+            f"{source / folder.path}: holds images in {images[0].name} and masks in "
+            f"{masks[0].name}, which are no classes. Use `shardsmith segmentation`; or name "
+            f"{source / images[0].path} as the source, if it holds classes."
+        )
+
+
+def _refuse_repeats(source: Path, folder: Folder, above: list[str]) -> None:
+    """``above`` are the levels down to ``folder``."""
+    if whole := [each for each in folder.holders if any(map(_has_classes, _trains(each)))]:
+        raise DataError(
+            f"{source / folder.path}: holds whole datasets, such as {whole[0].name}. Name one as "
+            f"the source, or give --levels {'/'.join([*above, 'domain/split/label'])}."
+        )
+    counts = Counter(inner.name for each in folder.holders for inner in each.holders)
+    if len(repeated := sorted(name for name, count in counts.items() if count > 1)) < 2:
+        return
+    are_splits = len(named_splits(repeated)) == len(repeated) and not above
+    inner_classes = "/".join([*above, "domain", "label"])
+    outer_classes = "/".join([*above, "label", *["split"] * are_splits])
+    raise DataError(
+        f"{source / folder.path}: the same folders occur in several of its folders, so it is "
+        f"unclear which are the classes. For the classes {inline(repeated, 5)}, give --levels "
+        f"{inner_classes}. For {_names(folder.holders)}, give --levels {outer_classes}."
+    )
+
+
+def _by_levels(source: Path, top: Folder, levels: list[str], guesses: bool) -> Layout:
+    root = top
+    while guesses and levels[0] != "_" and len(root.holders) == 1:
+        only = root.holders[0]
+        if only.depth < len(levels) or (levels[0] == "split" and _has_train(root)):
+            break
+        root = only
+    layout = Layout(root)
+
+    def visit(folder: Folder, above: dict[str, str], depth: int) -> Iterator[ClassFolder]:
+        if depth == len(levels):
+            columns = {k: v for k, v in above.items() if k not in ("_", "label", "split")}
+            yield ClassFolder(folder, above.get("split", "train"), above["label"], columns)
+            return
+        level, inner, split_of = levels[depth], folder.holders, _splits_of(folder.holders)
+        if level == "label":
+            inner = _class_folders(folder) if guesses else folder.folders
+        for each in inner:
+            value = split_of.get(each.name) if level == "split" else each.name
+            is_flat = each.depth < len(levels) - depth - 1
+            if value is None or (level == "split" and value == "test" and is_flat):
+                cause = "is no split" if value is None else "has no class folders"
+                log.warning("%s: %s, so it is not read.", source / each.path, cause)
+                layout.left_out.append(each)
+            else:
+                yield from visit(each, {**above, level: value}, depth + 1)
+
+    layout.classes = list(visit(root, {}, 0))
+    if not any(each.split == "train" and each.folder.depth >= 0 for each in layout.classes):
+        raise DataError(
+            f"{source / root.path}: has no training image below folders of {'/'.join(levels)}. "
+            "Give --levels a word for each level of folders, from the top."
+        )
+    layout.splits = {each.split: root for each in layout.classes}
+    return layout
+
+
+def _as_v1(source: Path, root: Folder) -> Layout:
+    """Only train/, val/ and test/ by their plain names are splits, and every folder is a class."""
+    splits = _one_each(source / root.path, _plain_splits(root))
+    train = splits.get("train")
+    if train is None or (len(splits) == 1 and len(root.folders) > 2 and not train.folders):
+        splits = {"train": root}
+    if not splits["train"].holders:
+        raise _no_classes(source, splits["train"])
+    layout = Layout(root)
+    known = [each.name for each in splits["train"].folders]
+    for split, folder in splits.items():
+        names = [each.name for each in folder.folders]
+        if (names == ["images"] and "images" not in known) or (folder.wanted and not names):
+            layout.flat[split] = folder
+        else:
+            layout.splits[split] = folder
+            layout.classes += [ClassFolder(each, split, each.name) for each in folder.folders]
+    return layout
+
+
+def _names(folders: Sequence[Folder]) -> str:
+    return inline([each.name for each in folders], 5)

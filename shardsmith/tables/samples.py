@@ -1,0 +1,183 @@
+"""Find the image, the label and the split among the columns of a table of samples."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError, inline
+from shardsmith.core.index import SPLITS, named_splits
+from shardsmith.core.text import Row, Table, folded, stream_lines, top_rows
+from shardsmith.images.sniff import is_image_name
+from shardsmith.tables.columns import Cells
+
+_IMAGE_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
+LABEL_TITLES = ("label", "class", "target", "classid", "category", "labels")
+_ID_TITLE = re.compile(r".*(id|name)|id.*|img|images")
+_SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "stage", "usage")
+# A true-or-false column: is_valid, is_test, is_training_image.
+_FLAG_TITLE = re.compile(r"is(train|val|test)(ing|id|idation)?(set|image)?")
+_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_PATH_AND_LABEL = ("path", "label")
+_ROWS_SAMPLED = 100
+_NO_OPINION, _NOT_TRAIN = -1, -2
+
+
+@dataclass(frozen=True)
+class _Words(Table):
+    """Lines of a path and a label, with only space between them. Either may hold spaces."""
+
+    def __iter__(self) -> Iterator[Row]:
+        for number, line in enumerate(stream_lines(self.path, None), start=1):
+            if number > self.header.line and line.strip():
+                yield Row(number, _path_and_label(line.strip()))
+
+
+@dataclass(frozen=True)
+class _JsonLines(Table):
+    """An object on each line. Its keys are the columns."""
+
+    def __iter__(self) -> Iterator[Row]:
+        for number, fields in _objects(self.path):
+            values = (fields.get(title) for title in self.header.cells)
+            yield Row(number, tuple(map(_as_cell, values)))
+
+
+def open_table(path: Path, keys: Sequence[str] = ()) -> Table:
+    """A CSV, a list of paths and labels, or JSON lines. ``keys`` are titles that it has."""
+    if path.suffix.lower() == ".jsonl":
+        titles = dict.fromkeys(key for _, fields in _objects(path) for key in fields)
+        return _JsonLines(path, Row(0, tuple(titles)))
+    top = top_rows(path, limit=None)
+    for row in top:
+        titles_here = set(map(folded, row.cells))
+        is_known = all(titles_here.intersection(each) for each in (_IMAGE_TITLES, LABEL_TITLES))
+        if is_known or (keys and titles_here >= set(map(folded, keys))):
+            return Table(path, row)
+        if len(row.cells) == 2 and is_image_name(row.cells[0]):
+            return Table(path, Row(row.line - 1, _PATH_AND_LABEL))
+        if len(row.cells) == 1 and is_image_name(_path_and_label(row.cells[0])[0]):
+            return _Words(path, Row(row.line - 1, _PATH_AND_LABEL))
+    header = max(top, key=lambda row: len(row.cells), default=Row(0, ()))
+    if len(header.cells) == 1 and len(words := header.cells[0].split()) == 2:  # ids and labels
+        is_titled = folded(words[1]) in LABEL_TITLES
+        return _Words(path, Row(header.line - (not is_titled), _PATH_AND_LABEL))
+    if len(header.cells) < 2 or any(map(is_image_name, header.cells)):
+        raise DataError(
+            f"{path}: needs the columns path and label, but begins with "
+            f"{inline(top[0].cells) if top else 'nothing'}. Name them so in its header."
+        )
+    return Table(path, header)
+
+
+def image_and_label(table: Table, image_key: str | None, label_key: str | None) -> tuple[int, int]:
+    """The places of the two columns: as named, by a usual title, or the only one that can be."""
+    titles = list(map(folded, table.header.cells))
+    image = _titled(table, [image_key] if image_key else [t for t in _IMAGE_TITLES if t in titles])
+    label = _titled(table, [label_key] if label_key else [t for t in LABEL_TITLES if t in titles])
+    taken = {image, label, *split_columns(table)}
+    free = [place for place, title in enumerate(titles) if title and place not in taken]
+    if image is None:
+        rows = list(itertools.islice(table, _ROWS_SAMPLED))
+        named = [place for place in free if any(is_image_name(row.cells[place]) for row in rows)]
+        ids = [place for place in free if _ID_TITLE.fullmatch(titles[place])]
+        plain_ids = [place for place in ids if titles[place] in ("id", "imageid")]
+        image = _only(table, named or plain_ids or ids or free, "image", "--image-key")
+    if label is None:
+        others = [place for place in free if place != image and titles[place] != "id"]
+        label = _only(table, others, "label", "--label-key")
+    return image, label
+
+
+def split_columns(table: Table) -> list[int]:
+    """The places of the columns whose titles say that they may give the split."""
+    titles = enumerate(map(folded, table.header.cells))
+    return [place for place, t in titles if t in _SPLIT_TITLES or _FLAG_TITLE.fullmatch(t)]
+
+
+def read_splits(columns: dict[str, Cells]) -> Ints | None:
+    """Each row's place in `SPLITS`, from the `split_columns` by title. None if they give none."""
+    found: Ints | None = None
+    for title, cells in columns.items():
+        if (own := _splits_in(title, cells)) is None:
+            continue
+        if found is None:
+            found = own
+            continue
+        low, high = np.minimum(found, own), np.maximum(found, own)
+        if (clashes := ((low >= 0) & (low != high)) | ((low == _NOT_TRAIN) & (high == 0))).any():
+            raise DataError(
+                f"{cells.place(int(clashes.argmax()))}: the columns {inline(list(columns))} give "
+                "different splits. Remove or rename all but one."
+            )
+        found = np.where(high == _NO_OPINION, low, high)
+    if found is None:
+        return None
+    return np.where(found == _NOT_TRAIN, SPLITS.index("test"), np.maximum(found, 0))
+
+
+def _splits_in(title: str, cells: Cells) -> Ints | None:
+    values = list(dict.fromkeys(cells))
+    if flag := _FLAG_TITLE.fullmatch(folded(title)):
+        split = SPLITS.index(flag[1])
+        meaning = {True: split, False: _NO_OPINION if split else _NOT_TRAIN}
+        code = {v: meaning[_TRUTH[v.lower()]] for v in values if v.lower() in _TRUTH}
+        expected = "true or false"
+    else:
+        code = {value: SPLITS.index(split) for value, split in named_splits(values).items()}
+        expected = "train, val or test"
+        is_coded = folded(title) in ("set", "subset") and set(values) <= {"0", "1", "2"}
+        if not (code or is_coded or folded(title) == "split"):
+            return None  # a set of another kind
+    if wrong := [value for value in values if value not in code]:
+        raise DataError(
+            f"{cells.place(cells.index(wrong[0]))}: {title} is {wrong[0]!r}, but must be "
+            f"{expected}. Correct it, or rename the column if it is not the split."
+        )
+    return np.fromiter(map(code.__getitem__, cells), np.int8, len(cells))
+
+
+def _titled(table: Table, titles: Sequence[str]) -> int | None:
+    return table.place(titles[0]) if titles else None
+
+
+def _only(table: Table, places: list[int], what: str, flag: str) -> int:
+    if len(places) != 1:
+        raise DataError(
+            f"{table.path}: it is unclear which of its columns ({inline(table.header.cells)}) "
+            f"gives the {what}. Name it with {flag}."
+        )
+    return places[0]
+
+
+def _path_and_label(line: str) -> tuple[str, str]:
+    """Cut after the first word that ends as an image's name does, or else before the last."""
+    words = list(re.finditer(r"\S+", line))
+    last = words[-2] if len(words) > 1 else words[0]
+    end = next((word for word in words if is_image_name(word[0].strip('"'))), last).end()
+    return line[:end].strip('"'), line[end:].strip().strip('"')
+
+
+def _objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(stream_lines(path, None), start=1):
+        if not line.strip():
+            continue
+        try:
+            fields = json.loads(line)
+        except (RecursionError, ValueError):
+            fields = None
+        if not isinstance(fields, dict):
+            raise DataError(f"{path}, line {number}: is no JSON object. Put one on each line.")
+        yield number, fields
+
+
+def _as_cell(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return (value or "").strip()
+    return json.dumps(value, ensure_ascii=False)
