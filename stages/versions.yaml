@@ -3,10 +3,10 @@
 face: 1
 cifar: 1
 imagenet: 1
-imagefolder: 2
+imagefolder: 3
 segmentation: 1
-split: 2
-sweep: 2
+split: 3
+sweep: 3
 sample: 1
 validation: 1
 report: 1
