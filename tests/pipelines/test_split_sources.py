@@ -115,6 +115,8 @@ def test_tfrecord_keys(run, tmp_path):
 def test_source_label_base_places_wordnet_ids(run, tmp_path, base):
     """The ostrich has the index 9, and no label tells where this source starts."""
     examples = [{"image/encoded": [flat(n)], "image/class/label": [n]} for n in (8, 9, 10)]
+    others = [*range(1, 8), *range(11, 1000), 1001]
+    examples += [{"image/encoded": [flat(0)], "image/class/label": [n]} for n in others]
     source = write_shard(tmp_path / "source/train-0.tfrecord", examples).parent
     with pytest.raises(DataError, match="source_label_base"):
         run(source, classes="n01518878")
