@@ -188,7 +188,7 @@ def _write_shard(
     """Feed one writer until its shard is full or the run ends."""
     run, output = task.runs[run_number], task.output
     name = output.name(run.part, number, run.part_shards)
-    writer = output.open(ShardTarget(task.workspace.dataset, name, run.part))
+    writer = output.open(ShardTarget(task.workspace.dataset, name, run.part, run.stop - run.start))
     if log.unfinished:
         writer.restore(log.unfinished.files)
     room = _Room(output, run.part.stem)

@@ -76,6 +76,8 @@ class ShardTarget:
     folder: Path
     name: str
     part: Part
+    # The most records that it may get. It gets just so many, unless it is cut or some are skipped.
+    planned_records: int
 
 
 @dataclass(frozen=True)
@@ -190,13 +192,14 @@ class OutputFile:
             file.truncate()
         return self
 
-    def replace_header(self, header: bytes) -> "OutputFile":
-        """Overwrite the first bytes, for a header that counts the records after it."""
-        # Hashed first: a kill while the file is read again must not undo a checkpoint of it.
-        self._hash_again(header)
+    def correct_header(self, header: bytes) -> None:
+        """Overwrite a header of this length that counted records which then did not come."""
         with self.path.open("r+b") as file:
-            file.write(header)
-        return self
+            if file.read(len(header)) != header:
+                # Hashed first: a kill while the file is read again must not undo a checkpoint.
+                self._hash_again(header)
+                file.seek(0)
+                file.write(header)
 
     def resume(self, size: int) -> "OutputFile":
         """Keep the first ``size`` bytes of what is on disk, such as a file that a library wrote."""

@@ -122,7 +122,7 @@ def test_a_task_that_always_kills_its_worker_is_given_up(sources, unbroken, tmp_
     ("name", "pattern", "number", "records"),
     [
         ("imagefolder", "open .*dataset/train_images", 20, 16),
-        ("imagefolder", "open .*dataset/train_images", 37, 32),  # while it is hashed again
+        ("imagefolder", "open .*dataset/train_images", 37, 32),  # as it is closed
         ("imagefolder", "open .*dataset/classes", 1, 36),
         ("segmentation", "parent open .*dataset/train-00001", 1, 14),
         ("face", "open .*dataset/manifest", 1, 48),

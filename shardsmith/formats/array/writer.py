@@ -49,6 +49,7 @@ class _ArrayWriter(ShardWriter):
 
     def __init__(self, shard: ShardTarget, shape: tuple[int, int, int]) -> None:
         self._part, self._shape, self._count = shard.part, shape, 0
+        self._planned = shard.planned_records
         self._images = OutputFile(shard.folder, shard.name)
         self._labels = OutputFile(shard.folder, f"{shard.part.stem}_labels.npy")
 
@@ -57,14 +58,16 @@ class _ArrayWriter(ShardWriter):
         planes = np.empty((len(batch), *self._shape), np.uint8)
         for target, image in zip(planes, batch.values, strict=True):
             target[:] = image.transpose(2, 0, 1)
-        room_for_header = b"" if self._count else bytes(npy.HEADER_BYTES)
-        self._images.write([room_for_header, planes.data.cast("B")])
-        self._labels.write([room_for_header, batch.labels.astype("<i8").tobytes()])
+        headers = (b"", b"") if self._count else self._headers(self._planned)
+        self._images.write([headers[0], planes.data.cast("B")])
+        self._labels.write([headers[1], batch.labels.astype("<i8").tobytes()])
         self._count += len(batch)
 
     def close(self) -> list[FileEntry]:
-        self._images.replace_header(npy.header("|u1", (self._count, *self._shape)))
-        self._labels.replace_header(npy.header("<i8", (self._count,)))
+        for file, header in zip(
+            (self._images, self._labels), self._headers(self._count), strict=True
+        ):
+            file.correct_header(header)
         return self.save()
 
     def save(self) -> list[FileEntry]:
@@ -78,3 +81,7 @@ class _ArrayWriter(ShardWriter):
         self._images.resume(images.bytes)
         self._labels.resume(labels.bytes)
         self._count = images.records or 0
+
+    def _headers(self, count: int) -> tuple[bytes, bytes]:
+        """Return those of the images and of the labels, which are as long for any count."""
+        return npy.header("|u1", (count, *self._shape)), npy.header("<i8", (count,))

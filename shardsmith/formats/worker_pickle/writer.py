@@ -35,7 +35,7 @@ class _PickleWriter(ShardWriter):
     def __init__(self, shard: ShardTarget, array_type: worker_pickle.ArrayType) -> None:
         self._part, self._array_type = shard.part, array_type
         self._file = OutputFile(shard.folder, shard.name)
-        self._file.write([worker_pickle.head(0, array_type)])  # as long for any count
+        self._file.write([worker_pickle.head(shard.planned_records, array_type)])
         self._labels: list[Ints] = [np.zeros(0, np.int64)]
 
     def write(self, batch: RecordBatch) -> None:
@@ -46,5 +46,5 @@ class _PickleWriter(ShardWriter):
     def close(self) -> list[FileEntry]:
         labels = np.concatenate(self._labels)
         self._file.write([worker_pickle.tail(labels, self._array_type)])
-        self._file.replace_header(worker_pickle.head(len(labels), self._array_type))
+        self._file.correct_header(worker_pickle.head(len(labels), self._array_type))
         return [self._file.entry(WorkerPickleOutput.format, self._part, len(labels))]
