@@ -28,7 +28,7 @@ from shardsmith.core.coerce import coerce
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.progress import log
+from shardsmith.core.progress import counted, log
 from shardsmith.core.runtime import Runtime
 from shardsmith.formats.base import Format, ShardSet
 from shardsmith.formats.dataset import scan_options
@@ -151,6 +151,9 @@ def _subjects(path: Path, how: ReadingParams, pool: Pool) -> list[_Subject]:
 
 
 def _of_source(kind: Format, path: Path, source: Source) -> _Subject:
+    if source.rejected:
+        first, count = source.rejected[0], counted(len(source.rejected), "bad item")
+        log.warning("%s: has %s, not counted here. %s: %s", path, count, first.item, first.reason)
     labelled = source.splits if kind.content == "classification" else {}
     fields = {
         "path": path,

@@ -1,5 +1,6 @@
 """Find out from its content which format a source has, and open it."""
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from shardsmith.storage.files import (
 from shardsmith.storage.walk import (
     Contents,
     contents,
+    count_beside,
     descend,
     nothing_found,
     require_exists,
@@ -51,7 +53,9 @@ def open_any(params: AnySourceParams, pool: Pool) -> Source:
             f"{path}: {source.store.name(row)} has the label {source.labels[row]}, but a class "
             "is a whole number from 0. Leave unlabelled shards out of the folder."
         )
-    return source
+    if found.name in ("folder", "dataset") or not is_folder(path):
+        return source  # which has counted for itself, or has nothing else
+    return dataclasses.replace(source, ignored=count_beside(source.store.paths()))
 
 
 def detect(path: Path) -> tuple[Format, Path]:
@@ -68,7 +72,7 @@ def detect(path: Path) -> tuple[Format, Path]:
         return found, folder
     if found := next((each for each in all_formats() if each.detect_last(path)), None):
         return found, path
-    raise nothing_found(path, _nouns())
+    raise nothing_found(path, f"data that can be read ({_nouns()})")
 
 
 def _format_of(folder: Path, inside: Contents) -> Format | None:

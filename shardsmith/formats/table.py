@@ -1,7 +1,6 @@
 """A table of images and labels as a source: a CSV, a plain list, or JSON lines."""
 
 import bisect
-import itertools
 import os
 import re
 import unicodedata
@@ -171,16 +170,17 @@ def _source(
         if rows.labels[row] in bad
     ]
     kept = kept[[rows.labels[row] not in bad for row in kept]]
-    label_of, classes = _numbering(rows.labels.take(kept), is_literal)
+    labels, classes = _numbering(rows.labels.take(kept), is_literal)
     listing = list_files(root, [names[row] for row in kept], rejected)
     if lost := {each.item for each in listing.rejected}:
-        kept = kept[[names[row] not in lost for row in kept]]
+        is_found = [names[row] not in lost for row in kept]
+        kept, labels = kept[is_found], labels[is_found]
     counts = dict(zip(SPLITS, np.bincount(splits[kept], minlength=3).tolist(), strict=True))
     return Source(
         path=path,
         kind="folder",
         store=LooseFiles(listing, tuple(table.path for table in rows.tables)),
-        labels=np.fromiter((label_of[rows.labels[row]] for row in kept), np.int64, len(kept)),
+        labels=labels,
         splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,
         columns=_Columns(rows, kept),
@@ -275,15 +275,17 @@ def _label_fault(rows: _Rows, row: int, root: Path) -> str:
     )
 
 
-def _numbering(labels: Cells, is_literal: bool) -> tuple[dict[str, int], dict[int, ClassName]]:
-    """The label of each text. Numbers are the labels themselves; names count in text order."""
-    texts = list(dict.fromkeys(labels))
-    if all(map(_NUMERIC.fullmatch, texts)):
-        return {text: _number(labels, text) for text in texts}, {}
-    if not is_literal:
-        labels.require_one_spelling("the label")
-    label_of = dict(zip(sorted(texts), itertools.count()))
-    return label_of, {label: ClassName(text, text) for text, label in label_of.items()}
+def _numbering(labels: Cells, is_literal: bool) -> tuple[Ints, dict[int, ClassName]]:
+    """Each row's label. Numbers are the labels themselves; names count in text order."""
+    classes: dict[int, ClassName] = {}
+    if all(map(_NUMERIC.fullmatch, set(labels))):
+        label_of = {text: _number(labels, text) for text in dict.fromkeys(labels)}
+    else:
+        if not is_literal:
+            labels.unify_spelling("the label")
+        label_of = {text: label for label, text in enumerate(sorted(set(labels)))}
+        classes = {label: ClassName(text, text) for text, label in label_of.items()}
+    return np.fromiter(map(label_of.__getitem__, labels), np.int64, len(labels)), classes
 
 
 def _number(labels: Cells, text: str) -> int:

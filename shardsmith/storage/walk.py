@@ -133,6 +133,14 @@ def count_files(folder: Path) -> int:
     return sum(len(names) for _, _, names in os.walk(folder))
 
 
+def count_beside(paths: Iterable[Path]) -> int:
+    """How many other files lie in the folders of these."""
+    known = set(paths)
+    folders = {path.parent for path in known}
+    files = (at / name for at in folders for name, is_folder in _entries(at)[0] if not is_folder)
+    return sum(path not in known for path in files)
+
+
 def list_files(
     root: Path, names: list[str], rejected: list[Skipped], ignored: list[str] | None = None
 ) -> Listing:

@@ -61,16 +61,18 @@ def _numbers_last(rows: list[Row]) -> list[Row]:
         return not any(_is_number(row.cells[place]) for row in padded[1:])
 
     later = range(1, len(titles))
-    notes = [p for p in later if _NOTES.fullmatch(titles[p]) and has_no_numbers(p)]
+    notes = [p for p in (0, *later) if _NOTES.fullmatch(titles[p]) and has_no_numbers(p)]
+    if len(notes) == width:
+        return rows
     last = max(set(range(width)) - set(notes))
     words = {row.cells[last] for row in padded[1:]} - {""}
     # One word might be a typing error, but not another in every row.
     has_words = has_no_numbers(last) and not _is_number(padded[0].cells[last]) and last > 0
     has_words &= len(words) == len(rows) - 1 and (len(rows) > 2 or _is_number(titles[0]))
-    if has_no_numbers(0) or _CORNER.fullmatch(titles[0]):  # the clients come first already
+    if 0 not in notes and (has_no_numbers(0) or _CORNER.fullmatch(titles[0])):  # clients first
         notes, client = notes + [last] * has_words, []
     else:
-        client = [last] if has_words else [p for p in later if _CLIENT.fullmatch(titles[p])]
+        client = [p for p in later if _CLIENT.fullmatch(titles[p])] or [last] * has_words
     if not (notes or client):
         return rows
     order = [*client[-1:], *(p for p in range(width) if p not in (*notes, *client[-1:]))]

@@ -39,7 +39,7 @@ def with_columns(
         if isinstance(cells, Cells):
             _require_sound(name, cells, source.rows("train"), name in numeric)
             if not is_literal:
-                cells.require_one_spelling(name)
+                cells.unify_spelling(name)
     return dataclasses.replace(source, columns={name: list(c) for name, c in columns.items()})
 
 

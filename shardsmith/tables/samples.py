@@ -20,6 +20,7 @@ from shardsmith.tables.columns import Cells
 _IMAGE_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
 LABEL_TITLES = ("label", "class", "target", "classid", "category", "labels")
 _ID_TITLE = re.compile(r".*(id|name)|id.*|img|images")
+_NO_LABEL = re.compile(r"id|index|(note|comment|remark)s?")
 _SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "stage", "usage")
 # A true-or-false column: is_valid, is_test, is_training_image.
 _FLAG_TITLE = re.compile(r"is(train|val|test)(ing|id|idation)?(set|image)?")
@@ -90,7 +91,9 @@ def image_and_label(table: Table, image_key: str | None, label_key: str | None) 
         plain_ids = [place for place in ids if titles[place] in ("id", "imageid")]
         image = _only(table, named or plain_ids or ids or free, "image", "--image-key")
     if label is None:
-        others = [place for place in free if place != image and titles[place] != "id"]
+        others = [
+            place for place in free if place != image and not _NO_LABEL.fullmatch(titles[place])
+        ]
         label = _only(table, others, "label", "--label-key")
     return image, label
 
@@ -132,7 +135,7 @@ def _splits_in(title: str, cells: Cells) -> Ints | None:
     else:
         code = {value: SPLITS.index(split) for value, split in named_splits(values).items()}
         expected = "train, val or test"
-        is_coded = folded(title) in ("set", "subset") and set(values) <= {"0", "1", "2"}
+        is_coded = folded(title) in ("set", "subset") and set(values) <= {"", "0", "1", "2"}
         if not (code or is_coded or folded(title) == "split"):
             return None  # a set of another kind
     if wrong := [value for value in values if value not in code]:

@@ -79,3 +79,10 @@ def test_one_of_several_sets_of_idx_files_is_chosen_by_its_images_file(tmp_path)
     assert inspect(path, workers=1)[0].records == {"train": 4, "test": 2}
     split_source(path, tmp_path / "out", workers=1)
     assert validate(tmp_path / "out", source=path, workers=1).ok
+
+
+def test_the_files_beside_shards_are_counted(tmp_path):
+    put(tmp_path / "train.tar", tar_of(GOOD))
+    put(tmp_path / "README", "about")
+    put(tmp_path / ".DS_Store", "x")
+    assert opened(tmp_path).ignored == 2

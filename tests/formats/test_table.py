@@ -39,6 +39,7 @@ def rows_of(source):
         "My set\r\npath label\r\n\r\n d/é.jpg   10 \r\n./d/a.jpg 2\r\n",
         "é 10\na 2",
         "id,breed\ne\u0301,10\na,2",
+        "id,breed,Remarks\né,10,blurred\na,2,",
         "diagnosis,id_code\n10,d/é\n2,d/a",
         ",id,photo,grade\n0,5,é.jpg,10\n1,6,a.jpg,2",
     ],
@@ -92,6 +93,13 @@ def test_labels_that_differ_only_in_case_are_refused_unless_literal(opened):
     ):
         opened(text)
     assert opened(text, literal_labels=True).labels.tolist() == [0, 2, 1]
+
+
+def test_two_encodings_of_an_accent_are_one_label_and_near_spellings_are_refused(opened):
+    assert opened("d/a.jpg,thé\nd/c.jpg,the\u0301\nd/é.jpg,tea").labels.tolist() == [1, 1, 0]
+    for other in ("sea lion.", "sea  lion", "\uff53ea lion"):
+        with pytest.raises(DataError, match="Spell them alike"):
+            opened(f"d/a.jpg,sea lion\nd/c.jpg,{other}")
 
 
 @pytest.mark.parametrize(
@@ -200,6 +208,7 @@ def test_splits_names_and_columns_stay_with_their_rows_past_a_missing_file(opene
         ("path,label,split\nd/a.jpg,1,extra", "line 2: split is 'extra'"),
         ("path,label,set\nd/a.jpg,1,train\nd/c.jpg,1,tset", "line 3: set is 'tset'"),
         ("path,label,set\nd/a.jpg,1,0\nd/c.jpg,1,2", "line 2: set is '0'"),
+        ("path,set,label\nd/a.jpg,,1", "line 2: set is ''"),
         ("path,label,is_valid\nd/a.jpg,1,maybe", "line 2: .* must be true or false"),
         ("path,label,set,is_valid\nd/a.jpg,1,train,True", "line 2: .* give different splits"),
         ('path,label\nd/a.jpg,"cat\nd/c.jpg,dog\n', "a quote opens after line 1"),

@@ -33,6 +33,7 @@ def read(tmp_path, text, encoding="utf-8"):
         ("cat,comment,dog\n5,,0\n2,,30", COUNTS, PETS),
         ("site,cat,dog,contact\na,5,0,ward 3\nb,2,30,lab", COUNTS, PETS),
         ("client,cat,dog,contact\n0,5,0,ward 3\n1,2,30,lab", COUNTS, PETS),
+        ("notes,client,cat,dog\nnew,north,5,0\n,south,2,30", COUNTS, PETS),
         ("5\t0\n2\t30", COUNTS, None),
         ("5.000000e+00,0.0\n2,3e1", COUNTS, None),
         ("0,1\n0.25,0\n.75,1.000", SHARES, ("0", "1")),

@@ -16,7 +16,7 @@ from shardsmith.storage.walk import Folder, nothing_found
 _PLAIN_SPLIT = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?", re.I)
 _IMAGES = re.compile(r"(jpeg)?images?|imgs?|leftimg")
 _MASKS = re.compile(
-    r"(mask|label|annotation|trimap)s?|segmentation.*|gt(fine|coarse)?|(ground)?truth|manual"
+    r"(mask|label|annotation|trimap)s?|segmentation.*|gt(fine|coarse)?|(ground)?truth|manual|.*annot"
 )
 # Among more folders than this, such words are more likely the names of classes.
 _FOLDERS_OF_A_MASK_SET = 6
@@ -136,6 +136,7 @@ def _found(source: Path, root: Folder) -> Layout:
     _refuse_masks(source, train)
     above = ["split", *["_"] * train.path[len(splits["train"].path) :].count("/")] if splits else []
     _refuse_repeats(source, train, above)
+    _refuse_examples(source, train, above)
     layout.splits["train"] = train
     known = {each.name for each in _class_folders(train)}
     for split in [split for split in splits if split != "train"]:
@@ -212,7 +213,9 @@ def _refuse_masks(source: Path, folder: Folder) -> None:
         return [each for each, own in words if any(map(pattern.fullmatch, own))]
 
     masks = named(_MASKS) if len(folder.holders) <= _FOLDERS_OF_A_MASK_SET else []
-    if masks and (images := [each for each in named(_IMAGES) if each not in masks]):
+    # CamVid has train beside trainannot.
+    stems = [f for f in folder.holders if any(m.name == f"{f.name}annot" for m in masks)]
+    if masks and (images := [each for each in (*named(_IMAGES), *stems) if each not in masks]):
         raise DataError(
             f"{source / folder.path}: holds images in {images[0].name} and masks in "
             f"{masks[0].name}, which are no classes. Use `shardsmith segmentation`; or name "
@@ -238,6 +241,20 @@ def _refuse_repeats(source: Path, folder: Folder, above: list[str]) -> None:
         f"unclear which are the classes. For the classes {inline(repeated, 5)}, give --levels "
         f"{inner_classes}. For {_names(folder.holders)}, give --levels {outer_classes}."
     )
+
+
+def _refuse_examples(source: Path, folder: Folder, above: list[str]) -> None:
+    """Dataset/CLASS beside a few images in Examples/ are not two classes."""
+    nested = [each for each in folder.holders if each.holders]
+    if len(nested) != 1 or len(folder.holders) < 2 or not _has_classes(only := nested[0]):
+        return
+    others = sum(len(each.wanted) for each in folder.holders)
+    if sum(len(each.wanted) for each in only.walk()) >= 4 * others:
+        raise DataError(
+            f"{source / folder.path}: nearly all its images lie in the folders of {only.name}, so "
+            f"it is unclear which are the classes. Name {source / only.path} as the source, or "
+            f"give --levels {'/'.join([*above, 'label'])} for {_names(folder.holders)}."
+        )
 
 
 def _by_levels(source: Path, top: Folder, levels: list[str], guesses: bool) -> Layout:

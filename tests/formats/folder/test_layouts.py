@@ -125,6 +125,7 @@ def test_a_class_named_train_with_subfolders_is_no_split(tree):
         (pets("train") + " " + pets("val") + " pred/1.png", "beside pred, which is no split"),
         (pets("train") + " " + pets("val") + " " + pets("dev"), "dev, val for one split"),
         (pets("val") + " " + pets("test"), "no split for training"),
+        (pets("data") + " " + pets("data/cat") + " docs/1.png", "Name .*data as the source"),
         ("train/1.png test/1.png", "train: holds no folders of images"),
     ],
 )
@@ -170,6 +171,7 @@ def test_levels_need_one_label_and_no_word_twice(levels):
         "images/1.png annotations/trimaps/1.png",
         "train/images/1.png train/masks/1.png val/images/1.png val/masks/1.png",
         "train_images/1.png train_masks/1.png",
+        "train/1.png trainannot/1.png val/1.png valannot/1.png",
     ],
 )
 @pytest.mark.parametrize("build", [split, imagefolder])
@@ -244,6 +246,14 @@ def test_a_split_that_is_still_an_archive_is_not_taken_for_empty(tree):
     ]
 
 
+def test_a_folder_above_several_datasets_is_none_itself(tree):
+    source = tree(pets("a/train"), pets("b/train"))
+    with pytest.raises(DataError, match="holds whole datasets, such as a"):
+        open_folder(source)
+    assert [each.path.name for each in inspect(source, workers=1)] == ["a", "b"]
+    assert open_folder(source, ReadParams(levels="site/split/label")).columns["site"] == [*"aabb"]
+
+
 def test_numbered_classes_get_their_numbers(tree):
     source = tree(*(f"{number}/1.png" for number in range(12)))
     by_text = sorted(range(12), key=str)
@@ -299,7 +309,8 @@ def test_a_table_that_is_named_is_a_sidecar(tree, tmp_path):
     )
     assert json_of(out / "partition.json")["clients"] == [[0, 2], [1]]
     assert validate(out, source=source, workers=1).ok
-    assert read(source, levels="label") == {"train": ["cat", "cat", "dog"]}
+    for flag in ({"levels": "label"}, {"sidecars": "*.csv"}):
+        assert read(source, **flag) == {"train": ["cat", "cat", "dog"]}
 
 
 def write_metadata(folder, ending, rows):
