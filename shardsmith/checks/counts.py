@@ -24,6 +24,10 @@ _REBUILD = "Rebuild the dataset."
 def check_counts(found: Recount) -> None:
     if found.dataset.manifest or found.dataset.format.states_counts:
         found.checks.add("counts")
+    for shard, result in found:
+        if result.is_whole and shard.records not in (None, result.count):
+            counts = f"holds {result.count:,} records, but is listed with {shard.records:,}"
+            found.log.error("counts", shard.name, f"{counts}. Restore it, or rebuild the dataset.")
     if found.dataset.manifest:
         _check_manifest(found)
     if not found.dataset.path.is_dir():
@@ -76,10 +80,6 @@ def _holder(found: Recount, owner: Owner) -> str:
 
 def _check_manifest(found: Recount) -> None:
     assert found.dataset.manifest
-    for shard, result in found:
-        if result.is_whole and result.count != shard.records:
-            counts = f"holds {result.count:,} records, but {MANIFEST} says {shard.records:,}"
-            found.log.error("counts", shard.name, f"{counts}. {_REBUILD}")
     for file in (
         found.dataset.manifest.shards if any(s.members for s in found.dataset.shards) else ()
     ):

@@ -18,11 +18,26 @@ import numpy as np
 
 from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.index import Skipped, Source, Store, consecutive
+from shardsmith.core.index import ClassName, Skipped, Source, Store, consecutive
 from shardsmith.core.parallel import Pool
+from shardsmith.core.progress import log
 from shardsmith.formats.params import ReadParams
-from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
-from shardsmith.formats.series import require_whole_series, shards_by_split, split_of_file
+from shardsmith.formats.scan import (
+    IMAGE_CONTENTS,
+    LABEL_WORDS,
+    Batch,
+    Fault,
+    ScanOptions,
+    Shard,
+    ShardFile,
+)
+from shardsmith.formats.series import (
+    SPLITS,
+    extra_split,
+    require_whole_series,
+    shards_by_split,
+    split_of_file,
+)
 from shardsmith.formats.shards import ShardIndex, index_shards, joined
 from shardsmith.formats.writer import Output
 from shardsmith.sidecars.manifest import ClassEntry, Manifest
@@ -42,6 +57,8 @@ from shardsmith.storage.walk import (
     require_exists,
     require_not_archive,
 )
+
+_EXTRA = "is of no split train, val or test, so it is left out."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,11 +204,23 @@ class Format:
 
     def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
         """``path``, a folder or one shard, as a source of labelled images."""
-        root, shards = self.source_shards(path)
-        options = ScanOptions(params=params.part(ReadParams), encoding={"content": self.content})
+        root, shards = self.source_shards(path, params)
+        options = ScanOptions(params=params.part(ReadParams))
+        for split in SPLITS[1:]:
+            own = [shard for shard in shards if shard.split == split]
+            if own and all(self._is_unlabelled(root, shard, options, pool) for shard in own):
+                log.warning("%s: its %s split has no labels, so it is left out.", root, split)
+                shards = [shard for shard in shards if shard.split != split]
+        options = dataclasses.replace(options, encoding={"content": self.content})
         return dataclasses.replace(self.open_shards(root, shards, options, pool), path=path)
 
-    def source_shards(self, path: Path) -> tuple[Path, list[Shard]]:
+    def _is_unlabelled(self, root: Path, shard: Shard, options: ScanOptions, pool: Pool) -> bool:
+        """Whether its records have no label, or all -1, as in a test set that hides them."""
+        alone = self.open_shards(root, [shard], options, pool, hashes=False)
+        has_images = len(alone) > 0 and alone.content in IMAGE_CONTENTS and not alone.rejected
+        return has_images and bool((alone.labels == -1).all())
+
+    def source_shards(self, path: Path, params: ReadParams) -> tuple[Path, list[Shard]]:
         """The folder that holds a source's shards, and those shards, the training split's first."""
         require_exists(path)
         if not is_folder(path):
@@ -207,8 +236,16 @@ class Format:
                 f"{root}: has shards for {inline(list(names))}, but none for training. "
                 "Name the folder that holds both, or a single shard."
             )
-        require_whole_series(root, [name for split in names.values() for name in split])
-        return root, [self.shard_at(root, name, split) for split in names for name in names[split]]
+        files = [name for name in contents(root).files if self.is_shard(root / name)]
+        if extra := extra_split(files):
+            log.warning("%s: %s %s", root, inline(extra, 3), _EXTRA)
+        shards = [self.shard_at(root, name, split) for split in names for name in names[split]]
+        return root, self.require_all(root, shards, params)
+
+    def require_all(self, root: Path, shards: list[Shard], params: ReadParams) -> list[Shard]:
+        """Raise if a shard is missing. Returns them, with ``records`` if a file lists those."""
+        require_whole_series(root, [shard.name for shard in shards])
+        return shards
 
     def open_shards(
         self,
@@ -226,8 +263,8 @@ class Format:
         """
         inputs = [(shard, self.inputs(shard)) for shard in shards]
         indexes = index_shards(self.scan, root, inputs, options, pool, hashes)
-        _require_one_shape(root, indexes)
-        records = joined([each.records for each in indexes])
+        _require_alike(root, indexes)
+        records = _numbered(joined([each.records for each in indexes]))
         options = dataclasses.replace(options, encoding={**records.encoding, **options.encoding})
         counts: collections.Counter[str] = collections.Counter()
         for each in indexes:
@@ -281,11 +318,14 @@ class Format:
         ]
         if not shards:
             return None
+        extra = set(extra_split([shard.name for shard in shards]))
+        faults = [Fault(_EXTRA, None, "warning", "files", name) for name in sorted(extra)]
+        shards = [shard for shard in shards if shard.name not in extra]
         try:
-            require_whole_series(root, [shard.name for shard in shards])
+            shards = self.require_all(root, shards, params)
         except DataError as error:
-            return ShardSet(root, self, shards, faults=[Fault.of(error, root, "shard", "files")])
-        return ShardSet(root, self, shards)
+            faults.append(Fault.of(error, root, "shard", "files"))
+        return ShardSet(root, self, shards, faults=faults)
 
     def find_last(
         self, root: Path, found: Contents, below: Sequence[ShardSet], params: ReadParams
@@ -304,7 +344,23 @@ def _seekable_files(index: ShardIndex) -> tuple[Container, ...]:
     return dataclasses.replace(index.files[0], unpack=unpack), *index.files[1:]
 
 
-def _require_one_shape(root: Path, indexes: Sequence[ShardIndex]) -> None:
+def _numbered(records: Batch) -> Batch:
+    """Labels that are words count from 0 in text order."""
+    if records.label is not None or LABEL_WORDS not in records.columns:
+        return records
+    words, labels = np.unique(records.columns[LABEL_WORDS], return_inverse=True)
+    classes = {label: ClassName(word, word) for label, word in enumerate(words.tolist())}
+    return dataclasses.replace(records, label=labels, classes=classes)
+
+
+def _require_alike(root: Path, indexes: Sequence[ShardIndex]) -> None:
+    """Each shard must have as many records as it is listed with, and images of one shape."""
+    for each in indexes:
+        if each.shard.records not in (None, len(each.records)) and not each.faults:
+            raise DataError(
+                f"{root / each.shard.name}: holds {len(each.records):,} records, but is listed "
+                f"with {each.shard.records:,}. Copy it again."
+            )
     filled = [each for each in indexes if len(each.records)]
     for each in filled:
         if each.records.pixels != filled[0].records.pixels:

@@ -90,11 +90,6 @@ def open_whole(
     if source.rejected:
         first = source.rejected[0]
         raise DataError(f"{root}: {first.item}: {first.reason} Run `shardsmith validate` on it.")
-    if dataset.manifest and len(source) != (listed := sum(each.records or 0 for each in shards)):
-        raise DataError(
-            f"{root}: holds {len(source):,} records where its manifest lists {listed:,}. "
-            "Run `shardsmith validate` on it."
-        )
     return dataclasses.replace(source, path=dataset.path)
 
 

@@ -25,6 +25,8 @@ Owner = tuple[str, int | None]
 
 # The contents whose records are one image each: with a label, and without.
 IMAGE_CONTENTS = ("classification", "images")
+# The column of a batch whose labels are words. They are numbered once all shards are scanned.
+LABEL_WORDS = "label"
 
 
 def owner_text(owner: Owner) -> str:
@@ -43,7 +45,7 @@ class Shard:
     split: str = "train"
     client: int | None = None
     companion: str | None = None
-    records: int | None = None  # as the manifest has it
+    records: int | None = None  # as a manifest, or another list of the shards, has it
     members: Sequence[str] = ()
     labels: Sequence[int] = ()
 
@@ -121,7 +123,7 @@ class Batch:
         return len(self.position)
 
     @classmethod
-    def of_rows(cls, rows: "array[int]", is_labelled: bool = True, **more: Any) -> "Batch":
+    def of_rows(cls, rows: "array[int] | Ints", is_labelled: bool = True, **more: Any) -> "Batch":
         """From the position, offset, size and label of one record after another."""
         position, offset, size, label = np.array(rows, np.int64).reshape(-1, 4).T
         return cls(

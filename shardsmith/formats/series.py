@@ -16,6 +16,7 @@ _SPLIT_OF_WORD = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _COMPRESSED = re.compile(r"\.(gz|zz|zlib)$")
+_NUMBERED = re.compile(r"(|.*[-_./])(\d{1,9})(\.[a-z.]+)", re.ASCII | re.DOTALL | re.I)
 _SERIES = re.compile(r"(.*?)(\d{1,9})-of-(\d{1,9})(.*)", re.ASCII | re.DOTALL)
 
 
@@ -41,7 +42,10 @@ def split_folders(root: Path, found: Contents) -> dict[str, str]:
 def shards_by_split(
     root: Path, found: Contents, is_shard: Callable[[Path], bool]
 ) -> dict[str, list[str]]:
-    """Relative names in name order, training first. Shards that name no split are training."""
+    """Relative names in name order, training first.
+
+    Shards that name no split are training, unless they are those of an `extra_split`.
+    """
     named: defaultdict[str | None, list[str]] = defaultdict(list)
     for split, folder in split_folders(root, found).items():
         names = (f"{folder}/{name}" for name in contents(root / folder).files)
@@ -51,6 +55,8 @@ def shards_by_split(
             named[split_of_file(name)].append(name)
     for shards in named.values():
         _require_no_copies(root, shards)
+    extra = set(extra_split([*named["train"], *named[None]]))
+    named[None] = [name for name in named[None] if name not in extra]
     if named[None] and named["train"]:
         raise DataError(
             f"{root}: the names of {inline(named[None], 5)} do not say which split they are of. "
@@ -58,6 +64,27 @@ def shards_by_split(
         )
     named["train"] += named[None]
     return {split: named[split] for split in SPLITS if named[split]}
+
+
+def extra_split(names: Sequence[str]) -> list[str]:
+    """Those named like the training shards, but for another word: svhn-extra.tfrecord-00000."""
+    shapes = {
+        (
+            re.escape(_without_digits(name[: word.start()])),
+            re.escape(_without_digits(name[word.end() :])),
+        )
+        for name in names
+        if split_of_file(name) == "train" and re.search(r"\d", name)
+        for word in re.finditer("train(ing)?", name, re.I)
+    }
+    if not shapes:
+        return []
+    alike = re.compile("|".join(f"{before}[A-Za-z_]+{after}" for before, after in sorted(shapes)))
+    return [n for n in names if not split_of_file(n) and alike.fullmatch(_without_digits(n))]
+
+
+def _without_digits(name: str) -> str:
+    return re.sub(r"\d+", "#", name)
 
 
 def _require_no_copies(root: Path, names: Sequence[str]) -> None:
@@ -95,4 +122,28 @@ def require_whole_series(root: Path, names: Sequence[str]) -> None:
             raise DataError(
                 f"{root}: has {len(matches):,} shards in a series of {total:,}, "
                 f"up to {matches[-1][0]}. Move those that do not belong to it away."
+            )
+
+
+def require_no_gap(root: Path, names: Sequence[str]) -> None:
+    """Refuse shards such as ``train-000003.tar`` if one with a lower number is missing."""
+    series: defaultdict[str, list[re.Match[str]]] = defaultdict(list)
+    for name in names:
+        if not _SERIES.fullmatch(name) and (match := _NUMBERED.fullmatch(name)):
+            series[match[1]].append(match)
+    for before, matches in series.items():
+        numbers, lowest = (
+            {int(match[2]) for match in matches},
+            min(matches, key=lambda m: int(m[2])),
+        )
+        width = len(lowest[2])
+        if width > 1 and lowest[2][0] != "0":  # a year or an id
+            continue
+        # Some writers count from 1, but six digits are WebDataset's own, which counts from 0.
+        first = 0 if width == 6 else min(*numbers, 1)
+        expected = range(first, min(max(numbers), first + len(numbers) + 100))
+        if absent := [f"{before}{n:0{width}d}{lowest[3]}" for n in expected if n not in numbers]:
+            raise DataError(
+                f"{root}: lacks {inline(absent, 5)}, but has shards with higher numbers. "
+                "Copy them again or, if this is all there is, number the shards from 0."
             )

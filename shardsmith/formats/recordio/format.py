@@ -24,6 +24,7 @@ from shardsmith.formats.recordio.layout import (
 from shardsmith.formats.recordio.records import Marks, RecordTable, read_table
 from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
+from shardsmith.formats.series import SPLITS, split_of_file
 from shardsmith.formats.shards import ShardIndex
 from shardsmith.images.sniff import image_type
 from shardsmith.storage.files import (
@@ -62,18 +63,28 @@ class RecordIOFormat(Format):
     def detect_folder(self, folder: Path, found: Contents) -> bool:
         return any(self.is_shard(folder / name) for name in found.files)
 
-    def source_shards(self, path: Path) -> tuple[Path, list[Shard]]:
-        """``path`` is a .rec, or a folder with train.rec or with no other .rec than one."""
+    def source_shards(self, path: Path, params: ReadParams) -> tuple[Path, list[Shard]]:
+        """``path`` is a .rec, or a folder with one for training and perhaps for val and test."""
         rec = self._find_rec(path)
-        shard = self.shard_at(rec.parent, rec.name, "train")
-        if not shard.companion:
-            log.warning(
-                "%s: has no .idx. Its keys are the ids in its headers, else its positions.", rec
-            )
-        return rec.parent, [shard]
+        root, shards = rec.parent, [self.shard_at(rec.parent, rec.name, "train")]
+        if is_folder(path) and params.source_rules != "v1":
+            others = [n for n in contents(root).files if self.is_shard(root / n) and n != rec.name]
+            for split in SPLITS[1:]:
+                shards += [self.shard_at(root, n) for n in others if split_of_file(n) == split]
+            if unread := [name for name in others if split_of_file(name) not in SPLITS[1:]]:
+                log.warning(
+                    "%s: %s is for training, so %s is left out.", root, rec.name, inline(unread)
+                )
+        for shard in shards:
+            if not shard.companion:
+                log.warning(
+                    "%s: has no .idx. Its keys are the ids in its headers, else its positions.",
+                    root / shard.name,
+                )
+        return root, shards
 
     def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
-        """Gives the images by ascending key."""
+        """Gives a plain set in the order of its .idx, as Gluon reads it, and others by key."""
         if (records := (yield from read_table(file, options))) is None:
             return
         zero, stated = record_zero(records), options.encoding.get("layout")
@@ -84,23 +95,26 @@ class RecordIOFormat(Format):
             yield from _lesser_faults(file.shard, options, records, is_meant, layout)
         for key in records.key[is_meant & ~records.has_payload].tolist():
             yield Fault("holds no picture.", f"record {key}")
-        rows = _by_ascending_key(records, is_meant & records.has_payload)
+        is_image = is_meant & records.has_payload
+        by_key = layout != "plain" or options.params.source_rules == "v1"
+        rows = _by_ascending_key(records, is_image) if by_key else _as_listed(records, is_image)
         keys, labels = records.key[rows], records.label[rows]
         with np.errstate(invalid="ignore"):  # NaN
             is_class = (labels >= 0) & (labels < 2**31) & (labels == np.floor(labels))
-        for row in np.flatnonzero(~is_class).tolist():
+        is_unlabelled = options.content is None and len(labels) > 0 and (labels == -1).all()
+        for row in [] if is_unlabelled else np.flatnonzero(~is_class).tolist():
             message = f"has the label {labels[row]:g}, which is no whole number from 0,"
             yield Fault(
                 f"{message} {_NOT_CLASSIFICATION}", f"record {keys[row]}", "shard", "labels"
             )
         if not (options.validates or options.is_ours):
-            _require_classification(records, np.flatnonzero(is_meant & records.has_payload))
+            _require_classification(records, np.flatnonzero(is_image))
         yield Batch(
             position=keys,
             offset=records.offset[rows],
             size=records.size[rows],
-            label=np.where(is_class, labels, 0).astype(np.int32),
-            encoding={"layout": layout},
+            label=None if is_unlabelled else np.where(is_class, labels, 0).astype(np.int32),
+            encoding={"layout": layout, **({"content": "images"} if is_unlabelled else {})},
         )
 
     def store(
@@ -119,16 +133,18 @@ class RecordIOFormat(Format):
         if folder is None:
             raise nothing_found(path, "train.rec")
         names = [name for name in contents(folder).files if self.is_shard(folder / name)]
-        if "train.rec" not in names and len(names) > 1:
-            raise DataError(
-                f"{folder}: has no train.rec, but {inline(names)}. Name one of those files."
-            )
-        return folder / ("train.rec" if "train.rec" in names else names[0])
+        training = [name for name in names if split_of_file(name) == "train"]
+        for candidates in ([name for name in names if name == "train.rec"], training, names):
+            if len(candidates) == 1:
+                return folder / candidates[0]
+        raise DataError(
+            f"{folder}: has no train.rec, but {inline(names)}. Name one of those files."
+        )
 
 
 def open_recordio(path: Path, pool: Pool, layout: Layout | None = None) -> Source:
     """The training images of a RecordIO set, by ascending key."""
-    return RecordIOFormat().open(path, ReadParams(source_layout=layout), pool)
+    return RecordIOFormat().open(path, ReadParams(source_layout=layout, source_rules="v1"), pool)
 
 
 def _lesser_faults(
@@ -141,6 +157,12 @@ def _lesser_faults(
     if options.is_ours:
         for key in records.key[records.has_stray_field | (is_image & (records.flag > 0))].tolist():
             yield Fault("has a damaged header. Copy the file again.", f"record {key}", "error")
+
+
+def _as_listed(records: RecordTable, is_image: Marks) -> Ints | slice:
+    if (order := records.listed_order) is not None:
+        return order[is_image[order]]
+    return slice(None) if is_image.all() else np.flatnonzero(is_image)
 
 
 def _by_ascending_key(records: RecordTable, is_image: Marks) -> Ints | slice:

@@ -48,6 +48,8 @@ class RecordTable:
     flag: Ints
     label: NDArray[np.float32]
     has_payload: Marks
+    # The rows in the order of the .idx, unless that is file order.
+    listed_order: Ints | None
     # Only for `validate`: the second label, and whether a field that we leave at zero is set.
     second_label: NDArray[np.float32]
     has_stray_field: Marks
@@ -73,6 +75,9 @@ def read_table(file: ShardFile, options: ScanOptions) -> Generator[Fault, None, 
             return None
     offsets = columns["offset"]
     keys = None if listed is None else (yield from _listed_keys(file, options, *listed, columns))
+    order = None
+    if listed is not None and keys is not None and not np.array_equal(listed[1], offsets):
+        order = np.searchsorted(offsets, listed[1])
     if keys is None:
         ids = columns["id"]
         are_usable = len(ids) and _are_distinct(ids) and int(ids.max()) < 2**63
@@ -82,7 +87,12 @@ def read_table(file: ShardFile, options: ScanOptions) -> Generator[Fault, None, 
         keys.astype(np.min_scalar_type(keys.max()) if keys.max() < 2**32 else np.int64),
         offsets,
         columns["room"].astype(np.uint32),
-        *(columns[name] for name in ("flag", "label", "has_payload", "second", "stray")),
+        columns["flag"],
+        columns["label"],
+        columns["has_payload"],
+        order,
+        columns["second"],
+        columns["stray"],
     )
 
 

@@ -15,8 +15,10 @@ from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import ClassName, Source
 from shardsmith.core.parallel import Pool
+from shardsmith.core.text import read_text
 from shardsmith.formats.base import Format
 from shardsmith.formats.index_file import IndexFile
+from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import IMAGE_CONTENTS, Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.series import SPLITS, shards_by_split, split_of_file
 from shardsmith.formats.tfrecord import codec
@@ -30,6 +32,8 @@ from shardsmith.formats.tfrecord.example import (
 )
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.images.sniff import image_type, is_image_name
+from shardsmith.storage.containers import hash_containers
+from shardsmith.storage.files import is_file
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.streams import first_bytes
 from shardsmith.storage.walk import Contents
@@ -41,6 +45,7 @@ _BESIDE_SHARDS = re.compile(
 )
 _SHARD = re.compile(r"\d-of-\d+(\.(gz|zz|zlib))?$|\.(tfrecords?|tfrec|records?)([-_.]|$)", re.I)
 _NAME_KEYS = ("image/class/text", "image/class/synset")
+_SYNSET = re.compile(r"n[0-9]{8}")
 _PLANES = ("image", "mask", "portrait_mask")
 _NUMBER_TYPES = {"int64_list": np.int64, "float_list": np.float32}
 _AGAIN = "Copy the file again."
@@ -76,6 +81,14 @@ class TFRecordFormat(Format):
 
     def detect_folder(self, folder: Path, found: Contents) -> bool:
         return bool(shards_by_split(folder, found, self.is_shard))
+
+    def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
+        source = super().open(path, params, pool)
+        if params.source_rules == "v1":
+            return source
+        assert isinstance(source.store, PackedFiles)
+        first, keys = source.store.files[0], _Keys.of(ScanOptions(params=params))
+        return _with_listed_names(source, first.path.parents[first.name.count("/")], keys, pool)
 
     def inputs(self, shard: Shard) -> Sequence[str]:
         """DALI's index is only ever checked."""
@@ -138,14 +151,38 @@ def open_tfrecords(
 ) -> Source:
     """Payloads are encoded images or, with ``keep_features``, mappings of features."""
     tfrecord = TFRecordFormat()
-    root, shards = tfrecord.source_shards(path)
+    root, shards = tfrecord.source_shards(path, ReadParams())
     wanted = [shard for shard in shards if shard.split in splits]
     options = ScanOptions(encoding={"content": "classification"})
-    source = dataclasses.replace(tfrecord.open_shards(root, wanted, options, pool), path=path)
+    source: Source = dataclasses.replace(
+        tfrecord.open_shards(root, wanted, options, pool), path=path
+    )
+    source = _with_listed_names(source, root, _Keys(), pool)
     if not keep_features:
         return source
     assert isinstance(source.store, PackedFiles)
     return dataclasses.replace(source, store=dataclasses.replace(source.store, extract=_features))
+
+
+def _with_listed_names(source: Source, root: Path, keys: _Keys, pool: Pool) -> Source:
+    """With the class names that TFDS keeps beside its shards: a line for each label, from 0."""
+    names = [f"{key.replace('/', '-')}.labels.txt" for key in keys.label]
+    if not (found := [name for name in names if is_file(root / name)][:1]):
+        return source
+    assert isinstance(source.store, PackedFiles)
+    (file,) = hash_containers(root, found, pool)
+    words = [line.strip() for line in read_text(file.path).strip().splitlines()]
+    if (highest := int(source.labels.max(initial=0))) >= len(words):
+        raise DataError(
+            f"{file.path}: names {len(words):,} classes, but a record has the label {highest}. "
+            "Use the file that came with these shards."
+        )
+    classes = {
+        label: ClassName(label, word or None, word if _SYNSET.fullmatch(word) else None)
+        for label, word in enumerate(words)
+    }
+    store = dataclasses.replace(source.store, files=(*source.store.files, file))
+    return dataclasses.replace(source, classes=classes, store=store)
 
 
 def has_records(path: Path) -> bool:
@@ -171,9 +208,12 @@ def _content_of(data: bytes, keys: _Keys) -> str:
     is_image = len(image) == 1 and isinstance(image[0], bytes) and image_type(image[0])
     if not (is_image or IMAGE_KEY in features):
         return "features"
-    label = next((features[key] for key in keys.label if key in features), None)
-    is_labelled = label and label.kind == "int64_list" and len(label.values) == 1
-    return "classification" if is_labelled else "images"
+    return "classification" if _has_label(parse_features(data), keys) else "images"
+
+
+def _has_label(features: Mapping[str, Any], keys: _Keys) -> bool:
+    key = next((key for key in keys.label if key in features), None)
+    return key is not None and len(features[key].int64_list.value) == 1
 
 
 def _label(data: bytes, content: str, keys: _Keys, classes: dict[int, ClassName]) -> int:
@@ -183,6 +223,8 @@ def _label(data: bytes, content: str, keys: _Keys, classes: dict[int, ClassName]
     features = parse_features(data)
     if content != "features":
         _only(features, keys.image, "bytes_list")
+    if content == "images" and _has_label(features, keys):
+        raise DataError("has a label, but the shard's first record has none. Mend that record.")
     if content != "classification":
         return -1
     label: int = _only(features, keys.label, "int64_list")[0]

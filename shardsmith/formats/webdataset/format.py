@@ -1,7 +1,11 @@
 """WebDataset shards: tar files in which KEY.jpg and KEY.cls are one sample."""
 
+import collections
+import dataclasses
 import io
 import itertools
+import json
+import re
 import tarfile
 from array import array
 from collections.abc import Iterator
@@ -9,17 +13,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.filetypes import is_ignored
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats.base import Format
-from shardsmith.formats.scan import Batch, Fault, ScanOptions, ShardFile
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.scan import LABEL_WORDS, Batch, Fault, ScanOptions, Shard, ShardFile
+from shardsmith.formats.series import require_no_gap, split_of_file
 from shardsmith.formats.webdataset.writer import WebDatasetOutput
 from shardsmith.images.sniff import is_image_name
+from shardsmith.storage.files import is_file, read_bytes
 from shardsmith.storage.streams import Compression
 
 _LABEL_BYTES = 32
+_INFO = "_info.json"
+_METADATA = re.compile(r"__[^/]*__($|/)")  # which the webdataset library skips
+_SCATTERED = (
+    "has members that are not next to one another, as WebDataset needs them. "
+    "Make the archive again with `tar --sort=name`."
+)
 _NOTES = ("readme", "license", "checksums", "md5sums", "sha256sums")
 
 
@@ -29,11 +44,14 @@ class _Member:
     field: str
     offset: int
     size: int
-    text: bytes | None  # only if it is short enough to be a label
+    text: bytes | None  # only if it may hold a label
 
 
 class WebDatasetFormat(Format):
-    """``image_key`` and ``label_key`` are extensions: by default any image's, and ``cls``."""
+    """``image_key`` and ``label_key`` are extensions: by default any image's, and ``cls``.
+
+    ``json.FIELD`` takes the label from a field of the member KEY.json.
+    """
 
     name, noun = "webdataset", "WebDataset shards"
     output = WebDatasetOutput
@@ -41,43 +59,134 @@ class WebDatasetFormat(Format):
     def is_shard(self, path: Path) -> bool:
         return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
 
+    def require_all(self, root: Path, shards: list[Shard], params: ReadParams) -> list[Shard]:
+        if params.source_rules == "v1":
+            return super().require_all(root, shards, params)
+        require_no_gap(root, [shard.name for shard in shards])
+        counts = _listed_counts(root / _INFO) if is_file(root / _INFO) else {}
+        present = {shard.name.rpartition("/")[2] for shard in shards}
+        splits = {split_of_file(name) for name in present}
+        # People do fetch one split of several.
+        if absent := [n for n in counts if n not in present and split_of_file(n) in splits]:
+            raise DataError(
+                f"{root}: lacks {inline(absent, 5)}, which {_INFO} lists. Copy them again."
+            )
+        return [
+            dataclasses.replace(shard, records=counts.get(shard.name.rpartition("/")[2]))
+            for shard in super().require_all(root, shards, params)
+        ]
+
     def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
         try:
             compression: Compression = "gzip" if file.head().startswith(b"\x1f\x8b") else "none"
         except DataError as error:
             yield Fault.of(error, file.path, "record")
             return
-        label_key, content = options.params.label_key or "cls", options.content
-        stream, rows = _Forward(file.open(compression)), array("q")
-        faults, has_labels = [], False
-        samples = itertools.groupby(_members(stream), lambda member: member.key)
+        stream, samples = _Forward(file.open(compression)), _Samples(options)
+        members = _members(stream, options.params.source_rules != "v1")
         try:
-            for position, (key, members) in enumerate(samples):
-                held = list(members)
-                fields = {member.field: member for member in held}
-                has_labels |= label_key in fields
-                content = content or ("classification" if has_labels else "images")
-                try:
-                    if len(fields) < len(held):
-                        raise DataError(
-                            "has two members of one name. Give each sample its own key."
-                        )
-                    image = _image(fields, options.params.image_key)
-                    label = _label(fields, label_key) if content == "classification" else -1
-                    rows.extend((position, image.offset, image.size, label))
-                except DataError as error:
-                    faults.append(Fault(str(error), f"sample {key}"))
+            for key, group in itertools.groupby(members, lambda member: member.key):
+                samples.add(key, list(group))
         except DataError as error:
-            faults.append(Fault(f"{error} Copy the file again.", f"offset {stream.tell()}"))
+            samples.faults.append(Fault(f"{error} Copy the file again.", f"offset {stream.tell()}"))
         else:
-            if faults and not has_labels and content == "classification":
+            samples.require_labels()
+        yield from samples.results(compression)
+
+
+class _Samples:
+    """The samples of one shard, as they come."""
+
+    def __init__(self, options: ScanOptions) -> None:
+        self.faults: list[Fault] = []
+        self._image_key, self._content = options.params.image_key, options.content
+        self._label_key = options.params.label_key or "cls"
+        self._rows, self._count = array("q"), 0
+        self._labels: list[int | str | None] = []
+        self._unlabelled: list[Fault] = []  # which are faults only where labels are due
+        self._lacking: collections.Counter[str] = collections.Counter()  # keys, if a member lacks
+        self._first: dict[str, _Member] = {}
+        self._has_labels = False
+
+    def add(self, key: str, members: list[_Member]) -> None:
+        fields, position = {member.field: member for member in members}, self._count
+        self._count, self._first = position + 1, self._first or fields
+        member = "json" if self._label_key.startswith("json.") else self._label_key
+        self._has_labels |= member in fields
+        try:
+            if member not in fields and (dotted := _dotted(fields, member)):
+                self._has_labels = True
                 raise DataError(
-                    f"is an archive, but no WebDataset shard: no member ends in .{label_key}. "
-                    "Unpack it first, or set label_key."
+                    f"has a dot in its key: WebDataset ends a key at the first dot, and so takes "
+                    f"{dotted} for the extension. Rename the members."
                 )
-        yield from faults
-        encoding = {"compression": compression, "content": content or "classification"}
-        yield Batch.of_rows(rows, content != "images", encoding=encoding)
+            if len(fields) < len(members):
+                raise DataError("has two members of one name. Give each sample its own key.")
+            if member not in fields or len(fields) == 1:
+                self._lacking[f"sample {key}"] += 1
+            image = _image(fields, self._image_key)
+            label = _label(fields[member], self._label_key) if member in fields else None
+        except DataError as error:
+            self.faults.append(Fault(str(error), f"sample {key}"))
+            return
+        self._rows.extend((position, image.offset, image.size, 0))
+        self._labels.append(label)
+        if label is None:
+            message = f"has no member .{member}, only {inline(list(fields))}. Set label_key."
+            self._unlabelled.append(Fault(message, f"sample {key}"))
+
+    def require_labels(self) -> None:
+        """Refuse a whole shard that has none, if they are due."""
+        if self._content != "classification" or self._has_labels or not self._count:
+            return
+        if "json" in self._first:
+            names = inline(list(_fields_in(self._first["json"]))) or "none"
+            raise DataError(
+                f"has no member that ends in .{self._label_key}. If the label is in .json, set "
+                f"label_key to json.FIELD. The fields are {names}."
+            )
+        raise DataError(
+            f"is an archive, but no WebDataset shard: no member ends in .{self._label_key}. "
+            "Unpack it first, or set label_key."
+        )
+
+    def results(self, compression: Compression) -> Iterator[Batch | Fault]:
+        is_labelled = self._has_labels or self._content == "classification"
+        for fault in self.faults + self._unlabelled * is_labelled:
+            is_scattered = self._lacking[str(fault.position)] > 1
+            yield dataclasses.replace(fault, message=_SCATTERED) if is_scattered else fault
+        content = "classification" if is_labelled else "images"
+        rows = np.array(self._rows).reshape(-1, 4)
+        labels = [label for label in self._labels if label is not None]
+        if is_labelled:
+            rows = rows[np.array([label is not None for label in self._labels], bool)]
+        batch = Batch.of_rows(
+            rows, False, encoding={"compression": compression, "content": content}
+        )
+        if any(isinstance(label, str) for label in labels):
+            yield dataclasses.replace(batch, columns={LABEL_WORDS: np.array(labels, str)})
+        else:
+            yield dataclasses.replace(
+                batch, label=np.array(labels, np.int64) if is_labelled else None
+            )
+
+
+def _listed_counts(path: Path) -> dict[str, int]:
+    """The samples in each shard, as timm's _info.json lists them."""
+    try:
+        return {
+            str(name).rpartition("/")[2]: int(count)
+            for split in json.loads(read_bytes(path))["splits"].values()
+            for name, count in zip(split["filenames"], split["shard_lengths"], strict=True)
+        }
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
+        raise DataError(
+            f"{path}: needs filenames and shard_lengths for each of its splits. Mend or remove it."
+        ) from None
+
+
+def _dotted(fields: dict[str, _Member], extension: str) -> str | None:
+    return next((name for name in fields if name.endswith(f".{extension}")), None)
 
 
 def _image(fields: dict[str, _Member], key: str | None) -> _Member:
@@ -89,16 +198,36 @@ def _image(fields: dict[str, _Member], key: str | None) -> _Member:
     return image
 
 
-def _label(fields: dict[str, _Member], key: str) -> int:
-    if key not in fields:
-        raise DataError(f"has no member .{key}, only {inline(list(fields))}. Set label_key.")
-    text = (fields[key].text or b"").strip()
-    if not text.isdigit() or len(text) > 18:
-        raise DataError(f"has {text!r} in .{key}, but needs a whole number from 0.")
+def _label(member: _Member, key: str) -> int | str:
+    if member.field == "json" and key != "json":
+        fields, name = _fields_in(member), key.removeprefix("json.")
+        if name not in fields:
+            present = inline(list(fields)) or "none"
+            raise DataError(f"has no field {name} in .json. Its fields are {present}.")
+        value = fields[name]
+        if isinstance(value, str) and value.strip() and not value.strip().isdigit():
+            return value.strip()
+        if type(value) is float and value.is_integer():
+            value = int(value)
+        text = str(value).strip().encode()
+    else:
+        text = (member.text or b"").strip()
+    if text != b"-1" and (not text.isdigit() or len(text) > 18):  # -1 is a test set's hidden label
+        raise DataError(f"has {text[:40]!r} in .{key}, but needs a whole number from 0.")
     return int(text)
 
 
-def _members(content: "_Forward") -> Iterator[_Member]:
+def _fields_in(member: _Member) -> dict[str, Any]:
+    try:
+        fields = json.loads(member.text or b"")
+    except (RecursionError, ValueError):
+        raise DataError(
+            f"has a .json that is no JSON, or is over {CHUNK_BYTES >> 20} MiB."
+        ) from None
+    return fields if isinstance(fields, dict) else {}
+
+
+def _members(content: "_Forward", skips_metadata: bool) -> Iterator[_Member]:
     file: Any = content
     try:
         with tarfile.TarFile(fileobj=file) as archive:
@@ -106,8 +235,11 @@ def _members(content: "_Forward") -> Iterator[_Member]:
                 vars(archive)["members"].clear()  # or it would keep every header
                 folder, slash, name = member.name.rpartition("/")
                 stem, _, field = name.partition(".")
+                if skips_metadata and _METADATA.match(member.name):
+                    continue
                 if member.isfile() and not member.issparse() and field and not _is_aside(name):
-                    text = content.read(member.size) if 0 <= member.size <= _LABEL_BYTES else None
+                    limit = CHUNK_BYTES if field.lower() == "json" else _LABEL_BYTES
+                    text = content.read(member.size) if 0 <= member.size <= limit else None
                     place = (member.offset_data, member.size)
                     yield _Member(folder + slash + stem, field.lower(), *place, text)
     except (tarfile.TarError, OverflowError, RecursionError, ValueError):
