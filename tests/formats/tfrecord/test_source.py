@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import re
 import zlib
@@ -5,6 +6,7 @@ import zlib
 import pytest
 import xxhash
 
+from shardsmith.storage.containers import Container
 from shardsmith.core.errors import DataError
 from shardsmith.formats.tfrecord.format import open_tfrecords
 from tests.support.opened import IMPOSTORS, add_litter, labelled_payloads, opened
@@ -173,12 +175,13 @@ def test_records_may_differ_in_their_keys(tmp_path):
 
 
 @pytest.mark.parametrize("place", [0, 9, 30, -1])
-def test_both_crcs_are_checked_again_when_many_records_are_fetched(tmp_path, monkeypatch, place):
+def test_both_crcs_are_checked_again_when_many_records_are_fetched(tmp_path, place):
     shard = write_shard(tmp_path / "train.tfrecord", [labelled("p", n) for n in range(20)])
     store = opened(open_tfrecords, shard).store
     content = bytearray(shard.read_bytes())
     content[11 * len(content) // 20 + place] ^= 1
     shard.write_bytes(content)
-    monkeypatch.setattr("shardsmith.storage.packed.require_signature", lambda *_: None)  # bit rot
+    # As bit rot would leave it: the file's times give nothing away.
+    store = dataclasses.replace(store, files=(Container.at(shard, shard.name),))
     with pytest.raises(DataError, match=f"record {10 if place < 0 else 11}: fails"):
         store.read()
