@@ -63,6 +63,10 @@ def listed_dataset(folder: Path) -> ShardSet:
         raise _inconsistent(path, "is damaged: a count or a label is no whole number from 0")
     if manifest.format not in FORMATS:
         raise DataError(f"{path}: has the unknown format {manifest.format!r}. Upgrade shardsmith.")
+    if others := sorted({file.format for file in manifest.shards} - {manifest.format}):
+        raise _inconsistent(
+            path, f"lists shards of {others[0]}, but its format is {manifest.format}"
+        )
     found = format_named(manifest.format)
     return ShardSet(folder, found, found.listed_shards(manifest), manifest)
 

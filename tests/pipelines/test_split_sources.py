@@ -80,7 +80,11 @@ def test_face_clients_get_their_identities_back(run, faces):
         ("classes.json", lambda entries: entries[0].update(source="ant"), "no source label"),
         ("manifest.json", lambda manifest: manifest.update(files=[]), "no shards"),
         ("manifest.json", lambda m: [f.update(format="zip") for f in m["files"]], "shards of zip"),
-        ("manifest.json", lambda m: [f.update(format="folder") for f in m["files"]], "SPLIT/CLASS"),
+        (
+            "manifest.json",
+            lambda m: [f.update(format="folder") for f in m["files"]],
+            "shards of folder",
+        ),
     ],
 )
 def test_a_dataset_that_disagrees_with_itself_is_refused(run, faces, name, change, words):
@@ -91,7 +95,7 @@ def test_a_dataset_that_disagrees_with_itself_is_refused(run, faces, name, chang
 
 
 @pytest.mark.parametrize("kind", IMPOSTORS)
-@pytest.mark.parametrize("name", ["train-9.tar", "train-9.tfrecord"])
+@pytest.mark.parametrize("name", ["train-2.tar", "train-9.tfrecord"])
 def test_a_file_in_place_of_a_shard_is_a_bad_item(run, tmp_path, name, kind):
     source = (trees.tars if name.endswith(".tar") else trees.tfrecords)(tmp_path / "source")
     put(source / name, IMPOSTORS[kind])

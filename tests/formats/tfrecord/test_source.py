@@ -6,9 +6,9 @@ import zlib
 import pytest
 import xxhash
 
-from shardsmith.storage.containers import Container
 from shardsmith.core.errors import DataError
 from shardsmith.formats.tfrecord.format import open_tfrecords
+from shardsmith.storage.containers import Container
 from tests.support.opened import IMPOSTORS, add_litter, labelled_payloads, opened
 from tests.support.plain_tfrecord import example, framed, labelled, write_shard
 from tests.support.validation import checked
