@@ -114,7 +114,9 @@ def _listed(folder: Path, split: str, client: int | None) -> Selection:
 
 
 def _unlisted(folder: Path, split: str, client: int | None) -> Selection:
-    found = unlisted_datasets(folder, contents(folder), ReadParams())
+    # Folders that shardsmith wrote need no guess, and their labels are torchvision's.
+    as_written = ReadParams(levels="split/label", class_order="text")
+    found = unlisted_datasets(folder, contents(folder), as_written)
     if len(found) != 1:
         names = [each.format.name for each in found]
         held = f"mixes {inline(names)}" if found else "holds no client's shards"
