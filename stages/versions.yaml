@@ -2,11 +2,11 @@
 # so a new release of shardsmith rebuilds only the outputs whose bytes it changes.
 face: 1
 cifar: 1
-imagenet: 1
+imagenet: 2
 imagefolder: 3
 segmentation: 1
-split: 3
-sweep: 3
+split: 4
+sweep: 4
 sample: 1
 validation: 1
 report: 1

@@ -95,7 +95,7 @@ def test_a_dataset_that_disagrees_with_itself_is_refused(run, faces, name, chang
 
 
 @pytest.mark.parametrize("kind", IMPOSTORS)
-@pytest.mark.parametrize("name", ["train-2.tar", "train-9.tfrecord"])
+@pytest.mark.parametrize("name", ["train-last.tar", "train-9.tfrecord"])
 def test_a_file_in_place_of_a_shard_is_a_bad_item(run, tmp_path, name, kind):
     source = (trees.tars if name.endswith(".tar") else trees.tfrecords)(tmp_path / "source")
     put(source / name, IMPOSTORS[kind])
