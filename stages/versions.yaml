@@ -3,9 +3,9 @@
 face: 1
 cifar: 1
 imagenet: 2
-imagefolder: 3
-segmentation: 1
-split: 4
+imagefolder: 4
+segmentation: 2
+split: 5
 sweep: 4
 sample: 1
 validation: 1

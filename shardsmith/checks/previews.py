@@ -20,7 +20,7 @@ from shardsmith.formats.base import Format, ShardSet, ShardSource
 from shardsmith.formats.dataset import scan_options
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import IMAGE_CONTENTS, ScanOptions, Shard, owner_text
-from shardsmith.images.decode import decode, encode_png
+from shardsmith.images.decode import decode_as_seen, encode_png
 from shardsmith.images.sniff import image_type
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Preview:
     def image(self) -> Pixels:
         """Height x width x 3. Raises `DataError` if the image cannot be decoded."""
         if isinstance(self.stored, bytes):
-            return np.asarray(decode(self.stored).image)
+            return np.asarray(decode_as_seen(self.stored))
         return np.ascontiguousarray(np.broadcast_to(self.stored, (*self.stored.shape[:2], 3)))
 
 

@@ -131,10 +131,12 @@ def _transform(
         augmented[not_for_testing] = not params.no_augment
         return AugmentAndNormalise(params.seed, np.packbits(augmented).tobytes())
     if isinstance(params, segmentation.SegmentationParams):
-        return segmentation.transform_of(params)
+        return segmentation.transform_of(params, source, pool)
     if "size" not in manifest.parameters:
         return Transform()
-    output = outputs.OutputParams.from_manifest(manifest.parameters, format=manifest.format)
+    output = outputs.OutputParams.from_manifest(
+        manifest.parameters, format=manifest.format, quick=True
+    )
     return outputs.transform_of(output, source, rows, pool)
 
 

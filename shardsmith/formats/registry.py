@@ -17,7 +17,7 @@ FORMATS = {
     "array": "shardsmith.formats.array.format:ArrayFormat",
     "pickle": "shardsmith.formats.worker_pickle.format:WorkerPickleFormat",
     "csv": "shardsmith.formats.table:TableFormat",
-    "pairs": "shardsmith.formats.sources:PairsFormat",
+    "pairs": "shardsmith.formats.pairs.source:PairsFormat",
     "folder": "shardsmith.formats.folder.format:FolderFormat",
     "indices": "shardsmith.formats.indices:IndicesFormat",
 }

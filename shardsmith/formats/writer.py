@@ -45,12 +45,12 @@ class OutputSettings(Params):
 
 @dataclass(frozen=True)
 class OutputRequest:
-    """What `split` asks of a format. ``shape`` is height and width, if it stores pixels."""
+    """What `split` asks of a format. ``shape`` is height, width and channels, for pixels."""
 
     settings: OutputSettings
     source: Source
     classes: Sequence[ClassEntry]
-    shape: tuple[int, int] | None
+    shape: tuple[int, int, int] | None
 
 
 @dataclass(frozen=True)

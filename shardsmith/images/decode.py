@@ -2,16 +2,18 @@
 
 import io
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from PIL import Image
+from numpy.typing import NDArray
+from PIL import Image, ImageFile
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError
 from shardsmith.images.opening import load, opened
 
 Exif = Literal["ignore", "apply"]
+Background = Literal["white", "black", "none"]
 Box = tuple[float, float, float, float]
 
 UPRIGHT = 1
@@ -25,48 +27,81 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B"}
 _JPEG_QUALITY = 95
+
+
+class _BlankError(DataError):
+    """An image that its background hides."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """How a file becomes pixels. The defaults give what torchvision's loader does."""
+
+    exif: Exif = "ignore"
+    background: Background = "none"  # what shows through where the image is transparent
+    bit_depth: int | None = None  # how many of a 16-bit image's bits are in use
+    channels: int = 3
+
+    @property
+    def mode(self) -> str:
+        return "L" if self.channels == 1 else "RGB"
+
+
+AS_TORCHVISION = Decoding()
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """An image, its full width and height after any turn, and what its EXIF tag said."""
+    """An image, and what decoding found out about its file."""
 
     image: Image.Image
-    source_size: tuple[int, int]
+    source_size: tuple[int, int]  # the full width and height, after any turn
     has_orientation: bool
     turn: int = UPRIGHT  # the orientation that was applied
+    bits: int | None = None  # how many its brightest value needs, if it has 16 a channel
     box: Box | None = None  # of a reduced image, less the part of a pixel that pads it
 
 
-def decode(data: bytes, *, exif: Exif = "ignore", draft: int | None = None) -> Decoded:
-    """The image in RGB. With ``draft``, a JPEG may come smaller, but no side under that."""
-    decoded = decode_grey_or_rgb(data, exif=exif, draft=draft)
-    if decoded.image.mode == "RGB":
+def decode(data: bytes, how: Decoding = AS_TORCHVISION, *, draft: int | None = None) -> Decoded:
+    """The image in RGB or grey. With ``draft``, a JPEG may come smaller, but no side under that."""
+    decoded = decode_grey_or_rgb(data, how, draft=draft)
+    if decoded.image.mode == how.mode:
         return decoded
-    return replace(decoded, image=decoded.image.convert("RGB"))
+    return replace(decoded, image=decoded.image.convert(how.mode))
 
 
-def decode_grey_or_rgb(data: bytes, *, exif: Exif, draft: int | None) -> Decoded:
+def decode_grey_or_rgb(data: bytes, how: Decoding, *, draft: int | None) -> Decoded:
     """As `decode`, but grey stays one channel, which is quicker to resize."""
     with opened(data) as image:
         full_size = image.size
         reduced = image.draft(None, (draft, draft)) if draft else None
-        load(image, data)
+        narrow, bits = _load_in_8_bits(image, data, how.bit_depth)
+        plain = _flattened(narrow, how.background)
         orientation = orientation_of(image)
-        turn = orientation if exif == "apply" else UPRIGHT
+        turn = orientation if how.exif == "apply" else UPRIGHT
         return Decoded(
-            turned(as_grey_or_rgb(image), turn),
+            turned(plain.convert("L") if how.channels == 1 else plain, turn),
             turned_size(full_size if reduced else image.size, turn),
             orientation != UPRIGHT,
             turn,
-            turned_box(reduced[1][2:], image.size, turn) if reduced else None,
+            bits,
+            _turned_box(reduced[1][2:], image.size, turn) if reduced else None,
         )
+
+
+def decode_as_seen(data: bytes) -> Image.Image:
+    """The image in RGB, laid on white where it is transparent, or on black if white hides it."""
+    try:
+        return decode(data, Decoding(background="white")).image
+    except _BlankError:
+        return decode(data, Decoding(background="black")).image
 
 
 def check_decodes(data: bytes) -> tuple[int, int]:
     """Width and height, or a `DataError` if `decode` would raise one. A JPEG is read at 1/8."""
-    return decode_grey_or_rgb(data, exif="ignore", draft=1).source_size
+    return decode_grey_or_rgb(data, AS_TORCHVISION, draft=1).source_size
 
 
 def dimensions(data: bytes, exif: Exif = "ignore") -> tuple[int, int]:
@@ -76,23 +111,24 @@ def dimensions(data: bytes, exif: Exif = "ignore") -> tuple[int, int]:
 
 
 def encode_png(pixels: Pixels) -> bytes:
-    """A PNG of H x W x 3 or H x W pixels."""
+    """A PNG of H x W x 3, H x W x 1 or H x W pixels."""
     return _encode(pixels, "PNG")
 
 
 def encode_jpeg(pixels: Pixels) -> bytes:
-    """A JPEG, of quality 95, of H x W x 3 or H x W pixels."""
+    """A JPEG, of quality 95, of H x W x 3, H x W x 1 or H x W pixels."""
     return _encode(pixels, "JPEG", quality=_JPEG_QUALITY)
 
 
 def _encode(pixels: Pixels, kind: str, **settings: int) -> bytes:
     encoded = io.BytesIO()
-    Image.fromarray(np.ascontiguousarray(pixels)).save(encoded, kind, **settings)
+    plain = pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels
+    Image.fromarray(np.ascontiguousarray(plain)).save(encoded, kind, **settings)
     return encoded.getvalue()
 
 
 def orientation_of(image: Image.Image) -> int:
-    """The orientation, 1 to 8, of a loaded image. Pillow has turned a TIFF upright by then."""
+    """The EXIF orientation, 1 to 8, of a loaded image. Pillow has turned a TIFF upright by then."""
     if image.format == "TIFF":
         return UPRIGHT
     try:
@@ -103,6 +139,7 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:
+    """The image as it is meant to be seen, given its EXIF orientation."""
     return image if orientation == UPRIGHT else image.transpose(_TURNS[orientation])
 
 
@@ -110,7 +147,7 @@ def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
     return (size[1], size[0]) if orientation >= 5 else size
 
 
-def turned_box(corner: tuple[float, float], size: tuple[int, int], orientation: int) -> Box:
+def _turned_box(corner: tuple[float, float], size: tuple[int, int], orientation: int) -> Box:
     """Where the area from the origin to ``corner`` lies once an image of ``size`` is turned."""
     (x, y), (width, height) = corner, size
     left, right = (width - x, width) if orientation in (2, 3, 7, 8) else (0, x)
@@ -118,20 +155,60 @@ def turned_box(corner: tuple[float, float], size: tuple[int, int], orientation: 
     return (top, left, bottom, right) if orientation >= 5 else (left, top, right, bottom)
 
 
+def _flattened(image: Image.Image, background: Background) -> Image.Image:
+    """Grey or RGB, laid on the background. With none, alpha is dropped."""
+    if background == "none" or not image.has_transparency_data:
+        return image if image.mode in ("L", "RGB") else image.convert("RGB")
+    layer = image.convert("RGBA")
+    flat = Image.new("RGB", image.size, background)
+    flat.paste(layer, mask=layer)
+    if flat.getcolors(1) and not layer.getcolors(1):
+        other = "black" if background == "white" else "white"
+        raise _BlankError(
+            f"is partly transparent, and comes out blank on {background}. "
+            f"Set background to {other} or none."
+        )
+    return flat
+
+
+def _load_in_8_bits(
+    image: ImageFile.ImageFile, data: bytes, bit_depth: int | None
+) -> tuple[Image.Image, int | None]:
+    """The loaded image and, if it has 16 bits a channel, how many of them it uses."""
+    layout, is_stretched = raw_mode(image), pnm_maximum(image) is not None
+    load(image, data)
+    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+        return _scaled(np.asarray(image), 16 if is_stretched else bit_depth or 16)
+    if is_wide(image):  # signed, 32-bit or floating-point: nothing says which value is white
+        if bit_depth and image.mode == "I":
+            return _scaled(np.asarray(image), bit_depth)
+        return narrowed(image, "Scale it to 8 or 16 bits without sign."), None
+    if not has_16_bit_colour(image, layout):
+        return image, None
+    high = np.asarray(image.convert("RGB"))
+    if bit_depth in (None, 16):
+        return image, 8 + int(high.max()).bit_length()
+    low = np.asarray(low_bytes(data, layout).convert("RGB"))
+    scaled, bits = _scaled(high.astype(np.uint16) << 8 | low, bit_depth or 16)
+    if image.mode == "RGBA":
+        scaled.putalpha(image.getchannel("A"))
+    return scaled, bits
+
+
+def _scaled(values: NDArray[Any], bit_depth: int) -> tuple[Image.Image, int]:
+    """The highest 8 of ``bit_depth`` bits, and how many bits the greatest value needs."""
+    least, greatest = int(values.min()), int(values.max())
+    if least < 0 or greatest >> bit_depth:
+        raise DataError(
+            f"has values from {least:,} to {greatest:,}, but bit_depth {bit_depth} allows "
+            f"0 to {2**bit_depth - 1:,}. Raise it, or scale the image."
+        )
+    return Image.fromarray((values >> bit_depth - 8).astype(np.uint8)), greatest.bit_length()
+
+
 def is_wide(image: Image.Image) -> bool:
     """Whether Pillow holds this as one channel of more than 8 bits."""
     return image.mode[0] in "IF"
-
-
-def as_grey_or_rgb(image: Image.Image) -> Image.Image:
-    """What ``convert("RGB")`` gives, as one channel if grey; of 16-bit grey, the high byte."""
-    if image.mode in ("L", "RGB"):
-        return image
-    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
-        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if is_wide(image):  # signed, 32-bit or floating-point: nothing says which value is white
-        return narrowed(image, "Scale it to 8 or 16 bits without sign.")
-    return image.convert("RGB")
 
 
 def narrowed(image: Image.Image, fix: str) -> Image.Image:
@@ -147,3 +224,38 @@ def narrowed(image: Image.Image, fix: str) -> Image.Image:
             f"but only whole numbers from 0 to 255 fit. {fix}"
         )
     return Image.fromarray(narrow)
+
+
+def raw_mode(image: ImageFile.ImageFile) -> str:
+    """Pillow's name for how the file lays out a pixel, such as RGB;16B. Ask before loading."""
+    arguments = image.tile[0].args if image.tile else ""
+    return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
+
+
+def pnm_maximum(image: ImageFile.ImageFile) -> int | None:
+    """The value that a PGM or PPM declares as white, if Pillow rescales it. Ask before loading."""
+    if image.format != "PPM" or image.mode == "1":
+        return None
+    codec, _, _, arguments = image.tile[0]
+    return int(arguments[-1]) if codec != "raw" and isinstance(arguments, tuple) else None
+
+
+def has_16_bit_colour(image: Image.Image, layout: str) -> bool:
+    """Whether Pillow holds only the high bytes of an image whose `raw_mode` was ``layout``."""
+    return ";16" in layout and image.format in ("PNG", "TIFF") and not is_wide(image)
+
+
+def low_bytes(data: bytes, layout: str) -> Image.Image:
+    """What Pillow drops of 16-bit colour. Told the other byte order, it keeps just that."""
+    if not layout.startswith(("RGB;", "RGBA;")):
+        raise DataError("has 16 bits a channel and is neither grey nor RGB. Save it in 8 bits.")
+    swapped = layout[:-1] + _OTHER_BYTE_ORDER[layout[-1]]
+    with opened(data) as low:
+        low.tile = [
+            tile._replace(
+                args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped
+            )
+            for tile in low.tile
+        ]
+        load(low, data)
+        return low

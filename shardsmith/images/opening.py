@@ -19,7 +19,7 @@ from contextlib import AbstractContextManager
 from PIL import Image, ImageFile
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.impostors import HEAD_BYTES, impostor
+from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
 from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.images.sniff import TYPES, image_type
 
@@ -41,8 +41,8 @@ def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
     kind = image_type(data)
     if kind is None:
         raise DataError(
-            impostor(bytes(data[:HEAD_BYTES]))
-            or f"is not a JPEG, PNG, PPM, PGM, BMP, TIFF or WebP picture: it begins with "
+            wrong_file_type(bytes(data[:HEAD_BYTES]))
+            or f"is not a JPEG, PNG or other image that can be read: it begins with "
             f"{bytes(data[:8]).hex(' ')}. Convert it or remove it."
         )
     # Calling a plugin directly keeps out every other type, such as EPS, which runs Ghostscript.
@@ -88,19 +88,25 @@ def _explain(error: Exception, kind: str) -> str:
 
 
 def _load_png(image: ImageFile.ImageFile, data: bytes) -> None:
-    """Pillow stops without a word where the compressed stream ends before the rows do.
-
-    So it decodes over a pattern in the last row, which only a short stream leaves standing.
-    """
+    """Pillow stops without a word where the compressed stream ends before the rows do."""
     _check_png_checksums(data)
-    canary = Image.frombytes(image.mode, (_CANARY_PIXELS, 1), _CANARY)
-    place = (0, image.height - 1, _CANARY_PIXELS, image.height)
+    if _load_leaves(image, _CANARY):
+        with opened(data) as again:  # a narrow image may equal one pattern, but not both
+            if _load_leaves(again, bytes(255 - each for each in _CANARY)):
+                raise DataError(_TRUNCATED)
+
+
+def _load_leaves(image: ImageFile.ImageFile, pattern: bytes) -> bool:
+    """Load a PNG over a pattern in the row that comes last. Returns whether it is still there."""
+    # The last pass of an interlaced image has the odd rows.
+    end = max(image.height // 2 * 2, 1) if image.info.get("interlace") else image.height
+    place = (0, end - 1, min(image.width, _CANARY_PIXELS), end)
+    canary = Image.frombytes(image.mode, (place[2], 1), pattern)
     canvas = Image.new(image.mode, image.size)
     canvas.paste(canary, place)
     image.im = canvas.im
     image.load()
-    if image.width >= _CANARY_PIXELS and image.crop(place).tobytes() == canary.tobytes():
-        raise DataError(_TRUNCATED)
+    return image.crop(place).tobytes() == canary.tobytes()
 
 
 def _check_png_checksums(data: bytes) -> None:

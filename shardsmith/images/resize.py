@@ -9,13 +9,13 @@ from PIL import Image
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.limits import MAX_PIXELS
-from shardsmith.images.decode import UPRIGHT, Decoded, Exif, decode_grey_or_rgb
+from shardsmith.images.decode import AS_TORCHVISION, UPRIGHT, Decoded, Decoding, decode_grey_or_rgb
 from shardsmith.images.opening import check_pixel_limit
 
 Resize = Literal["exact", "fast"]
 
 _BILINEAR = Image.Resampling.BILINEAR
-_SCALES = (2, 4, 8)
+_JPEG_SCALES = (2, 4, 8)
 _START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 _JFIF, _JFIF_LENGTH = b"\xff\xe0", 16
 # JFIF, a comment, both kinds of table, a baseline frame, and a restart interval.
@@ -24,41 +24,48 @@ _PLAIN_MARKERS = frozenset(b"\xff%c" % each for each in b"\xe0\xfe\xdb\xc4\xc0\x
 
 @dataclass(frozen=True)
 class Fitted:
-    """Read-only size x size x 3 pixels, and the facts of `Decoded` about their source."""
+    """Read-only height x width x channels pixels, and the facts of `Decoded` about their source."""
 
     pixels: Pixels
     source_size: tuple[int, int]
     has_orientation: bool
     turn: int = UPRIGHT
+    bits: int | None = None
+
+
+def full_size(data: bytes, how: Decoding = AS_TORCHVISION) -> Fitted:
+    """The whole image, not resized."""
+    decoded = decode_grey_or_rgb(data, how, draft=None)
+    return _fitted(decoded.image, decoded, how)
 
 
 def crop_square(
-    data: bytes, size: int, *, resize: Resize = "exact", exif: Exif = "ignore"
+    data: bytes, size: int, how: Decoding = AS_TORCHVISION, *, resize: Resize = "exact"
 ) -> Fitted:
     """torchvision's ``Resize(size)`` and ``CenterCrop(size)``; pixel for pixel when exact."""
     # The bilinear filter is softer than JPEG's own reduction, and needs some pixels to spare.
     draft = size * 5 // 4 if resize == "fast" else None
-    decoded = decode_grey_or_rgb(data, exif=exif, draft=draft)
+    decoded = decode_grey_or_rgb(data, how, draft=draft)
     short = min(decoded.source_size)
     width, height = (int(size * side / short) for side in decoded.source_size)
     check_pixel_limit((width, height), "would be resized to")
     left, top = round((width - size) / 2), round((height - size) / 2)
     crop = _crop_fast if resize == "fast" else _crop_exact
-    return _fitted(crop(decoded, width, height, left, top), decoded)
+    return _fitted(crop(decoded, width, height, left, top), decoded, how)
 
 
 def stretch_square(
-    data: bytes, size: int, *, resize: Resize = "exact", exif: Exif = "ignore"
+    data: bytes, size: int, how: Decoding = AS_TORCHVISION, *, resize: Resize = "exact"
 ) -> Fitted:
     """The whole image, by Pillow's bicubic filter; pixel for pixel when exact."""
-    if resize == "fast" and (reduced := reduced_square(data, size)):
+    if resize == "fast" and how.channels == 3 and (reduced := reduced_square(data, size)):
         pixels, side = reduced
         return Fitted(pixels, (side, side), has_orientation=False)
-    decoded = decode_grey_or_rgb(data, exif=exif, draft=size if resize == "fast" else None)
+    decoded = decode_grey_or_rgb(data, how, draft=size if resize == "fast" else None)
     square = decoded.image
     if square.size != (size, size) or decoded.box not in (None, (0, 0, size, size)):
         square = square.resize((size, size), Image.Resampling.BICUBIC, decoded.box)
-    return _fitted(square, decoded)
+    return _fitted(square, decoded, how)
 
 
 def _crop_exact(source: Decoded, width: int, height: int, left: int, top: int) -> Image.Image:
@@ -79,9 +86,9 @@ def _crop_fast(source: Decoded, width: int, height: int, left: int, top: int) ->
     return source.image.resize((size, size), _BILINEAR, (xs[0], ys[0], xs[1], ys[1]))
 
 
-def _fitted(square: Image.Image, source: Decoded) -> Fitted:
-    pixels = np.asarray(square if square.mode == "RGB" else square.convert("RGB"))
-    return Fitted(pixels, source.source_size, source.has_orientation, source.turn)
+def _fitted(image: Image.Image, source: Decoded, how: Decoding) -> Fitted:
+    pixels = np.atleast_3d(np.asarray(image if image.mode == how.mode else image.convert(how.mode)))
+    return Fitted(pixels, source.source_size, source.has_orientation, source.turn, source.bits)
 
 
 def reduced_square(data: bytes, size: int) -> tuple[Pixels, int] | None:
@@ -92,7 +99,7 @@ def reduced_square(data: bytes, size: int) -> tuple[Pixels, int] | None:
     """
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
-        is_fitting = height == width and width in [size * scale for scale in _SCALES]
+        is_fitting = height == width and width in [size * scale for scale in _JPEG_SCALES]
         if not (is_fitting and space == "YCbCr" and width**2 <= MAX_PIXELS and _is_plain(data)):
             return None
         pixels: Pixels = simplejpeg.decode_jpeg(data, min_height=size, min_width=size)

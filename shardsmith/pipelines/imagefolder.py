@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError
@@ -17,17 +17,16 @@ from shardsmith.formats.array.writer import ArrayOutput
 from shardsmith.formats.folder.source import open_folder
 from shardsmith.formats.params import ReadParams, TreeParams
 from shardsmith.images.decode import Exif
-from shardsmith.images.resize import Resize
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
 from shardsmith.policy.classes.select import new_labels
 from shardsmith.sidecars.manifest import ClassEntry
-from shardsmith.transforms.images import EXIF, RESIZE, ToPixels, warn_of_orientation
+from shardsmith.transforms.images import CHANNELS, PixelParams, ToPixels, check_pixels
 
 __all__ = ["Summary", "imagefolder"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImagefolderParams(TreeParams, SubsetParams, BuildParams):
+class ImagefolderParams(PixelParams, TreeParams, SubsetParams, BuildParams):
     source: Path = option(
         REQUIRED,
         "a folder with train/ and perhaps val/, or one folder of classes",
@@ -37,8 +36,8 @@ class ImagefolderParams(TreeParams, SubsetParams, BuildParams):
         0, "the seed of the classes; 0 means imagenet100 on ImageNet", SEED, aliases=("dseed",)
     )
     size: int = option(224, "the side of the square that is cropped", between(1, 8192))
-    resize: Resize = RESIZE
-    exif: Exif = EXIF
+    exif: Exif = option("ignore", "whether to turn images by their EXIF tag; torchvision does not")
+    channels: Literal[1, 3] = CHANNELS
 
 
 def imagefolder(source: StrPath, out: StrPath, **options: Any) -> Summary:
@@ -62,13 +61,15 @@ def plan_jobs(params: ImagefolderParams, source: Source, subset: Subset, _: Pool
     plan = Plan.of([Part("train", "train"), Part("val", "val")], [subset.rows, val], labels)
 
     def sidecars(written: Written) -> Sidecars:
-        warn_of_orientation(source.path, written.remarks)
+        check_pixels(source.path, written.remarks)
         named = enumerate(map(source.class_name, subset.classes))
         return Sidecars([ClassEntry(label, each.source, each.name) for label, each in named])
 
     side = params.size
-    transform = ToPixels(width=side, height=side, resize=params.resize, exif=params.exif)
-    return [Job(plan, ArrayOutput(width=side, height=side), sidecars, transform)]
+    decoding = params.decoding(params.exif, params.channels)
+    transform = ToPixels(width=side, height=side, resize=params.resize, decoding=decoding)
+    output = ArrayOutput(width=side, height=side, channels=params.channels)
+    return [Job(plan, output, sidecars, transform)]
 
 
 PIPELINE = Pipeline("imagefolder", ImagefolderParams, open_source, choose, plan_jobs)

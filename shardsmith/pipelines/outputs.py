@@ -1,7 +1,8 @@
 """From the parameters of `split` to its output format, and the transform that feeds it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
@@ -10,18 +11,17 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Check, option, options_of
 from shardsmith.formats.registry import outputs
 from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
-from shardsmith.images.decode import Exif
-from shardsmith.images.resize import Resize
+from shardsmith.images.decode import AS_TORCHVISION, Exif
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.transforms.base import Transform
-from shardsmith.transforms.dimensions import common_size
-from shardsmith.transforms.images import EXIF, RESIZE, CheckedCopy, Reencode, ToPixels
+from shardsmith.transforms.images import CHANNELS, CheckedCopy, PixelParams, Reencode, ToPixels
+from shardsmith.transforms.surveys import common_size, undecodable
 
 _FORMATS = ", ".join(outputs())
 
 
 @dataclass(frozen=True, kw_only=True)
-class OutputParams(OutputSettings):
+class OutputParams(PixelParams, OutputSettings):
     format: str | None = option(
         None,
         f"what to write: {_FORMATS}, which is no images (default: the source's own, or array)",
@@ -29,8 +29,18 @@ class OutputParams(OutputSettings):
         metavar="FORMAT",
         common=True,
     )
-    resize: Resize = RESIZE
-    exif: Exif = EXIF
+    exif: Exif = option("apply", "whether to turn decoded images by their EXIF orientation")
+    channels: Literal[1, 3] = CHANNELS
+    quick: bool = option(False, "copy images without decoding them to see", released=True)
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Copied images keep their orientation tag and their alpha."""
+        output = outputs().get(given.get("format", ""))
+        is_decoded = "size" in given or (output is not None and output.stores_pixels)
+        has_output = "quick" in cls.with_released(given)  # a sweep may write no images
+        untouched = {} if is_decoded or not has_output else {"exif": "ignore", "background": "none"}
+        return super().complete(untouched | given)
 
     def check_together(self) -> None:
         super().check_together()
@@ -45,34 +55,46 @@ class OutputParams(OutputSettings):
             raise UsageError(
                 f"{name} does not apply to this {output.format} output. Remove it, or set format."
             )
-        if self.exif == "apply" and self.size is None and not output.stores_pixels:
-            raise UsageError("exif is apply, but images are copied untouched. Set size too.")
+
+    def require_untouched(self) -> None:
+        """Refuse the settings that only a build which decodes can honour."""
+        asked = self.decoding(self.exif, self.channels)
+        for name in (each.name for each in fields(asked)):
+            if (value := getattr(asked, name)) != getattr(AS_TORCHVISION, name):
+                raise UsageError(
+                    f"{name} is {value}, but images are copied untouched. Set size too."
+                )
 
 
 def output_type(params: OutputParams, source: Source) -> type[Output]:
     """Return the format to write: the one that is asked for, or else the source's own."""
     output = outputs()[params.format or ("array" if source.pixels else source.kind)]
     params.require_fitting(output)
+    if not (params.size or output.stores_pixels or source.pixels):
+        params.require_untouched()
     return output
 
 
 def transform_of(params: OutputParams, source: Source, rows: Ints, pool: Pool) -> Transform:
     """Return what turns the source's images into what the format stores."""
     is_array = output_type(params, source).stores_pixels
+    channels = params.channels
     if params.size is not None:
         width = height = params.size
     elif source.pixels:
         width, height = source.pixels.width, source.pixels.height
+        if source.pixels.channels == 1 and not is_array:
+            channels = 1  # a grey PNG holds the same
     elif is_array:
         width, height = common_size(source, rows, pool, params.exif)
     else:
-        return CheckedCopy()
+        return CheckedCopy(None if params.quick else undecodable(source, rows, pool))
     pixels = ToPixels(
         width=width,
         height=height,
         fits=params.size is not None,
         resize=params.resize,
-        exif=params.exif,
+        decoding=params.decoding(params.exif, channels),
         raw=source.pixels,
     )
     return pixels if is_array else Reencode(pixels)
@@ -81,5 +103,5 @@ def transform_of(params: OutputParams, source: Source, rows: Ints, pool: Pool) -
 def output_of(
     params: OutputParams, source: Source, transform: Transform, classes: Sequence[ClassEntry]
 ) -> Output:
-    shape = (transform.height, transform.width) if isinstance(transform, ToPixels) else None
+    shape = transform.shape if isinstance(transform, ToPixels) else None
     return output_type(params, source).for_split(OutputRequest(params, source, classes, shape))

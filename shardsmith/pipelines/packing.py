@@ -30,15 +30,16 @@ class PackParams(BuildParams):
 
     def check_together(self) -> None:
         require_training_share(self.val, self.test)
-        self.refuse_in_meta(*_OWN_KEYS)
+        self.check_meta()
+
+    def check_meta(self, *more_keys: str) -> None:
+        """Refuse entries that are no JSON, or whose keys the build fills in."""
+        if taken := [key for key in (*_OWN_KEYS, *more_keys) if key in (self.meta or {})]:
+            raise UsageError(f"meta has {taken[0]}, which the build fills in. Use another key.")
         try:
             json.dumps(self.meta, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise UsageError(f"meta cannot be written as JSON ({error}). Make it text.") from None
-
-    def refuse_in_meta(self, *keys: str) -> None:
-        if taken := [key for key in keys if key in (self.meta or {})]:
-            raise UsageError(f"meta has {taken[0]}, which the build fills in. Use another key.")
 
 
 def plan_of(rows: Mapping[str, Ints]) -> Plan:

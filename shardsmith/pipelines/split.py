@@ -25,7 +25,7 @@ from shardsmith.pipelines.protocols import pooled
 from shardsmith.policy.classes.select import new_labels, training_classes
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
-from shardsmith.transforms.images import warn_of_orientation
+from shardsmith.transforms.images import check_pixels
 
 __all__ = ["Summary", "split"]
 
@@ -60,7 +60,7 @@ def plan_jobs(
     output = output_of(params, source, transform, classes)
 
     def sidecars(written: Written) -> Sidecars:
-        warn_of_orientation(source.path, written.remarks)
+        check_pixels(source.path, written.remarks)
         files = {FILE_NAME: partition_text(partition, written.dropped, source.labels)}
         return Sidecars(classes, files)
 

@@ -14,7 +14,7 @@ from PIL import Image
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError, UsageError
-from shardsmith.images.decode import decode
+from shardsmith.images.decode import decode_as_seen
 from shardsmith.readers.records import RecordReader
 from shardsmith.readers.selection import Selection
 from shardsmith.storage.packed import PackedFiles
@@ -99,7 +99,7 @@ class EncodedImages(Dataset[Sample]):
         """The image as an RGB Pillow image."""
         data = self.encoded(index)
         try:
-            return decode(data).image
+            return decode_as_seen(data)
         except DataError as error:
             raise DataError(f"{self.records.place(self._row(index))}: {error}") from None
 

@@ -8,7 +8,7 @@ import numpy as np
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import MissingExtraError
 from shardsmith.formats.tfrecord.example import IMAGE_KEY, LABEL_KEY
-from shardsmith.images.decode import decode
+from shardsmith.images.decode import decode_as_seen
 from shardsmith.readers.datasets import Arrays, Dataset, Masked
 from shardsmith.readers.opening import open_selection
 from shardsmith.readers.selection import Selection, select
@@ -94,10 +94,18 @@ def _decoded(data: Any, selection: Selection) -> Any:
 
     def by_pillow() -> Any:
         return tf.numpy_function(
-            lambda encoded: np.asarray(decode(encoded).image), [data], tf.uint8, stateful=False
+            lambda encoded: np.asarray(decode_as_seen(encoded)), [data], tf.uint8, stateful=False
         )
 
-    image = tf.cond(begins(b"\xff\xd8\xff") | begins(b"\x89PNG"), natively, by_pillow)
+    # TensorFlow would drop a PNG's transparency, which is a channel or a chunk of its own.
+    colour_type = tf.strings.substr(data + bytes(26), 25, 1)
+    has_alpha = tf.equal(colour_type, b"\4") | tf.equal(colour_type, b"\6")
+
+    def is_opaque() -> Any:
+        return ~has_alpha & (tf.size(tf.strings.split(data, b"tRNS", maxsplit=1)) == 1)
+
+    is_native = tf.cond(begins(b"\x89PNG"), is_opaque, lambda: begins(b"\xff\xd8\xff"))
+    image = tf.cond(is_native, natively, by_pillow)
     return tf.ensure_shape(image, selection.image_shape or (None, None, 3))
 
 

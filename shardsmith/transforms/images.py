@@ -3,42 +3,79 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import RawPixels, Rejection
-from shardsmith.core.params import option
+from shardsmith.core.params import Params, between, option
 from shardsmith.core.progress import counted, log
-from shardsmith.images.decode import Exif, decode, encode_jpeg, encode_png
-from shardsmith.images.resize import Resize, crop_square
+from shardsmith.images.decode import (
+    AS_TORCHVISION,
+    Background,
+    Decoding,
+    Exif,
+    check_decodes,
+    encode_jpeg,
+    encode_png,
+)
+from shardsmith.images.resize import Fitted, Resize, crop_square, full_size
 from shardsmith.images.sniff import ends_whole, image_type
 from shardsmith.transforms.base import RecordTransform, Remark, Tally
 
-# The parameters of every pipeline that decodes.
-RESIZE = option("exact", "exact decodes every pixel; fast may decode a JPEG at a reduced scale")
-EXIF = option("ignore", "whether to turn decoded images by their EXIF orientation")
+CHANNELS = option(3, "1 stores grey images as one channel, and makes others grey", released=3)
 
-IGNORED_ORIENTATION = "ignored orientation"
+_IGNORED_ORIENTATION = "ignored orientation"
+_BITS = "bits "
+_DIM_BITS = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class PixelParams(Params):
+    """The parameters of every pipeline that decodes images."""
+
+    resize: Resize = option(
+        "exact", "exact decodes every pixel; fast may decode a JPEG at a reduced scale"
+    )
+    background: Background = option(
+        "white", "what transparent images are laid on; none drops alpha", released="none"
+    )
+    bit_depth: int | None = option(
+        None, "how many bits the 16-bit images use", between(8, 16), released=None
+    )
+
+    def decoding(self, exif: Exif, channels: Literal[1, 3] = 3) -> Decoding:
+        return Decoding(
+            exif=exif, background=self.background, bit_depth=self.bit_depth, channels=channels
+        )
 
 
 @dataclass(frozen=True)
 class CheckedCopy(RecordTransform):
-    """Leaves an encoded image as it is. Only one that may be cut short is decoded, to see."""
+    """Leaves an encoded image as it is, unless it does not decode.
+
+    ``undecodable`` has the reason for each such row, where all have been tried. Otherwise only an
+    image that may be cut short is decoded, to see.
+    """
+
+    undecodable: Mapping[int, str] | None = None
 
     @property
     def is_slow(self) -> bool:
         return False
 
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
+        if (reasons := self.undecodable) is not None:
+            pairs = zip(payloads, rows.tolist(), strict=True)
+            return [Rejection(reasons[row]) if row in reasons else each for each, row in pairs]
         are_whole = Rejection not in set(map(type, payloads)) and all(map(ends_whole, payloads))
         return payloads if are_whole else super().__call__(payloads, rows, remark)
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
         if not ends_whole(payload):
-            decode(bytes(payload))
+            check_decodes(bytes(payload))
         return payload
 
 
@@ -50,35 +87,36 @@ class ToPixels(RecordTransform):
     height: int
     fits: bool = True
     resize: Resize = "exact"
-    exif: Exif = "ignore"
+    decoding: Decoding = AS_TORCHVISION
     raw: RawPixels | None = None
 
     @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.decoding.channels
+
+    @property
     def output_bytes(self) -> int:
-        return 3 * self.width * self.height
+        return self.decoding.channels * self.width * self.height
 
     @property
     def is_slow(self) -> bool:
         return self.fits or self.raw is None
 
     def convert(self, payload: bytes, remark: Callable[[str], None]) -> Pixels:
-        if self.raw and not self.fits:
-            return self.raw.image(payload)
-        encoded = _png(self.raw.image(payload)) if self.raw else payload
+        if self.raw and not self.fits and self.raw.channels <= self.decoding.channels:
+            return np.broadcast_to(self.raw.image(payload), self.shape)
+        encoded = encode_png(self.raw.image(payload)) if self.raw else payload
         if self.fits:
-            fitted = crop_square(encoded, self.width, resize=self.resize, exif=self.exif)
-            pixels, has_orientation = fitted.pixels, fitted.has_orientation
+            fitted = crop_square(encoded, self.width, self.decoding, resize=self.resize)
         else:
-            decoded = decode(encoded, exif=self.exif)
-            pixels, has_orientation = np.asarray(decoded.image), decoded.has_orientation
-        if pixels.shape[:2] != (self.height, self.width):
+            fitted = full_size(encoded, self.decoding)
+        height, width, _ = fitted.pixels.shape
+        if (height, width) != (self.height, self.width):
             raise DataError(
-                f"is {pixels.shape[1]} x {pixels.shape[0]}, but the others are "
-                f"{self.width} x {self.height}. Set size."
+                f"is {width} x {height}, but the others are {self.width} x {self.height}. Set size."
             )
-        if has_orientation and self.exif == "ignore":
-            remark(IGNORED_ORIENTATION)
-        return pixels
+        remark_on(fitted, self.decoding, remark)
+        return fitted.pixels
 
 
 @dataclass(frozen=True)
@@ -93,17 +131,29 @@ class Reencode(RecordTransform):
 
     def convert(self, payload: bytes, remark: Callable[[str], None]) -> bytes:
         is_jpeg = self.pixels.raw is None and image_type(payload) == "jpg"
-        return (encode_jpeg if is_jpeg else _png)(self.pixels.convert(payload, remark))
+        return (encode_jpeg if is_jpeg else encode_png)(self.pixels.convert(payload, remark))
 
 
-def warn_of_orientation(source: Path, remarks: Mapping[str, Tally]) -> None:
-    if tally := remarks.get(IGNORED_ORIENTATION):
+def remark_on(image: Fitted, decoding: Decoding, remark: Callable[[str], None]) -> None:
+    """Note what `check_pixels` needs to know of one image."""
+    if image.has_orientation and decoding.exif == "ignore":
+        remark(_IGNORED_ORIENTATION)
+    if image.bits and decoding.bit_depth is None:
+        remark(f"{_BITS}{image.bits}")
+
+
+def check_pixels(source: Path, remarks: Mapping[str, Tally]) -> None:
+    """Judge what only all the decoded images together show: refuse them, or warn."""
+    by_bits = {int(t.removeprefix(_BITS)): n for t, n in remarks.items() if t.startswith(_BITS)}
+    if by_bits and (bits := max(by_bits)) <= _DIM_BITS:
+        raise DataError(
+            f"{source}: its 16-bit images, such as {by_bits[bits].first}, use at most {bits} bits, "
+            f"so they would come out nearly black. Give --bit-depth {max(bits, 8)} to scale them, "
+            "or the depth of the sensor if that is greater."
+        )
+    if tally := remarks.get(_IGNORED_ORIENTATION):
         log.warning(
             "%s: the EXIF orientation of %s, such as %s, is ignored, as torchvision ignores it. "
             "Set exif to apply to turn them.",
             *(source, counted(tally.count, "image"), tally.first),
         )
-
-
-def _png(pixels: Pixels) -> bytes:
-    return encode_png(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)

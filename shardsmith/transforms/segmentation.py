@@ -1,5 +1,6 @@
 """An image and its mask to three features of raw uint8."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -8,18 +9,27 @@ from typing import Any
 from shardsmith.core.arrays import distinct
 from shardsmith.core.errors import DataError
 from shardsmith.core.progress import counted, log
-from shardsmith.images.decode import Exif
-from shardsmith.images.masks import Mask, Palette, decode_mask, merge_parts
+from shardsmith.images.decode import Decoding
+from shardsmith.images.masks import (
+    IGNORE,
+    Mask,
+    MaskReading,
+    decode_mask,
+    have_one_shape,
+    merge_parts,
+)
 from shardsmith.images.resize import Fitted, Resize, stretch_square
 from shardsmith.transforms.base import RecordTransform, Tally
-from shardsmith.transforms.images import IGNORED_ORIENTATION, warn_of_orientation
+from shardsmith.transforms.images import check_pixels, remark_on
 
-_ASPECT_TOLERANCE = 1.02
-_VALUE = "value "
+# The remarks on a record. A value's is followed by it, and a colour's by its index and then it.
+_VALUE, _COLOUR, _ALL_BACKGROUND, _KEPT_JPEG = "value ", "colour ", "all background", "jpeg mask"
 _WARNINGS = {
-    "all background": "only background",
-    "jpeg mask": "JPEG compression, which invents labels along edges",
+    _ALL_BACKGROUND: "only background",
+    _KEPT_JPEG: "JPEG compression, which invents labels along edges",
 }
+# Few sets have labels this high. Masks with smoothed edges have many.
+_HIGH_LABELS, _HIGH_LABELS_AT_MOST = range(200, IGNORE), 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +38,8 @@ class PairToFeatures(RecordTransform):
 
     size: int
     resize: Resize
-    exif: Exif
-    palette: Palette | None
+    decoding: Decoding
+    reading: MaskReading
     part_order: str | None
 
     @property
@@ -37,33 +47,35 @@ class PairToFeatures(RecordTransform):
         return 5 * self.size**2  # three planes of the image, and two masks
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> dict[str, bytes]:
-        image = stretch_square(payload.image, self.size, resize=self.resize, exif=self.exif)
-        mask = self._mask(payload.masks, image)
-        _require_same_shape(image.source_size, mask.source_size)
-        flat = mask.values.ravel()
-        values = distinct(flat).tolist()
-        facts = {
-            IGNORED_ORIENTATION: image.has_orientation and self.exif == "ignore",
-            "all background": values == [0],
-            "jpeg mask": mask.is_jpeg,
-            **{f"{_VALUE}{value}": True for value in values},
-        }
-        for text in filter(facts.get, facts):
-            remark(text)
-        planes = {"image": image.pixels, "mask": flat, "portrait_mask": flat > 0}
-        return {name: plane.tobytes() for name, plane in planes.items()}
+        image = stretch_square(payload.image, self.size, self.decoding, resize=self.resize)
+        mask = self.mask_of(payload.masks, image)
+        _require_one_shape(image.source_size, mask.source_size)
+        remark_on(image, self.decoding, remark)
+        self._remark_on(mask, remark)
+        planes = {"image": image.pixels, "mask": mask.values, "portrait_mask": mask.values > 0}
+        return {name: each.tobytes() for name, each in planes.items()}
 
-    def _mask(self, files: dict[str, bytes], image: Fitted) -> Mask:
+    def mask_of(self, files: Mapping[str, bytes], image: Fitted | None) -> Mask:
+        """The labels in a pair's mask ``files``, turned to lie on the image."""
         if self.part_order:
             parts = {PurePosixPath(n).stem.partition("_")[2]: data for n, data in files.items()}
-            return merge_parts(parts, self.part_order, self.size, photo=image)
+            return merge_parts(parts, self.part_order, self.size, image, self.reading.turning)
         ((name, data),) = files.items()
         try:
-            return decode_mask(
-                data, palette=self.palette, size=self.size, exif=self.exif, photo=image
-            )
+            return decode_mask(data, self.reading, self.size, image)
         except DataError as error:
             raise DataError(f"has a mask, {name}, that {error}") from None
+
+    def _remark_on(self, mask: Mask, remark: Callable[[str], None]) -> None:
+        values = distinct(mask.values.ravel()).tolist()
+        if values == [0]:
+            remark(_ALL_BACKGROUND)
+        if mask.is_jpeg and self.reading.values == "keep" and not self.part_order:
+            remark(_KEPT_JPEG)
+        for value in values:
+            remark(f"{_VALUE}{value}")
+            if value < len(mask.colours):
+                remark(f"{_COLOUR}{value} {mask.colours[value]}")
 
 
 def mask_values(remarks: Mapping[str, Tally]) -> list[int]:
@@ -71,18 +83,53 @@ def mask_values(remarks: Mapping[str, Tally]) -> list[int]:
     return sorted(int(text.removeprefix(_VALUE)) for text in remarks if text.startswith(_VALUE))
 
 
-def warn_of_masks(source: Path, remarks: Mapping[str, Tally]) -> None:
-    warn_of_orientation(source, remarks)
+def check_masks(source: Path, reading: MaskReading, remarks: Mapping[str, Tally]) -> None:
+    """Judge what only all the pairs together show: refuse them, or warn."""
+    check_pixels(source, remarks)
+    if reading.values == "auto" and not reading.palette:
+        _require_one_palette(source, remarks)
+        _require_sharp_edges(source, remarks)
     for text, what in _WARNINGS.items():
         if tally := remarks.get(text):
             masks = counted(tally.count, "mask has", "masks have")
             log.warning("%s: %s %s, such as that of %s.", source, masks, what, tally.first)
 
 
-def _require_same_shape(image: tuple[int, int], mask: tuple[int, int]) -> None:
-    low, high = sorted((image[0] * mask[1], image[1] * mask[0]))
-    if high > low * _ASPECT_TOLERANCE:
+def _require_one_palette(source: Path, remarks: Mapping[str, Tally]) -> None:
+    """Indices are labels only if each means the same in every file."""
+    seen: defaultdict[str, list[tuple[str, str, str]]] = defaultdict(list)
+    for text in sorted(text for text in remarks if text.startswith(_COLOUR)):
+        index, colour = text.removeprefix(_COLOUR).split(" ", 1)
+        for key in (index, colour):
+            seen[key].append((index, colour, remarks[text].first))
+    for uses in seen.values():
+        if len(uses) > 1:
+            one, other = (
+                f"index {i} is {colour} in that of {name}" for i, colour, name in uses[:2]
+            )
+            raise DataError(
+                f"{source}: the masks' palettes disagree: {one}, but {other}. Give --palette, a "
+                "CSV file of label, name, r, g, b, to go by the colours; or --mask-values keep, "
+                "to go by the indices."
+            )
+
+
+def _require_sharp_edges(source: Path, remarks: Mapping[str, Tally]) -> None:
+    values = mask_values(remarks)
+    high = [value for value in values if value in _HIGH_LABELS]
+    if len(high) > _HIGH_LABELS_AT_MOST:
         raise DataError(
-            f"is {image[0]} x {image[1]}, but its mask is {mask[0]} x {mask[1]}, "
-            "another shape by over 2%. Replace the wrong one."
+            f"{source}: the masks hold {len(values)} values, such as {high[-1]} in that of "
+            f"{remarks[f'{_VALUE}{high[-1]}'].first}, so their edges seem to be smoothed. Give "
+            "--mask-values threshold for two classes, --palette if greys stand for classes, or "
+            "--mask-values keep if the values are the labels."
+        )
+
+
+def _require_one_shape(image: tuple[int, int], mask: tuple[int, int]) -> None:
+    if not have_one_shape(image, mask):
+        is_turned = have_one_shape(image, (mask[1], mask[0]))
+        raise DataError(
+            f"is {image[0]} x {image[1]}, but its mask is {mask[0]} x {mask[1]}, another shape by "
+            f"over 2%. {'Turn one, or leave --exif out' if is_turned else 'Replace the wrong one'}."
         )

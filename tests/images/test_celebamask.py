@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from shardsmith.core.errors import DataError
+from shardsmith.images.decode import Decoding
 from shardsmith.images.masks import PART_ORDERS, merge_parts
 from shardsmith.images.resize import stretch_square
 from tests.support.image_bytes import noise, saved
@@ -42,8 +43,8 @@ def test_a_part_does_not_depend_on_the_size():
 
 
 def test_parts_turn_with_their_image():
-    image = stretch_square(saved(noise(4, 4), orientation=3), 4, exif="apply")
-    assert merge_parts(PARTS, "bisenet", 4, photo=image).values[0].tolist() == [0, 17, 17, 1]
+    image = stretch_square(saved(noise(4, 4), orientation=3), 4, Decoding(exif="apply"))
+    assert merge_parts(PARTS, "bisenet", 4, image, "follow").values[0].tolist() == [0, 17, 17, 1]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from PIL import Image, ImageFile
 
 from shardsmith.core.errors import DataError
 from shardsmith.images.decode import decode, dimensions
-from shardsmith.images.masks import decode_mask
+from shardsmith.images.masks import MaskReading, decode_mask
 from shardsmith.images.opening import opened
 from shardsmith.images.resize import crop_square
 from tests.support.image_bytes import by_pillow, noise, raw_png, saved
@@ -68,11 +68,18 @@ def test_a_whole_jpeg_that_ends_in_grey_is_read(settings, tail):
     assert decode(data).image.tobytes() == by_pillow(data).tobytes()
 
 
-@pytest.mark.parametrize(("bits", "colour_type", "row"), [(1, 0, 8), (16, 0, 128), (8, 2, 192)])
-def test_a_png_with_fewer_rows_than_it_declares_is_refused(bits, colour_type, row):
-    assert not decode(raw_png((64, 3), bits, colour_type, [bytes(row)] * 3)).image.getbbox()
+@pytest.mark.parametrize("width", [8, 64])
+@pytest.mark.parametrize(("bits", "colour_type", "samples"), [(1, 0, 1), (16, 0, 1), (8, 2, 3)])
+def test_a_png_with_fewer_rows_than_it_declares_is_refused(width, bits, colour_type, samples):
+    row = bytes(width * bits * samples // 8)
+    assert not decode(raw_png((width, 3), bits, colour_type, [row] * 3)).image.getbbox()
     with pytest.raises(DataError, match=r"^is truncated"):
-        decode(raw_png((64, 3), bits, colour_type, [bytes(row)] * 2))
+        decode(raw_png((width, 3), bits, colour_type, [row] * 2))
+
+
+def test_a_whole_png_of_one_pixel_is_read_whatever_its_value():
+    for value in range(256):
+        assert decode(saved(np.uint8([[value]]))).image.getpixel((0, 0)) == (value,) * 3
 
 
 def test_a_flipped_bit_in_a_pngs_pixels_is_found():
@@ -90,7 +97,7 @@ def test_any_damage_gives_an_image_or_a_data_error_in_silence(name, capfd):
         for _ in range(60):
             data = np.frombuffer(FILES[name], np.uint8).copy()
             data[random.randint(-150, 200, 4)] = random.choice([0, 1, 2, 17, 255], 4)
-            for read in (decode, lambda data: decode_mask(data, palette=None, size=4)):
+            for read in (decode, lambda data: decode_mask(data, MaskReading(), 4)):
                 try:
                     read(data.tobytes())
                 except DataError:

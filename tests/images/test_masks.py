@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shardsmith.core.errors import DataError
-from shardsmith.images.masks import Palette, decode_mask
+from shardsmith.images.decode import Decoding
+from shardsmith.images.masks import MaskReading, Palette, decode_mask
 from shardsmith.images.resize import stretch_square
 from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, raw_png, saved
 
@@ -15,8 +16,8 @@ LABELS = noise(8, 8, 1, top=3)
 GREYS = np.dstack([LABELS] * 3)
 
 
-def values(data, size=8, palette=None, **settings):
-    return decode_mask(data, palette=palette, size=size, **settings).values
+def values(data, size=8, palette=None, photo=None, **how):
+    return decode_mask(data, MaskReading(palette=palette, **how), size, photo).values
 
 
 def indexed(labels):
@@ -51,7 +52,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_stored_labels(form):
-    mask = decode_mask(FORMS[form], palette=None, size=8)
+    mask = decode_mask(FORMS[form], MaskReading())
     assert np.array_equal(mask.values, LABELS)
     assert (mask.values.dtype, mask.source_size, mask.is_jpeg) == (np.uint8, (8, 8), False)
 
@@ -61,7 +62,7 @@ def test_resizing_is_pillows_nearest(width, height, size):
     labels = noise(width, height, 1, top=3)
     expected = Image.fromarray(labels).resize((size, size), Image.Resampling.NEAREST)
     for image in (labels, indexed(labels), labels.astype(np.uint16), COLOURS[labels]):
-        assert np.array_equal(values(saved(image), size, PALETTE), expected)
+        assert np.array_equal(values(saved(image), size, PALETTE, values="keep"), expected)
 
 
 @pytest.mark.parametrize("kept", [[0, 255, 0, 255], [0, 1, 2, 255], [0, 0, 0, 0]])
@@ -74,11 +75,32 @@ def test_one_bit_gives_0_and_1():
     assert np.array_equal(values(saved(LABELS > 1)), LABELS // 2)
 
 
-def test_a_jpeg_is_kept_and_reported():
+def test_an_indexed_mask_goes_by_its_colours_where_there_is_a_palette():
+    assert np.array_equal(values(saved(indexed(LABELS)), palette=PALETTE), 3 - LABELS)
+
+
+def test_a_jpeg_is_kept_on_request_and_reported():
     data = saved(LABELS * 80, "JPEG")
-    mask = decode_mask(data, palette=None, size=8)
+    mask = decode_mask(data, MaskReading(values="keep"))
     assert mask.is_jpeg
     assert np.array_equal(mask.values, by_pillow(data).getchannel(0))
+
+
+DISTANCES = np.hypot(*np.ogrid[-50:47, -43:60])
+
+
+@pytest.mark.parametrize("quality", [50, 75, 95])
+@pytest.mark.parametrize("inside", [DISTANCES < 30, DISTANCES < 0], ids=["disc", "empty"])
+def test_a_black_and_white_jpeg_is_thresholded(inside, quality):
+    data = saved(inside * np.uint8(255), "JPEG", quality=quality)
+    assert np.array_equal(values(data, None), inside)
+
+
+@pytest.mark.parametrize("greys", [(0, 128, 255), (0, 20, 255), (0, 1, 2), (0, 0, 200)])
+def test_any_other_jpeg_is_refused(greys):
+    rings = np.uint8(greys)[(DISTANCES < 45).astype(int) + (DISTANCES < 10)]
+    with pytest.raises(DataError, match="is a JPEG with more in it than black and white"):
+        values(saved(rings, "JPEG"))
 
 
 def speck(background, value):
@@ -97,6 +119,8 @@ REFUSED = {
     ),
     r"does not list: \(9, 9, 9\)\.": (saved(speck(COLOURS[LABELS], 9)), PALETTE),
     r"does not list: \(\d, \d, \d\), ": (saved(GREYS), PALETTE),
+    "no labels of the palette: 9": (saved(speck(LABELS, 9)), PALETTE),
+    r"does not list: \(7, 7, 7\)": (saved(Image.new("RGB", (2, 2), (7, 7, 7)).quantize()), PALETTE),
     "has over 4,096 colours": (saved(noise(80, 80)), None),
     "only in its alpha channel": (saved(np.dstack([GREYS * 0, LABELS])), None),
 }
@@ -114,12 +138,21 @@ def test_a_mask_stays_on_its_image(orientation):
     stored, view = LABELS.repeat(2, axis=1), UPRIGHT_VIEWS[orientation]
     photo = saved(COLOURS[stored], orientation=orientation)
     tagged = saved(stored, orientation=orientation)
-    turned = {"exif": "apply", "photo": stretch_square(photo, 8, exif="apply")}
-    assert np.array_equal(values(saved(stored), **turned), view(LABELS))
-    assert np.array_equal(values(tagged, **turned), view(LABELS))
-    assert np.array_equal(values(tagged, photo=stretch_square(photo, 8)), LABELS)
-    if orientation >= 5:  # its shape shows that this one was drawn on the upright image
-        assert np.array_equal(values(saved(view(stored)), **turned), view(LABELS))
+    upright = stretch_square(photo, 8, Decoding(exif="apply"))
+    for turning in ("own", "follow", "auto"):
+        assert np.array_equal(values(tagged, photo=upright, turning=turning), view(LABELS))
+    assert np.array_equal(values(tagged, turning="never"), LABELS)
+    assert np.array_equal(values(saved(stored), photo=upright, turning="own"), LABELS)
+    assert np.array_equal(values(saved(stored), photo=upright, turning="follow"), view(LABELS))
+    if orientation >= 5:  # the shapes show which way each was drawn
+        for drawn in (stored, view(stored)):
+            for turning in ("follow", "auto"):
+                assert np.array_equal(
+                    values(saved(drawn), 8, None, upright, turning=turning), view(LABELS)
+                )
+    elif orientation > 1:
+        with pytest.raises(DataError, match="sizes do not show which way it lies"):
+            values(saved(stored), photo=upright, turning="auto")
 
 
 def test_real_coloured_masks(real_data):

@@ -11,6 +11,7 @@ from PIL import Image
 
 from shardsmith.core.errors import DataError
 from shardsmith.images import resize
+from shardsmith.images.decode import Decoding
 from shardsmith.images.resize import reduced_square
 from tests.support.image_bytes import UPRIGHT_VIEWS, noise, saved
 
@@ -66,7 +67,8 @@ def test_anything_else_is_declined(data):
 def test_an_orientation_is_reported_or_applied(orientation):
     data = saved(noise(32, 32), "JPEG", orientation)
     kept, turned = (
-        resize.stretch_square(data, 16, resize="fast", exif=e) for e in ("ignore", "apply")
+        resize.stretch_square(data, 16, Decoding(exif=e), resize="fast")
+        for e in ("ignore", "apply")
     )
     assert kept.has_orientation == turned.has_orientation == (orientation != 1)
     assert np.array_equal(kept.pixels, drafted(data, 16))

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shardsmith.core.errors import DataError
+from shardsmith.images.decode import Decoding
 from shardsmith.images.resize import crop_square, stretch_square
 from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, psnr, saved
 
@@ -40,7 +41,7 @@ def test_exact_equals_the_plain_steps(width, height, size, channels):
 @given(SIDES, SIDES, st.integers(1, 48), st.sampled_from([crop_square, stretch_square]))
 def test_fast_fits_any_shape(width, height, size, fit):
     data = saved(np.full((height, width), 200, np.uint8), "JPEG", 7)
-    fitted = fit(data, size, resize="fast", exif="apply")
+    fitted = fit(data, size, Decoding(exif="apply"), resize="fast")
     assert np.array_equal(fitted.pixels, np.full((size, size, 3), 200))
 
 
@@ -49,7 +50,7 @@ def test_fast_fits_any_shape(width, height, size, fit):
 def test_fast_stays_in_register_when_a_reduced_jpeg_is_padded_and_turned(fit, orientation):
     blurred = Image.fromarray(noise(12, 9, 1)).resize((321, 233), Image.Resampling.BICUBIC)
     data = saved(blurred, "JPEG", orientation, quality=95)
-    exact, fast = (fit(data, 20, resize=way, exif="apply") for way in ("exact", "fast"))
+    exact, fast = (fit(data, 20, Decoding(exif="apply"), resize=way) for way in ("exact", "fast"))
     assert 38 < psnr(exact.pixels, fast.pixels) < np.inf
     assert exact.source_size == fast.source_size
 

@@ -5,13 +5,15 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFile
 
-from shardsmith.core.errors import DataError, ShardsmithError
+from shardsmith.checks.validate import validate
+from shardsmith.core.errors import DataError, ShardsmithError, UsageError
 from shardsmith.pipelines.imagefolder import imagefolder
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
+from shardsmith.readers import open_dataset
 from tests.support.files import files_below, json_of, put, tar_of
 from tests.support.image_bytes import by_pillow, noise, saved
 from tests.support.trees import LABELS, flat, name_of, tree, tree_with_val
@@ -61,6 +63,10 @@ def source(tmp_path):
     return tree(tmp_path / "in")
 
 
+def assert_valid(out, source):
+    assert validate(out, source=source, workers=1).ok
+
+
 def pixels_of(out):
     held = segments(out) if (out / "meta.json").exists() else images(out)
     return sorted(each[0].tolist() for each in held)
@@ -95,13 +101,110 @@ def test_16_bit_grey_keeps_its_high_byte(run, tmp_path):
 
 
 @among(DECODING)
-def test_orientation_is_ignored_with_one_warning_or_applied(run, tmp_path, caplog):
+def test_16_bit_images_that_use_few_bits_need_a_bit_depth(run, tmp_path):
+    dim, brighter = noise(8, 8, channels=1, top=255).astype(np.uint16), noise(8, 8, 1, top=1023)
+    put(tmp_path / "in/a/dim.tif", saved(dim, "TIFF"))
+    put(tmp_path / "in/a/brighter.png", saved(brighter))
+    with pytest.raises(
+        DataError, match=r"such as a/brighter.png, use at most 10 .* --bit-depth 10"
+    ):
+        run(tmp_path / "in")
+    assert not (tmp_path / "out").exists()
+    expected = sorted(np.dstack([each // 4] * 3).tolist() for each in (dim, brighter))
+    assert pixels_of(run(tmp_path / "in", bit_depth=10)) == expected
+
+
+@among(DECODING)
+def test_one_dim_image_among_bright_ones_is_only_dim(run, tmp_path):
+    for name, value in (("dim", 1000), ("bright", 4096)):
+        put(tmp_path / f"in/a/{name}.png", saved(np.full((8, 8), value, np.uint16)))
+    assert [each[0][0][0] for each in pixels_of(run(tmp_path / "in"))] == [3, 16]
+
+
+@among(DECODING)
+def test_ink_on_a_transparent_ground_is_laid_on_white(run, tmp_path):
+    alpha = noise(8, 8, channels=1)
+    put(tmp_path / "in/a/ink.png", saved(np.dstack([alpha * 0] * 3 + [alpha])))
+    assert pixels_of(run(tmp_path / "in")) == [np.dstack([255 - alpha] * 3).tolist()]
+    assert not np.any(pixels_of(run(tmp_path / "in", background="none")))
+    with pytest.raises(DataError, match=r"a/ink\.png: is partly transparent, and comes out blank"):
+        run(tmp_path / "in", background="black")
+
+
+@among(["copying split"])
+@pytest.mark.parametrize("ink", [0, 255])
+def test_a_reader_shows_copied_ink_on_a_ground_that_does_not_hide_it(run, tmp_path, ink):
+    alpha = noise(8, 8, channels=1)
+    put(tmp_path / "in/a/ink.png", saved(np.dstack([np.full_like(alpha, ink)] * 3 + [alpha])))
+    image, _ = open_dataset(run(tmp_path / "in"))[0]
+    assert np.array_equal(image, np.dstack([alpha if ink else 255 - alpha] * 3))
+
+
+@among(["imagefolder", "split", "resizing split"])
+def test_only_imagefolder_ignores_an_orientation_by_default(run, pipeline, tmp_path, caplog):
     for name in "ab":
         put(tmp_path / f"in/{name}/x.png", saved(noise(8, 8), orientation=6))
-    assert pixels_of(run(tmp_path / "in")) == [noise(8, 8).tolist()] * 2
-    turned = run(tmp_path / "in", "turned", exif="apply")
-    assert pixels_of(turned) == [np.rot90(noise(8, 8), -1).tolist()] * 2
+    stored, upright = [noise(8, 8).tolist()] * 2, [np.rot90(noise(8, 8), -1).tolist()] * 2
+    assert pixels_of(run(tmp_path / "in", exif="apply")) == upright
+    assert pixels_of(run(tmp_path / "in", exif="ignore")) == stored
     assert caplog.text.count("EXIF orientation of 2 images, such as a/x.png") == 1
+    assert pixels_of(run(tmp_path / "in")) == (stored if pipeline == "imagefolder" else upright)
+
+
+@among(["imagefolder", "split", "resizing split"])
+def test_one_channel_is_kept_on_request(run, tmp_path):
+    grey, colour = noise(8, 8, channels=1), Image.fromarray(noise(8, 8))
+    put(tmp_path / "in/a/1.png", saved(grey))
+    put(tmp_path / "in/a/2.png", saved(colour))
+    out = run(tmp_path / "in", channels=1)
+    expected = np.array([grey, colour.convert("L")])
+    assert np.array_equal(np.load(out / "train_images.npy"), expected[:, None])
+    assert np.array_equal(open_dataset(out)[0][0], grey[:, :, None])
+    assert_valid(out, tmp_path / "in")
+
+
+@pytest.mark.parametrize(
+    "setting", [{"exif": "apply"}, {"background": "white"}, {"bit_depth": 10}, {"channels": 1}]
+)
+def test_a_copying_split_refuses_what_needs_decoding(source, tmp_path, setting):
+    with pytest.raises(UsageError, match=f"{next(iter(setting))} is .* copied untouched"):
+        split(source, tmp_path / "out", workers=1, **setting)
+
+
+def damaged_jpeg():
+    """Its tables are gone, but it begins and ends as it should."""
+    whole = saved(noise(8, 8), "JPEG")
+    return whole[:20] + bytes(200) + whole[220:]
+
+
+@among(["copying split"])
+def test_a_copying_split_decodes_unless_it_is_quick(run, source):
+    put(source / "ant/broken.jpg", damaged_jpeg())
+    with pytest.raises(DataError, match=r"ant/broken\.jpg: cannot be decoded"):
+        run(source)
+    assert list(skipped(run(source, on_error="skip"))) == ["ant/broken.jpg"]
+    assert not skipped(run(source, on_error="skip", quick=True))
+
+
+@among(["copying split"])
+def test_a_copying_split_decodes_each_content_once(run, source, monkeypatch):
+    opened, open_file = [], ImageFile.ImageFile.__init__
+
+    def counting(image, file, *rest):
+        opened.append(file.getvalue())
+        open_file(image, file, *rest)
+
+    monkeypatch.setattr(ImageFile.ImageFile, "__init__", counting)
+    put(source / "ant/broken.jpg", damaged_jpeg())
+    run(source, "first", on_error="skip")
+    assert len(opened) == len(LABELS) + 1
+    opened.clear()
+    (source / "ant/broken.jpg").rename(source / "bee/moved.jpg")
+    assert list(skipped(run(source, "second", on_error="skip", clients=2))) == ["bee/moved.jpg"]
+    assert opened == []
+    put(source / "bee/moved.jpg", flat(200))
+    run(source, "third")
+    assert opened == [flat(200)]
 
 
 @among(READING)

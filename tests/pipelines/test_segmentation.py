@@ -212,10 +212,10 @@ def test_a_bad_pair_fails_or_is_skipped(run, tmp_path, name, content, item, word
         (np.uint8([128, 128]), "JPEG", 129, "1 mask has JPEG compression"),
     ],
 )
-def test_mask_values_are_kept(run, tmp_path, caplog, values, kind, classes, warning):
+def test_mask_values_are_kept_on_request(run, tmp_path, caplog, values, kind, classes, warning):
     folders = pairs(tmp_path, 1)
     put(tmp_path / "masks/000.png", saved(np.tile(values.repeat(51), (101, 1)), kind))
-    out = run(*folders)
+    out = run(*folders, mask_values="keep")
     assert segments(out)[0][1].tolist() == [values.repeat(4).tolist()] * 8
     assert json_of(out / "meta.json")["num_classes"] == classes
     assert warning in caplog.text if warning else not caplog.text

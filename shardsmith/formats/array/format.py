@@ -54,7 +54,7 @@ class ArrayFormat(Format):
             yield Batch.regular(labels, header.offset, size, pixels=RawPixels(*header.shape[1:]))
 
     def stored(self, value: Any, label: int | None) -> bytes:
-        return np.broadcast_to(value.transpose(2, 0, 1), (3, *value.shape[:2])).tobytes()
+        return bytes(value.transpose(2, 0, 1).tobytes())
 
 
 def _header(path: Path) -> npy.Header:

@@ -1,4 +1,4 @@
-"""Arrays: STEM_images.npy holds uint8 N x 3 x H x W, and STEM_labels.npy int64."""
+"""Arrays: STEM_images.npy holds uint8 N x C x H x W, and STEM_labels.npy int64."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,27 +21,28 @@ from shardsmith.sidecars.manifest import FileEntry
 
 @dataclass(frozen=True, kw_only=True)
 class ArrayOutput(Output):
-    """Takes uint8 arrays of height x width x 3, or x 1 for grey, and stores three planes."""
+    """Takes uint8 arrays of height x width x channels, and stores them as planes."""
 
     format: ClassVar[str] = "array"
     stores_pixels: ClassVar[bool] = True
 
     height: int
     width: int
+    channels: int = 3
 
     @classmethod
     def for_split(cls, request: OutputRequest) -> Output:
         assert request.shape is not None
-        return cls(height=request.shape[0], width=request.shape[1])
+        return cls(height=request.shape[0], width=request.shape[1], channels=request.shape[2])
 
     def name(self, part: Part, number: int, count: int) -> str:
         return f"{part.stem}_images.npy"
 
     def open(self, shard: ShardTarget) -> ShardWriter:
-        return _ArrayWriter(shard, (3, self.height, self.width))
+        return _ArrayWriter(shard, (self.channels, self.height, self.width))
 
     def encoding(self) -> dict[str, Any]:
-        return {"shape": [3, self.height, self.width]}
+        return {"shape": [self.channels, self.height, self.width]}
 
 
 class _ArrayWriter(ShardWriter):

@@ -10,7 +10,8 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.index import Source
 from shardsmith.core.text import Row, folded, read_words, whole_number
 from shardsmith.formats.series import SPLITS
-from shardsmith.storage.walk import descend
+from shardsmith.storage.files import exists, is_folder, real_path
+from shardsmith.storage.walk import contents, descend
 
 IMAGES = "CelebA-HQ-img"
 MASKS = "CelebAMask-HQ-mask-anno"
@@ -20,6 +21,7 @@ NO_MASK = "has no mask. Add one, or remove the image."
 
 _COLUMNS = (folded("idx"), folded("orig_idx"))
 _PART = re.compile(r"([0-9]{5})_([a-z_]+)")
+_SKIN = re.compile(r"[0-9]{5}_skin\.")
 # Where validation and test begin among CelebA's own indexes.
 _SPLIT_STARTS = (162771, 182638)
 
@@ -30,7 +32,9 @@ def find_root(path: Path) -> Path | None:
 
 def holds_parts(masks: Path) -> bool:
     """By content, so that a renamed or linked folder is the same source."""
-    return any(_PART.fullmatch(each.stem) for each in masks.glob("*/[0-9]*_skin.*"))
+    folders = contents(masks).folders if is_folder(masks) else []
+    names = (name for each in folders for name in contents(masks / each).files)
+    return any(_SKIN.match(name) for name in names)
 
 
 def match_parts(images: list[str], masks: list[str]) -> list[list[int] | str]:
@@ -53,8 +57,8 @@ def with_official_splits(source: Source) -> Source:
     """Adds the column that says which of CelebA's splits each image is of."""
     images = [source.store.name(row) for row in range(len(source))]
     root = find_root(source.path) or source.path
-    places = [root / MAPPING, root.resolve().parent / MAPPING]
-    path = next((place for place in places if place.exists()), None)
+    places = [root / MAPPING, real_path(root).parent / MAPPING]
+    path = next((place for place in places if exists(place)), None)
     if path is None:
         raise DataError(f"{places[0]}: is missing, but official_split needs it. Put it there.")
     original = _original_indexes(path)

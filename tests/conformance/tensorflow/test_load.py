@@ -64,9 +64,14 @@ def test_every_type_of_image_comes_out_as_pillow_has_it(real_data, kind, tmp_pat
     for mode, endings in {**modes, "LA": "png", "RGBA": "png"}.items():
         for ending in endings.split():
             photo.convert(mode).save(folder / f"{mode}.{ending}")
+    Image.merge("LA", photo.split()[:2]).save(folder / "see-through.png")
+    photo.convert("P").save(folder / "see-through-palette.png", transparency=bytes(range(200)))
     split(tmp_path / "tree", tmp_path / "out", format=kind, **QUIETLY)
     for path, found in zip(sorted(folder.iterdir()), load(tmp_path / "out"), strict=True):
-        expected = np.asarray(Image.open(path).convert("RGB"), int)
+        layer = Image.open(path).convert("RGBA")
+        shown = Image.new("RGB", layer.size, "white")
+        shown.paste(layer, mask=layer)
+        expected = np.asarray(shown, int)
         # The two JPEG decoders are built apart, and round CMYK differently.
         assert abs(found["image"].numpy() - expected).max() <= (path.stem == "CMYK"), path.name
 
