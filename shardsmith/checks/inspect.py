@@ -36,7 +36,7 @@ from shardsmith.formats.detect import detect
 from shardsmith.formats.discover import find_datasets
 from shardsmith.formats.scan import Shard
 from shardsmith.images.decode import dimensions
-from shardsmith.sidecars.manifest import LabelCounts
+from shardsmith.sidecars.manifest import LabelCounts, count_client_tests
 from shardsmith.storage.walk import require_exists
 
 __all__ = ["Description", "inspect"]
@@ -56,6 +56,7 @@ class Description:
     pipeline: str | None = None
     layout: Mapping[str, Any]
     records: Mapping[str, int]
+    client_tests: int = 0  # of the test records, those that are on clients
     clients: int = 0
     skew: float | None = None
     classes: int
@@ -201,6 +202,7 @@ def _of_dataset(dataset: ShardSet, how: ReadingParams, pool: Pool) -> _Subject:
         "pipeline": manifest.pipeline if manifest else None,
         "layout": _layout(found),
         "records": found.records,
+        "client_tests": count_client_tests(found.label_counts),
         "clients": len({client for _, client in owners} - {None}),
         "skew": found.skew,
         "bytes": _bytes(found),

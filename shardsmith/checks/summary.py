@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from shardsmith.checks.findings import DatasetResult, Validation, printable, shown_path
-from shardsmith.core.progress import counted, human_bytes
+from shardsmith.core.progress import counted, human_bytes, shown_splits
+from shardsmith.sidecars.manifest import count_client_tests
 
 
 def summary_text(validation: Validation, base: Path | None = None) -> str:
@@ -23,7 +24,8 @@ def summary_text(validation: Validation, base: Path | None = None) -> str:
 
 
 def _figures(dataset: DatasetResult) -> str:
-    figures = [dataset.format, *(f"{count:,} {split}" for split, count in dataset.records.items())]
+    shown = shown_splits(dataset.records, count_client_tests(dataset.label_counts))
+    figures = [dataset.format, *(f"{count:,} {split}" for split, count in shown.items())]
     if dataset.skew is not None:
         figures += [counted(len(dataset.client_sizes), "client"), f"skew {dataset.skew:g}"]
     return ", ".join([*figures, human_bytes(dataset.bytes)])

@@ -11,7 +11,7 @@ from shardsmith.checks.params import ReadingParams
 from shardsmith.cli.flags import add_examples, add_flags
 from shardsmith.core.errors import inline
 from shardsmith.core.params import options_of
-from shardsmith.core.progress import counted, human_bytes
+from shardsmith.core.progress import counted, human_bytes, shown_splits
 from shardsmith.core.runtime import Runtime
 
 
@@ -42,10 +42,11 @@ def run(command: str, arguments: argparse.Namespace) -> int:
 def _text(found: Description) -> str:
     sizes = [f"{size} ({count:,})" for size, count in found.picture_sizes.items()]
     measured = counted(sum(found.picture_sizes.values()), "image")
+    splits = shown_splits(found.records, found.client_tests)
     rows = {
         "format": found.format + (f", written by {found.pipeline}" if found.pipeline else ""),
         "layout": ", ".join(f"{key} {value}" for key, value in found.layout.items()),
-        "records": ", ".join(f"{count:,} {split}" for split, count in found.records.items()),
+        "records": ", ".join(f"{count:,} {split}" for split, count in splits.items()),
         "clients": found.clients and f"{found.clients:,}, with a skew of {found.skew or 0:g}",
         "classes": found.classes and f"{found.classes:,}",
         "labels": _labels(found),

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 Advance = Callable[[int], object]
 
@@ -21,6 +21,14 @@ def without_warnings() -> Iterator[None]:
         yield
     finally:
         log.setLevel(level)
+
+
+def shown_splits(records: Mapping[str, int], client_tests: int) -> dict[str, int]:
+    """The records of each split, with the clients' test sets apart from the global one."""
+    shown = dict(records)
+    if client_tests:
+        shown |= {"test": shown["test"] - client_tests, "client test": client_tests}
+    return {split: count for split, count in shown.items() if count or not client_tests}
 
 
 def human_bytes(count: float) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.core.index import Source
-from shardsmith.core.progress import counted, human_bytes
+from shardsmith.core.progress import counted, human_bytes, shown_splits
 from shardsmith.engine.job import Job
 from shardsmith.engine.tasks import record_sizes, shard_bounds
 from shardsmith.sidecars.manifest import Manifest
@@ -24,6 +24,7 @@ class DatasetSummary:
     bytes: int
     skipped: int = 0
     reused: int = 0
+    client_tests: int = 0  # of the test records, those that are on clients
 
     @classmethod
     def of(cls, folder: Path, manifest: Manifest, reused: int = 0) -> "DatasetSummary":
@@ -34,7 +35,7 @@ class DatasetSummary:
             (each.split, each.client, sum(each.counts)) for each in manifest.label_counts
         ]
         size = sum(file.bytes for file in manifest.files)
-        counts = (len(shards), size, len(manifest.skipped), reused)
+        counts = (len(shards), size, len(manifest.skipped), reused, _client_tests(held))
         return cls(folder, manifest.format, *_splits_and_clients(held), *counts)
 
     @classmethod
@@ -53,6 +54,7 @@ class DatasetSummary:
             files=len(sizes) if output.is_loose else shards,
             bytes=int(sizes.sum()),
             skipped=len(source.rejected),
+            client_tests=_client_tests(held),
         )
 
     @property
@@ -60,7 +62,8 @@ class DatasetSummary:
         return sum(self.splits.values())
 
     def __str__(self) -> str:
-        splits = ", ".join(f"{split} {count:,}" for split, count in self.splits.items())
+        shown = shown_splits(self.splits, self.client_tests)
+        splits = ", ".join(f"{split} {count:,}" for split, count in shown.items())
         facts = [
             f"{counted(self.records, 'record')} ({splits})" if splits else "",
             counted(self.clients, "client") if self.clients else "",
@@ -105,6 +108,10 @@ def _splits_and_clients(held: Sequence[tuple[str, int | None, int]]) -> tuple[di
     for split, _, records in held:
         splits[split] += records
     return dict(splits), len({client for _, client, _ in held} - {None})
+
+
+def _client_tests(held: Sequence[tuple[str, int | None, int]]) -> int:
+    return sum(count for split, client, count in held if split == "test" and client is not None)
 
 
 def what_changed(old: Manifest, new: Manifest) -> str:

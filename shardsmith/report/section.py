@@ -10,6 +10,7 @@ from pathlib import Path
 from shardsmith.checks.findings import CHECKS, DatasetResult, Finding
 from shardsmith.checks.params import ReadingParams
 from shardsmith.core.errors import DataError
+from shardsmith.core.progress import shown_splits
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.discover import find_datasets
 from shardsmith.pipelines.sweep import TABLE
@@ -18,7 +19,13 @@ from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classe
 from shardsmith.report.command import Rebuild, Setting, rebuild_of, settings_of
 from shardsmith.report.gallery import Gallery, gallery_of
 from shardsmith.report.words import CLASS, CLIENT, IDENTITY, SPLIT, Noun, clipped
-from shardsmith.sidecars.manifest import ClassEntry, Manifest, read_classes, read_manifest
+from shardsmith.sidecars.manifest import (
+    ClassEntry,
+    Manifest,
+    count_client_tests,
+    read_classes,
+    read_manifest,
+)
 
 DETAILED_AT_MOST = 40
 _MESSAGE_LENGTH = 700
@@ -170,9 +177,10 @@ def section_of(
         gallery = gallery_of(dataset, result, names, reading, budget.image_bytes)
     if table and len(table.rows) > 1:  # one row is better as a bar chart
         heat = heat_map(table, row, column, budget.cells)
+    shown = shown_splits(sizes, count_client_tests(result.label_counts))
     detail = Detail(
         groups=groups_of(result, budget.findings),
-        splits=" · ".join(f"{split} {count:,}" for split, count in list(sizes.items())[:4]),
+        splits=" · ".join(f"{split} {count:,}" for split, count in list(shown.items())[:4]),
         scheme=str(manifest.parameters.get("partition") or "") if manifest else "",
         row=row,
         column=column,

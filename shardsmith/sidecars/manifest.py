@@ -80,6 +80,11 @@ class Manifest:
         return [file for file in self.files if file.records is not None]
 
 
+def count_client_tests(label_counts: Sequence[LabelCounts]) -> int:
+    """The records of all clients' test sets together."""
+    return sum(sum(n.counts) for n in label_counts if n.split == "test" and n.client is not None)
+
+
 def manifest_text(manifest: Manifest) -> Iterator[bytes]:
     """In pieces, with a line for each file, so that it reads and diffs well at any size."""
     yield b'{\n  "format_version": %d' % FORMAT_VERSION

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from shardsmith.checks.validate import validate
+from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.split import split
 from tests.support.files import files_below, json_of, put
@@ -178,6 +179,15 @@ def test_a_partition_is_refused_for_another_test_split(source, tmp_path):
         split(
             tmp_path / "other", tmp_path / "again", from_partition=tmp_path / "out/partition.json"
         )
+
+
+def test_summaries_keep_the_clients_test_sets_apart(source, tmp_path, capsys):
+    for dry_run in (True, False):
+        built = split(source, tmp_path / "out", clients=2, client_test=0.25, dry_run=dry_run)
+        assert "(train 90, test 36, client test 30)" in str(built)
+    for command in ("validate", "inspect"):
+        assert main([command, str(tmp_path / "out"), "--workers", "1"]) == 0
+        assert "90 train, 36 test, 30 client test" in capsys.readouterr().out
 
 
 def test_dropping_a_whole_class_is_refused(source, tmp_path):
