@@ -28,7 +28,7 @@ CHECKS = {
     "index": "each index agrees with its shard",
     "counts": "every stated count agrees with the records, counted afresh",
     "labels": "labels are in range, and every class is in training",
-    "identities": "no identity is on two clients",
+    "identities": "no identity is on two clients, or in both presets of face",
     "leakage": "no source record is in two splits or clients",
     "duplicates": "no two splits hold identical content",
     "decode": "every image decodes, with the right shape and mask values",

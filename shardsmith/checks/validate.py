@@ -1,8 +1,9 @@
 """Check datasets against their own bytes, and perhaps against their source."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ from shardsmith.checks.params import ValidateParams
 from shardsmith.checks.recount import Recount, listing_log, recount
 from shardsmith.checks.scanning import Reading
 from shardsmith.core.coerce import StrPath, coerce
-from shardsmith.core.errors import UsageError
+from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.dataset import scan_options
 from shardsmith.formats.discover import find_datasets
+from shardsmith.pipelines.face_overlap import Population
+from shardsmith.sidecars.manifest import CLASSES
 from shardsmith.storage.walk import require_exists
 
 __all__ = ["Validation", "validate"]
@@ -80,6 +83,8 @@ def _results(
         for check in checks:
             check(found)
         check_overlap(found, training)
+        if _face_role(dataset):
+            _check_not_pretrained(found, filter(_is_pretraining, datasets), pool)
         waiting += [found] * is_probed
         yield number, _result(found, params.strict)
 
@@ -93,20 +98,43 @@ def _face_role(dataset: ShardSet) -> str | None:
     return "training" if any(shard.split == "train" for shard in dataset.shards) else "gallery"
 
 
+def _is_pretraining(dataset: ShardSet) -> bool:
+    return bool(dataset.manifest and dataset.manifest.parameters.get("preset") == "pretrain")
+
+
+def _parent(dataset: ShardSet) -> Path:
+    return Path(os.path.abspath(dataset.root)).parent  # noqa: PTH100 - a stage links them here
+
+
 def _is_probed_by(training: ShardSet, probe: ShardSet) -> bool:
     """Whether these two folders of the federated face preset belong together."""
     if (_face_role(training), _face_role(probe)) != ("training", "probe"):
         return False
-    one, other = (
-        (
-            Path(os.path.abspath(each.root)).parent,  # noqa: PTH100 - a stage links them here
-            each.manifest.source,
-            each.manifest.parameters.get("identities"),
-        )
-        for each in (training, probe)
-        if each.manifest
+    one, other = training.manifest, probe.manifest
+    if not (one and other and _parent(training) == _parent(probe)):
+        return False
+    # Fingerprints differ within one build from loose files: each covers only those that it used.
+    return one.parameters == other.parameters or (
+        one.source == other.source
+        and one.parameters.get("identities") == other.parameters.get("identities")
     )
-    return one == other
+
+
+def _check_not_pretrained(found: Recount, pretraining: Iterable[ShardSet], pool: Pool) -> None:
+    """No identity of a federated face folder is in a pretraining split beside it."""
+    for other in pretraining:
+        if _parent(other) != _parent(found.dataset):
+            continue
+        found.checks.add("identities")
+        with contextlib.suppress(DataError):  # damage, which that dataset's own checks report
+            ours = Population.of_dataset(found.dataset.root, pool)
+            if shared := ours.shared_with(Population.of_dataset(other.root, pool)):
+                message = (
+                    f"shares {len(shared):,} of its {len(ours.identities):,} identities with "
+                    f"../{other.root.name} ({inline(shared, 3)}). "
+                    "Build both presets with one seed and opposite pools."
+                )
+                found.log.error("identities", CLASSES, message)
 
 
 def _reading(dataset: ShardSet, params: ValidateParams, is_compared: bool) -> Reading:

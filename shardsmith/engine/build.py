@@ -43,8 +43,11 @@ def build(
 ) -> Summary:
     """Run every step of a pipeline, from the arguments of its public function."""
     params, runtime = parse_options(pipeline.params, {"source": source, **options})
-    with Build(pipeline, params, coerce("out", out, Path), runtime) as run:
-        return run.write(*prepare(pipeline, params, run.pool))
+    folder = coerce("out", out, Path)
+    with Build(pipeline, params, folder, runtime) as run:
+        opened, jobs = prepare(pipeline, params, run.pool)
+        pipeline.check_out(params, folder, opened, jobs, run.pool)
+        return run.write(opened, jobs)
 
 
 def prepare(pipeline: Pipeline[P, C], params: P, pool: Pool) -> tuple[Source, list[Job]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 from shardsmith.core.arrays import Ints
@@ -75,3 +76,5 @@ class Pipeline(Generic[P, C]):
     jobs: Callable[[P, Source, C, Pool], Sequence[Job]]
     # The dataset folders below OUT, one for each job. "" is OUT itself.
     folders: Callable[[P], Sequence[str]] = lambda _: [""]
+    # Given OUT and the planned jobs, raises if they conflict with other datasets that lie there.
+    check_out: Callable[[P, Path, Source, Sequence[Job], Pool], None] = lambda *_: None

@@ -49,7 +49,10 @@ class WrittenDataset(Format):
             shards = [dataclasses.replace(each, split="train") for each in dataset.shards]
         source = open_whole(dataset, shards, pool, hashes=True)
         if any(each.client is not None for each in classes):
-            return dataclasses.replace(source, labels=_original_labels(source, shards, classes))
+            folders = sorted({each.source for each in classes if isinstance(each.source, str)})
+            labels = _original_labels(source, shards, classes, folders)
+            names = dict(enumerate(map(ClassName, folders)))
+            return dataclasses.replace(source, labels=labels, classes=names)
         return dataclasses.replace(source, classes={each.label: _name_of(each) for each in classes})
 
 
@@ -115,8 +118,14 @@ def _name_of(entry: ClassEntry) -> ClassName:
     return ClassName(entry.source if isinstance(entry.source, str) else entry.label, entry.name)
 
 
-def _original_labels(source: Source, shards: list[Shard], classes: list[ClassEntry]) -> Ints:
-    originals = {(each.client, each.label): each.source for each in classes}
+def _original_labels(
+    source: Source, shards: list[Shard], classes: list[ClassEntry], folders: list[str]
+) -> Ints:
+    """Each row's label in the first source or, if that had ``folders``, its place among them."""
+    numbers: dict[int | str, int] = {name: number for number, name in enumerate(folders)}
+    originals = {
+        (each.client, each.label): numbers.get(each.source, each.source) for each in classes
+    }
     cuts = np.cumsum([shard.records or 0 for shard in shards])[:-1]
     labels = []
     for shard, own in zip(shards, np.split(source.labels, cuts), strict=True):
