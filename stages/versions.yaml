@@ -6,7 +6,7 @@ imagenet: 2
 imagefolder: 4
 segmentation: 2
 split: 5
-sweep: 4
+sweep: 5
 sample: 1
 validation: 1
 report: 1

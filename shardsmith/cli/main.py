@@ -15,7 +15,7 @@ from shardsmith.core.errors import UsageError, did_you_mean
 # For each command, its module in this package and what it does. A module has two functions:
 # `add_arguments(parser, command)`, and `run(command, arguments)`, which returns the exit status.
 COMMANDS = {
-    "face": ("build", "split the identities of a RecordIO face set over clients"),
+    "face": ("build", "split the identities of a face set over clients"),
     "cifar": ("build", "split CIFAR among workers, as pickles"),
     "imagenet": ("build", "cut a class subset out of ImageNet's TFRecords"),
     "imagefolder": ("build", "decode a class subset of an ImageFolder tree into arrays"),
@@ -25,6 +25,7 @@ COMMANDS = {
     "validate": ("validate", "check that datasets are sound"),
     "inspect": ("inspect", "say what a dataset holds"),
     "report": ("report", "write an HTML page about datasets"),
+    "plot": ("plot", "draw which client has which classes, as a figure for a paper"),
     "sample": ("sample", "write small sample sources, in the real formats"),
     "init": ("init", "make a new data repository, in which `make shards` runs"),
     "cache": ("cache", "show or clear the private cache of hashes and indexes"),

@@ -18,6 +18,7 @@ from shardsmith.core.plan import Plan
 from shardsmith.engine.build import build
 from shardsmith.engine.job import Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
+from shardsmith.formats.array import npy
 from shardsmith.formats.indices import IndicesOutput
 from shardsmith.pipelines import split
 from shardsmith.pipelines.dividing import divide
@@ -31,6 +32,7 @@ from shardsmith.sidecars.partition import FILE_NAME, encode_pieces
 __all__ = ["Summary", "sweep"]
 
 TABLE = "sweep.csv"
+LABELS = "labels.npy"  # of the source's samples, so that figures need no source
 MAX_COMBINATIONS = 10_000
 
 _COLUMNS = "name,alpha,seed,clients,skew,min_size,median_size,max_size,moved"
@@ -167,6 +169,7 @@ def plan_jobs(params: SweepParams, source: Source, _: None, pool: Pool) -> list[
     lines = [_COLUMNS, *(_line(name, each, source) for name, each in combinations.items())]
     files = {f"{name}/{FILE_NAME}": _text(each, source) for name, each in combinations.items()}
     files[TABLE] = (f"{line}\n".encode() for line in lines)
+    files[LABELS] = iter([npy.header("<i8", (len(source),)), source.labels.astype("<i8").tobytes()])
     labels = params.chosen_classes(params.to_divide(source))
     classes = [_entry(label, source) for label in labels]
     jobs = [Job(Plan.of([], [], None), IndicesOutput(), Sidecars(classes, files))]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.policy.skew import skew
-from shardsmith.report.words import CLASS, Noun
+from shardsmith.policy.skew import skew, skew_of_counts
+from shardsmith.report.words import CLASS, Noun, clipped
 from shardsmith.sidecars.manifest import ClassEntry, LabelCounts
 
 _SHUFFLED_AT_MOST = 10_000_000
@@ -19,6 +19,11 @@ class ClassNames:
     def __init__(self, entries: Sequence[ClassEntry], noun: Noun = CLASS) -> None:
         self.noun = noun
         self._entries = {(each.client, each.label): each for each in entries}
+
+    @property
+    def shared_labels(self) -> list[int]:
+        """The declared labels that mean the same on every client."""
+        return [label for client, label in self._entries if client is None]
 
     def key(self, client: int | None, label: int) -> tuple[str, int | str]:
         entry = None if client is None else self._entries.get((client, label))
@@ -42,6 +47,21 @@ class ClassCounts:
     row: Ints
     column: Ints
     count: Ints
+    values: Sequence[str] = ()  # for each client, what it stands for, such as a hospital
+
+    @property
+    def row_names(self) -> list[str]:
+        """Each client's value, with its number where several share one; else just ``rows``."""
+        if not self.values:
+            return self.rows
+        if len(set(self.values)) == len(self.values):
+            return list(self.values)
+        pairs = zip(self.values, self.rows, strict=True)
+        return [f"{clipped(value, 60)} ({row})" for value, row in pairs]
+
+    @property
+    def skew(self) -> float:
+        return skew_of_counts(self.row, self.column, self.count)
 
     def binned(self, rows_each: int = 1, columns_each: int = 1) -> Ints:
         """The dense table, with runs of rows and of columns added up."""
@@ -66,8 +86,13 @@ class ClassCounts:
         return skew(np.repeat(self.row, self.count), labels)
 
 
-def count_classes(counts: Sequence[LabelCounts], names: ClassNames) -> ClassCounts | None:
-    """Tabulate by client if there are clients, else by split. None if no record has a label."""
+def count_classes(
+    counts: Sequence[LabelCounts], names: ClassNames, client_values: Sequence[Sequence[str]] = ()
+) -> ClassCounts | None:
+    """Tabulate by client if there are clients, else by split. None if no record has a label.
+
+    ``client_values`` are those of partition.json.
+    """
     of_clients = {n.client: n for n in counts if n.client is not None and n.split == "train"}
     parts = [of_clients[client] for client in sorted(of_clients)] or list(counts)
     owners = [str(part.client) if of_clients else part.split for part in parts]
@@ -83,6 +108,11 @@ def count_classes(counts: Sequence[LabelCounts], names: ClassNames) -> ClassCoun
             column.append(found[key][0])
     if not found:
         return None
+    for label in names.shared_labels:  # a class that no client got is an empty column
+        if (key := names.key(None, label)) not in found:
+            found[key] = (len(found), names.name(None, label))
+            order.append((-1, label))
+    has_values = of_clients and max(of_clients) < len(client_values)
     ranked = sorted(range(len(order)), key=order.__getitem__)
     columns = [name for _, name in found.values()]
     return ClassCounts(
@@ -92,4 +122,5 @@ def count_classes(counts: Sequence[LabelCounts], names: ClassNames) -> ClassCoun
         np.repeat([rows[owner] for owner in owners], [len(part.labels) for part in parts]),
         np.argsort(ranked)[column],
         np.array([count for part in parts for count in part.counts], np.int64),
+        [", ".join(client_values[client]) for client in sorted(of_clients)] if has_values else (),
     )

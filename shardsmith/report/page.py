@@ -148,7 +148,15 @@ def require_place(out: Path, datasets: Iterable[Path] = ()) -> None:
     if out.is_dir():
         raise UsageError(f"{out}: is a folder. Name a file, such as {out / 'report.html'}.")
     if out.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"{out}: is not an .html file, but the report is a web page. Name one.")
+        raise UsageError(
+            f"{out}: is not an .html file, but the report is a web page. "
+            "Name one, or use `shardsmith plot` for a figure."
+        )
+    require_outside_data(out, datasets)
+
+
+def require_outside_data(out: Path, datasets: Iterable[Path] = ()) -> None:
+    """Refuse a file inside one of ``datasets``, or inside any that shardsmith wrote."""
     known = {dataset.resolve() for dataset in datasets}
     for folder in out.resolve().parents:
         if folder in known or all((folder / name).exists() for name in (MANIFEST, PROVENANCE)):

@@ -3,6 +3,7 @@
 import io
 import json
 import tarfile
+from xml.etree import ElementTree
 
 
 def put(path, content):
@@ -29,3 +30,8 @@ def tar_of(members):
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
     return file.getvalue()
+
+
+def words_of(svg):
+    """The texts of an SVG, in order. Unlike its bytes, they outlast a new matplotlib."""
+    return [each.text for each in ElementTree.parse(svg).iterfind(".//{*}text")]

@@ -1,0 +1,32 @@
+"""shardsmith plot PATH --out FILE"""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+from shardsmith.cli.flags import add_examples, add_flags, take
+from shardsmith.core.params import REQUIRED, Params, option, options_of
+from shardsmith.core.progress import counted
+from shardsmith.report.plot import plot
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Figure(Params):
+    out: Path = option(
+        REQUIRED, "a .svg, .pdf or .png figure, or a .csv of the counts", metavar="FILE"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
+    parser.usage = "%(prog)s PATH [PATH ...] --out FILE"
+    add_examples(parser, "out --out split.pdf", "sweep/*_seed0 --out alphas.svg")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a dataset, a sweep, or one of its combinations"
+    )
+    add_flags(parser, "the figure", options_of(_Figure))
+
+
+def run(command: str, arguments: argparse.Namespace) -> int:
+    figure = take(_Figure, vars(arguments))
+    print(f"{figure.out}: {counted(plot(arguments.paths, figure.out), 'partition')}.")
+    return 0
