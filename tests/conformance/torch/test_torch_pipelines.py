@@ -11,12 +11,14 @@ from torch.utils.data import DataLoader, Subset
 from torchvision import datasets, transforms
 
 from shardsmith.pipelines.cifar import cifar
+from shardsmith.pipelines.imagefolder import imagefolder
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from shardsmith.readers.torch import ClassMemDataLoader, ShardDataset
 from tests.support.examples import run_example
-from tests.support.files import json_of
+from tests.support.files import json_of, put
+from tests.support.image_bytes import noise, saved
 from tests.support.known_images import FORMATS, QUIETLY, as_bytes
 
 
@@ -127,3 +129,18 @@ def test_workers_share_an_arrays_memory(large, method):
 @pytest.mark.parametrize("name", ["torch_fedavg.py", "flower_clients.py"])
 def test_the_example(name):
     assert "chance 10%" in run_example(name)
+
+
+def test_under_its_rules_imagefolder_equals_torchvision_on_an_awkward_tree(tmp_path):
+    names = (
+        "2/a.png 2/.b.png 2/c.gif 2/d.jfif 2/e.heic 10/web/a.png 10/camera/a.PNG .old/a.png "
+        "train/web/a.png train/camera/a.png test/a.png stray.png"
+    )
+    for seed, name in enumerate(names.split()):
+        put(tmp_path / "in" / name, saved(noise(12, 9, channels=4, seed=seed)))
+    flags = {"source_rules": "torchvision", "levels": "label", "background": "none"}
+    imagefolder(tmp_path / "in", tmp_path / "out", size=8, **flags, **QUIETLY)
+    steps = [transforms.Resize(8), transforms.CenterCrop(8), transforms.PILToTensor()]
+    theirs = datasets.ImageFolder(tmp_path / "in", transforms.Compose(steps))
+    assert len(theirs) == 8
+    assert from_planes(ShardDataset(tmp_path / "out")) == from_planes(theirs)
