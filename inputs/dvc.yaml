@@ -44,10 +44,14 @@ stages:
       - face.pretrain
       - stages/versions.yaml:
           - face
+          - work
     outs:
-      - data/work/face/pretrain/fingerprint.json
-      - data/work/face/pretrain/selection.json
-      - data/work/face/pretrain/parameters.json
+      - data/work/face/pretrain/fingerprint.json:
+          persist: true
+      - data/work/face/pretrain/selection.json:
+          persist: true
+      - data/work/face/pretrain/parameters.json:
+          persist: true
   scan_cifar_default:
     desc: Fingerprint the inputs
     meta:
@@ -64,10 +68,14 @@ stages:
       - cifar.default
       - stages/versions.yaml:
           - cifar
+          - work
     outs:
-      - data/work/cifar/default/fingerprint.json
-      - data/work/cifar/default/selection.json
-      - data/work/cifar/default/parameters.json
+      - data/work/cifar/default/fingerprint.json:
+          persist: true
+      - data/work/cifar/default/selection.json:
+          persist: true
+      - data/work/cifar/default/parameters.json:
+          persist: true
   scan_imagenet_default:
     desc: Fingerprint the inputs
     meta:
@@ -84,10 +92,14 @@ stages:
       - imagenet.default
       - stages/versions.yaml:
           - imagenet
+          - work
     outs:
-      - data/work/imagenet/default/fingerprint.json
-      - data/work/imagenet/default/selection.json
-      - data/work/imagenet/default/parameters.json
+      - data/work/imagenet/default/fingerprint.json:
+          persist: true
+      - data/work/imagenet/default/selection.json:
+          persist: true
+      - data/work/imagenet/default/parameters.json:
+          persist: true
   scan_imagefolder_default:
     desc: Fingerprint the inputs
     meta:
@@ -104,10 +116,14 @@ stages:
       - imagefolder.default
       - stages/versions.yaml:
           - imagefolder
+          - work
     outs:
-      - data/work/imagefolder/default/fingerprint.json
-      - data/work/imagefolder/default/selection.json
-      - data/work/imagefolder/default/parameters.json
+      - data/work/imagefolder/default/fingerprint.json:
+          persist: true
+      - data/work/imagefolder/default/selection.json:
+          persist: true
+      - data/work/imagefolder/default/parameters.json:
+          persist: true
   scan_segmentation_default:
     desc: Fingerprint the inputs
     meta:
@@ -126,10 +142,14 @@ stages:
       - segmentation.default
       - stages/versions.yaml:
           - segmentation
+          - work
     outs:
-      - data/work/segmentation/default/fingerprint.json
-      - data/work/segmentation/default/selection.json
-      - data/work/segmentation/default/parameters.json
+      - data/work/segmentation/default/fingerprint.json:
+          persist: true
+      - data/work/segmentation/default/selection.json:
+          persist: true
+      - data/work/segmentation/default/parameters.json:
+          persist: true
   scan_split_dirichlet:
     desc: Fingerprint the inputs
     meta:
@@ -146,7 +166,11 @@ stages:
       - split.dirichlet
       - stages/versions.yaml:
           - split
+          - work
     outs:
-      - data/work/split/dirichlet/fingerprint.json
-      - data/work/split/dirichlet/selection.json
-      - data/work/split/dirichlet/parameters.json
+      - data/work/split/dirichlet/fingerprint.json:
+          persist: true
+      - data/work/split/dirichlet/selection.json:
+          persist: true
+      - data/work/split/dirichlet/parameters.json:
+          persist: true

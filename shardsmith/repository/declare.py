@@ -98,8 +98,7 @@ def _first_stage() -> dict[str, Any]:
         "wdir": "..",
         "cmd": f"{_PYTHON} -m stages.declared",
         "params": list(PIPELINES),
-        # Persistent, so that DVC never takes the verdict from its run cache.
-        "outs": [{str(layout.DECLARED): {"persist": True}}],
+        "outs": [_never_restored(layout.DECLARED)],
     }
 
 
@@ -126,9 +125,14 @@ def _scan_stage(variant: Variant, inputs: Inputs) -> dict[str, Any]:
         "cmd": f"{_PYTHON} -m stages.scan {pipeline} {variant.name}",
         **({"always_changed": True} if always else {}),
         "deps": [str(layout.DECLARED), *script, *map(_escaped, inputs.deps)],
-        "params": [str(variant), {str(layout.VERSIONS): [pipeline]}],
-        "outs": [str(variant.work / name) for name in names],
+        "params": [str(variant), {str(layout.VERSIONS): [pipeline, "work"]}],
+        "outs": [_never_restored(variant.work / name) for name in names],
     }
+
+
+def _never_restored(out: Path) -> dict[str, Any]:
+    """A stage that checks must really run, and DVC's run cache passes over persistent outs."""
+    return {str(out): {"persist": True}}
 
 
 def _inputs_in(stage: dict[str, Any]) -> Inputs:

@@ -46,4 +46,5 @@ def require_scanned_params(variant: Variant) -> None:
 
 def _require_same(variant: Variant, name: str, found: Any, what: object) -> None:
     if artifacts.read_file(variant.work / name) != artifacts.json_text(found):
+        (variant.work / name).unlink()  # so that DVC scans again, even if it saw no change
         raise DataError(f"{what}: has changed since it was scanned. Run `make shards` again.")

@@ -36,7 +36,8 @@ def test_a_stage_depends_on_its_script_and_its_version_and_on_no_other_code(name
     assert code == [f"stages/{script}.py"]
     assert (ROOT / code[0]).is_file()
     own = {"validate": "validation", "scan": name.split("_")[-2:][0]}
-    assert versions_of(stage) == [own.get(script) or stage["section"] or name]
+    expected = [own.get(script) or stage["section"] or name, *["work"] * (script == "scan")]
+    assert versions_of(stage) == expected
 
 
 def test_every_version_is_one_that_a_stage_depends_on():

@@ -140,19 +140,31 @@ def test_clean_leaves_whatever_else_lies_in_the_folders_of_the_build(here):
     assert set(files_below(Path("data"))) == mine
 
 
-def test_each_stage_refuses_inputs_that_changed_since_the_scan(here):
-    variant = build(here, "face", FACES)
-    label_index, select_ids, client_split = scripts_of("face")
+def change_a_parameter(here):
     here.replace("params.yaml", "min_images: 8", "min_images: 9")
-    for script in (select_ids, client_split):
-        with pytest.raises(
-            DataError, match=r"params\.yaml, face\.a: has changed since it was scanned"
-        ):
-            script.main(all_variants()[0])
-    flip(Path("raw/faces/train.rec"), 5000)
-    for script in (label_index, client_split):
-        with pytest.raises(DataError, match="raw/faces: has changed since it was scanned"):
-            script.main(variant)
+    return r"params\.yaml, face\.a", "parameters.json"
+
+
+def change_the_source(here):
+    flip(here / "raw/faces/train.rec", 5000)
+    return "raw/faces", "fingerprint.json"
+
+
+@pytest.mark.parametrize(
+    ("change", "script"),
+    [
+        (change_a_parameter, "select_ids"),
+        (change_a_parameter, "client_split"),
+        (change_the_source, "label_index"),
+        (change_the_source, "client_split"),
+    ],
+)
+def test_a_stage_refuses_what_changed_since_the_scan_and_has_it_run_again(here, change, script):
+    variant = build(here, "face", FACES)
+    what, record = change(here)
+    with pytest.raises(DataError, match=f"{what}: has changed since it was scanned"):
+        importlib.import_module(f"stages.{script}").main(all_variants()[0])
+    assert not (variant.work / record).exists()
 
 
 @pytest.mark.parametrize(
