@@ -5,13 +5,14 @@ would wrongly take, such as `true` for the number 1.
 """
 
 import functools
+import math
 import numbers
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
+from typing import Any, Literal, NewType, Union, get_args, get_origin
 
 from shardsmith.core.errors import UsageError
 
@@ -43,20 +44,27 @@ def coerce(name: str, value: Any, declared: Any) -> Any:
             "with `dvc import-url`, and send shards to a DVC remote with `dvc push`."
         )
     try:
-        return _converter(kind)(value)
+        return _convert(value, kind)
     except (OverflowError, TypeError, ValueError):  # pydantic's error is a ValueError
         raise UsageError(f"{name} is {value!r}, but must be {_expected(kind)}.") from None
 
 
-@functools.cache
-def _converter(kind: Any) -> Callable[[Any], Any]:
-    # Imported here, so that `--help` does not wait for it.
-    from pydantic import BeforeValidator, ConfigDict, TypeAdapter
+def _convert(value: Any, kind: Any) -> Any:
+    """pydantic is slow to import, and most of what YAML and Python give does not need it."""
+    if get_origin(kind) is Literal:
+        return _choice(get_args(kind), value)
+    if kind is bool and isinstance(value, bool):
+        return value
+    value = _TYPES[get_origin(kind) or kind][0](value)
+    is_ready = type(value) is kind and (kind is not float or math.isfinite(value))
+    return value if is_ready or kind is Path else _validator(kind)(value)
 
-    origin = get_origin(kind) or kind
-    prepare = functools.partial(_choice, get_args(kind)) if origin is Literal else _TYPES[origin][0]
-    prepared: Any = Annotated[kind, BeforeValidator(prepare)]
-    return TypeAdapter(prepared, config=ConfigDict(allow_inf_nan=False)).validate_python
+
+@functools.cache
+def _validator(kind: Any) -> Callable[[Any], Any]:
+    from pydantic import ConfigDict, TypeAdapter
+
+    return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python
 
 
 def _expected(kind: Any) -> str:
@@ -73,7 +81,7 @@ def _members(value: Any) -> list[Any]:
 
 def _choice(choices: tuple[Any, ...], value: Any) -> Any:
     """In any case, and "0" for 0."""
-    return {str(choice): choice for choice in choices}.get(str(value).strip().lower())
+    return choices[list(map(str, choices)).index(str(value).strip().lower())]
 
 
 def _number(value: Any) -> int | float:

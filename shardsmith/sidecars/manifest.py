@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import StrictInt
-
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.index import Fingerprint, Skipped
-from shardsmith.sidecars.typed_json import Count, parse_json, typed
+from shardsmith.sidecars.typed_json import Count, StrictInt, parse_json, typed
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

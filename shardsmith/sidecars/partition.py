@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from shardsmith.core.arrays import Ints, boundaries, distinct
 from shardsmith.core.errors import DataError, located
@@ -16,7 +15,7 @@ from shardsmith.core.filetypes import wrong_file_type
 from shardsmith.core.hashing import digest
 from shardsmith.core.index import SampleIndex, Skipped
 from shardsmith.core.sequences import Ragged
-from shardsmith.sidecars.typed_json import Count, parse_json, typed
+from shardsmith.sidecars.typed_json import Constraints, Count, parse_json, typed
 
 FILE_NAME = "partition.json"
 FORMAT_VERSION = 1
@@ -172,7 +171,7 @@ def _indices_text(indices: Ints, before: bytes = b"") -> Iterator[bytes]:
         yield (b"" if start else before + b"[") + (b"%d," * len(some) % some)[:-1] + after
 
 
-_Indices = Annotated[list[Count], Field(fail_fast=True)]
+_Indices = Annotated[list[Count], Constraints(fail_fast=True)]
 
 
 @dataclass(frozen=True)
@@ -194,7 +193,7 @@ class _Stored:
     test: _Indices
     unused: _Indices
     moved: Count
-    skew: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
+    skew: Annotated[float, Constraints(strict=True, ge=0, allow_inf_nan=False)]
     dropped: dict[str, _Indices] = dataclasses.field(default_factory=dict)
     dealt_test: list[_Indices] = dataclasses.field(default_factory=list)
     all_labels_digest: str = ""

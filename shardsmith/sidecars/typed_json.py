@@ -1,21 +1,34 @@
 """Read JSON into dataclasses. A fault is a `DataError` that leaves the file's name to the caller.
 
 `json` parses and pydantic checks: pydantic's own parser refuses the escapes that stand for a file
-name that is not UTF-8.
+name that is not UTF-8. pydantic is slow to import, so that waits until a file is read.
 """
 
 import functools
 import json
-from typing import Annotated, Any, TypeVar
-
-from pydantic import Field, TypeAdapter, ValidationError
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from shardsmith.core.errors import DataError
 
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
+
 T = TypeVar("T")
 
+
+class Constraints:
+    """For `Annotated`, with the keywords of pydantic's `Field`, but without importing it."""
+
+    def __init__(self, **constraints: Any) -> None:
+        self._constraints = constraints
+
+    def __get_pydantic_core_schema__(self, kind: Any, schema_of: Any) -> Any:
+        return {**schema_of(kind), **self._constraints}
+
+
 # Strict, so that "9", 9.0 and true are refused.
-Count = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
+StrictInt = Annotated[int, Constraints(strict=True)]
+Count = Annotated[int, Constraints(strict=True, ge=0, lt=2**63)]
 
 # Where pydantic's own message would name a Python class.
 _IN_JSON_TERMS = {
@@ -35,6 +48,8 @@ def parse_json(text: bytes, fix: str) -> Any:
 
 def typed(kind: type[T], value: Any, fix: str) -> T:
     """``value``, from `parse_json`, as a ``kind``. Keys that a later release adds are ignored."""
+    from pydantic import ValidationError
+
     try:
         checked: T = _adapter(kind).validate_python(value)  # type: ignore[arg-type]
     except ValidationError as error:
@@ -43,11 +58,13 @@ def typed(kind: type[T], value: Any, fix: str) -> T:
 
 
 @functools.cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
+def _adapter(kind: Any) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
     return TypeAdapter(kind)
 
 
-def _first_fault(error: ValidationError) -> str:
+def _first_fault(error: "ValidationError") -> str:
     """Such as: files[0].bytes is "9", but should be a valid integer"""
     fault = error.errors(include_url=False)[0]
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
