@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shardsmith.checks.findings import Validation
@@ -18,21 +18,35 @@ from shardsmith.core.hashing import digest
 from shardsmith.core.index import Source
 from shardsmith.core.runtime import BuildRuntime
 from shardsmith.engine.build import Build
+from shardsmith.engine.disk import exchange
 from shardsmith.engine.job import Job
 from shardsmith.engine.summary import Summary
 from shardsmith.engine.target import files_below, replaceable
 from shardsmith.repository import artifacts, layout
 from shardsmith.repository.scan import require_scanned_params, require_scanned_source
 from shardsmith.repository.variants import Variant
+from shardsmith.sidecars.manifest import MANIFEST
 
 
-def start_build(variant: Variant) -> Build:
-    """The engine's build of a variant, to be entered with `with`."""
+@contextlib.contextmanager
+def start_build(variant: Variant) -> Iterator[Build]:
+    """The engine's build of a variant. Once it has succeeded, the earlier datasets are removed."""
     require_scanned_params(variant)
     layout.require_no_links(variant.out)
-    _superseded(variant)  # refuses now what could not be removed at the end
     scratch, runtime = variant.below(layout.SCRATCH), BuildRuntime.parse({})
-    return Build(variant.pipeline, variant.params, variant.out, runtime, scratch, copies=2)
+    if (aside := scratch / ".next").exists():
+        discard(aside)
+    out = aside if _changes_shape(variant) else variant.out
+    superseded = [] if out == aside else _superseded(variant)
+    with Build(variant.pipeline, variant.params, out, runtime, scratch, copies=2) as build:
+        yield build
+    if out == aside:
+        if not exchange(aside, variant.out):
+            discard(variant.out)
+            aside.rename(variant.out)
+        superseded = [aside]
+    for folder in filter(holds_only_datasets, superseded):
+        discard(folder)
 
 
 def write_and_publish(
@@ -41,9 +55,9 @@ def write_and_publish(
     """Write the datasets out of sight, validate them, and only then put them in place."""
     require_scanned_source(variant, source, build.pool)
     summary = build.write(source, jobs, check=functools.partial(_check_hidden, variant))
-    for folder in _superseded(variant):
-        discard(folder)
-    return summary
+    placed = zip(summary.datasets, variant.datasets, strict=True)
+    datasets = tuple(dataclasses.replace(each, folder=folder) for each, folder in placed)
+    return dataclasses.replace(summary, datasets=datasets)
 
 
 def validation_of(variant: Variant) -> Validation:
@@ -61,7 +75,14 @@ def validation_of(variant: Variant) -> Validation:
     return validation
 
 
-def is_dataset(folder: Path) -> bool:
+def holds_only_datasets(folder: Path) -> bool:
+    """Whether a folder is a dataset or a folder of datasets, with nothing of the user's in it."""
+    if not folder.is_dir() or folder.is_symlink():
+        return False
+    return _is_dataset(folder) or all(map(_is_dataset, _entries(folder)))
+
+
+def _is_dataset(folder: Path) -> bool:
     """Whether a folder holds only what a manifest in it lists."""
     try:
         replaceable(folder)
@@ -78,18 +99,29 @@ def discard(folder: Path) -> None:
     shutil.rmtree(trash)
 
 
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not is_system_file(path.name))
+
+
+def _changes_shape(variant: Variant) -> bool:
+    """Whether one dataset is to replace a folder of them or the reverse, as a sweep's can."""
+    is_one, was_one = variant.datasets == [variant.out], (variant.out / MANIFEST).exists()
+    return is_one != was_one and holds_only_datasets(variant.out) and any(files_below(variant.out))
+
+
 def _superseded(variant: Variant) -> list[Path]:
     """The datasets of earlier parameters: face and cifar spell some in a folder's name."""
     if variant.datasets == [variant.out] or not variant.out.is_dir():
         return []
     others = [
         path
-        for path in sorted(variant.out.iterdir())
+        for path in _entries(variant.out)
         if path not in variant.datasets
-        and not is_system_file(path.name)
-        and not (path.name.startswith(".") and path.is_dir() and is_dataset(path))  # a build's lock
+        and not (
+            path.name.startswith(".") and path.is_dir() and _is_dataset(path)
+        )  # a build's lock
     ]
-    if strangers := [path for path in others if not is_dataset(path)]:
+    if strangers := [path for path in others if not _is_dataset(path)]:
         raise UsageError(
             f"{strangers[0]}: is or holds what shardsmith did not write, and DVC would take it for "
             f"output. Move it out of {variant.out}."

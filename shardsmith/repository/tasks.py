@@ -20,7 +20,7 @@ from shardsmith.pipelines.registry import PIPELINES
 from shardsmith.repository import artifacts, layout, scan
 from shardsmith.repository.declare import declare, declared_inputs
 from shardsmith.repository.inputs import Repository
-from shardsmith.repository.publish import discard, is_dataset
+from shardsmith.repository.publish import discard, holds_only_datasets
 from shardsmith.repository.sample import remove_sample
 from shardsmith.repository.variants import Variant, all_variants, variant_folders
 from shardsmith.sidecars.manifest import read_manifest
@@ -136,8 +136,7 @@ def clean() -> None:
     layout.require_no_links(layout.SAMPLE, layout.WORK, layout.SHARDS, layout.SCRATCH)
     for folder in variant_folders(layout.SHARDS):
         layout.require_no_links(folder.parent)
-        holds_datasets = not folder.is_symlink() and all(map(is_dataset, folder.iterdir()))
-        if holds_datasets or is_dataset(folder):
+        if holds_only_datasets(folder):
             discard(folder)
         else:
             log.warning("%s: holds files that the build did not make, so it is kept.", folder)
@@ -158,7 +157,7 @@ def clean() -> None:
 
 
 def _remove_scratch(folder: Path) -> None:
-    for kind in ("*.shardsmith", "trash-*", "view-*", "verify-*", "sample-*"):
+    for kind in ("*.shardsmith", "next", "trash-*", "view-*", "verify-*", "sample-*"):
         for each in folder.glob(f".{kind}"):
             shutil.rmtree(each)
     _remove(folder, [each.name for each in folder.glob(".verdict-*.json")])

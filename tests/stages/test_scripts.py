@@ -116,6 +116,17 @@ def test_a_dataset_whose_folder_was_named_for_earlier_parameters_goes(here):
     assert [path.name for path in variant.out.iterdir()] == ["split_pretrain_10"]
 
 
+def test_one_dataset_and_a_folder_of_them_replace_each_other(here, capsys):
+    variant = build(here, "sweep", VARIANTS["sweep"])
+    one = files_below(variant.out)
+    several = build(here, "sweep", VARIANTS["sweep"] + ", format: tfrecord")
+    assert sorted(variant.out.iterdir()) == sorted(several.datasets)
+    build(here, "sweep", VARIANTS["sweep"])
+    assert files_below(variant.out) == one
+    assert files_below(Path("data/scratch")) == {}
+    assert "scratch" not in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("name", ["notes.txt", ".notes", "mine/a.txt", "split_pretrain_10/a.txt"])
 def test_a_file_of_the_users_among_the_shards_stops_the_stage_and_outlives_clean(here, name):
     variant = build(here, "face", FACES)
