@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from shardsmith.checks.counts import rows_by_owner
 from shardsmith.checks.recount import Recount
 from shardsmith.checks.scanning import ShardResult
 from shardsmith.core.errors import inline
@@ -69,16 +70,28 @@ def _check_training(found: Recount) -> None:
                 found.log.warning("labels", name, f"{each.split} has {labels}: {inline(unseen)}.")
         return
     absent = [each for each in found.classes if each.label not in held[each.client]]
-    partition = found.partition
-    is_meant = partition and partition.scheme in _MAY_LEAVE_CLASSES and len(partition.unused)
+    partition, file = found.partition, CLASSES if found.is_described else "."
     if absent:
-        report = found.log.warning if is_meant else found.log.error
-        fix = (
-            "The partition uses none of their samples." if is_meant else "Add images, or drop them."
-        )
         message = f"has {counted(len(absent), 'class', 'classes')} absent from training"
-        file = CLASSES if found.is_described else "."
-        report("labels", file, f"{message}: {inline(list(map(_class_text, absent)))}. {fix}")
+        message += f": {inline(list(map(_class_text, absent)))}."
+        if partition and partition.scheme in _MAY_LEAVE_CLASSES and len(partition.unused):
+            found.log.warning(
+                "labels", file, f"{message} The partition uses none of their samples."
+            )
+        elif _source_lacks(found, {each.label for each in absent}):
+            found.log.warning("labels", file, f"{message} The source has none to train on.")
+        else:
+            found.log.error("labels", file, f"{message} Add images, or drop them.")
+
+
+def _source_lacks(found: Recount, labels: set[int]) -> bool:
+    """Whether the build only kept the labels of empty class folders, and drew none of them away."""
+    manifest, partition = found.dataset.manifest, found.partition
+    if not manifest or manifest.pipeline not in ("split", "imagefolder"):
+        return False
+    drawn = rows_by_owner(partition) if partition else {}
+    holdouts = (each for each in found.true_counts if (each.split, each.client) in drawn)
+    return all(labels.isdisjoint(each.labels) for each in holdouts)
 
 
 def _check_identities(found: Recount) -> None:

@@ -58,7 +58,7 @@ from shardsmith.storage.walk import (
     require_not_archive,
 )
 
-_EXTRA = "is of no split train, val or test, so it is left out."
+EXTRA = "is of no split train, val or test, so it is left out."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,10 +237,14 @@ class Format:
                 "Name the folder that holds both, or a single shard."
             )
         files = [name for name in contents(root).files if self.is_shard(root / name)]
-        if extra := extra_split(files):
-            log.warning("%s: %s %s", root, inline(extra, 3), _EXTRA)
+        if extra := self.extra_shards(files):
+            log.warning("%s: %s %s", root, inline(extra, 3), EXTRA)
         shards = [self.shard_at(root, name, split) for split in names for name in names[split]]
         return root, self.require_all(root, shards, params)
+
+    def extra_shards(self, names: Sequence[str]) -> list[str]:
+        """Those of these shards that are of none of the three splits, and are left out."""
+        return extra_split(names)
 
     def require_all(self, root: Path, shards: list[Shard], params: ReadParams) -> list[Shard]:
         """Raise if a shard is missing. Returns them, with ``records`` if a file lists those."""
@@ -318,8 +322,8 @@ class Format:
         ]
         if not shards:
             return None
-        extra = set(extra_split([shard.name for shard in shards]))
-        faults = [Fault(_EXTRA, None, "warning", "files", name) for name in sorted(extra)]
+        extra = set(self.extra_shards([shard.name for shard in shards]))
+        faults = [Fault(EXTRA, None, "warning", "files", name) for name in sorted(extra)]
         shards = [shard for shard in shards if shard.name not in extra]
         try:
             shards = self.require_all(root, shards, params)

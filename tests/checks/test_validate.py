@@ -169,9 +169,18 @@ def test_a_label_out_of_range_is_an_error(workshop, tmp_path):
 def test_a_class_with_an_empty_folder_is_absent_from_training(tmp_path):
     (trees.tree(tmp_path / "tree") / "dog").mkdir()
     split(tmp_path / "tree", tmp_path / "out", format="array", workers=1)
-    for path in ("tree", "out"):
-        (found,) = checked(tmp_path / path).errors
+    (of_tree,), (of_output,) = checked(tmp_path / "tree").errors, checked(tmp_path / "out").warnings
+    for found in (of_tree, of_output):
         assert "1 class absent from training: 3 (dog)" in found.message
+    assert checked(tmp_path / "out").ok
+
+
+def test_a_class_that_only_a_drawn_holdout_has_is_an_error(workshop, tmp_path):
+    folder = workshop.copy("array", tmp_path)
+    for path in folder.glob("client_*/train_labels.npy"):
+        np.save(path, np.load(path).clip(max=2))
+    (found,) = findings(checked(folder), "labels")
+    assert (found.severity, "absent from training: 3" in found.message) == ("error", True)
 
 
 def test_classes_that_a_scheme_gives_to_nobody_are_a_warning(workshop):

@@ -68,7 +68,9 @@ def test_a_rec_without_labels_or_of_no_split_is_left_out_by_name(source, caplog)
     rec(source, "test", [2], lambda _: -1)
     rec(source, "lfw", [3])
     assert built(source) == {"train": pairs(0, 1)}
-    assert "lfw.rec is left out" in caplog.text
+    assert "lfw.rec is of no split" in caplog.text
+    (result,) = checked(source).datasets
+    assert (result.ok, result.records) == (True, {"train": 2, "test": 1})
     assert "test split has no labels" in caplog.text
 
 

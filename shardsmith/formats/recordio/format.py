@@ -12,7 +12,7 @@ from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import Source, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
-from shardsmith.formats.base import Format
+from shardsmith.formats.base import EXTRA, Format
 from shardsmith.formats.params import Layout, ReadParams
 from shardsmith.formats.recordio import codec
 from shardsmith.formats.recordio.layout import (
@@ -71,10 +71,8 @@ class RecordIOFormat(Format):
             others = [n for n in contents(root).files if self.is_shard(root / n) and n != rec.name]
             for split in SPLITS[1:]:
                 shards += [self.shard_at(root, n) for n in others if split_of_file(n) == split]
-            if unread := [name for name in others if split_of_file(name) not in SPLITS[1:]]:
-                log.warning(
-                    "%s: %s is for training, so %s is left out.", root, rec.name, inline(unread)
-                )
+            if extra := self.extra_shards([rec.name, *others]):
+                log.warning("%s: %s %s", root, inline(extra, 3), EXTRA)
         for shard in shards:
             if not shard.companion:
                 log.warning(
@@ -82,6 +80,12 @@ class RecordIOFormat(Format):
                     root / shard.name,
                 )
         return root, shards
+
+    def extra_shards(self, names: Sequence[str]) -> list[str]:
+        """Beside the one for training, such as InsightFace's sets for verification."""
+        here = [name for name in names if "/" not in name and split_of_file(name) not in SPLITS[1:]]
+        training = _for_training(here)
+        return [name for name in here if training not in (None, name)]
 
     def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
         """Gives a plain set in the order of its .idx, as Gluon reads it, and others by key."""
@@ -133,13 +137,18 @@ class RecordIOFormat(Format):
         if folder is None:
             raise nothing_found(path, "train.rec")
         names = [name for name in contents(folder).files if self.is_shard(folder / name)]
-        training = [name for name in names if split_of_file(name) == "train"]
-        for candidates in ([name for name in names if name == "train.rec"], training, names):
-            if len(candidates) == 1:
-                return folder / candidates[0]
-        raise DataError(
-            f"{folder}: has no train.rec, but {inline(names)}. Name one of those files."
-        )
+        if (name := _for_training(names)) is None:
+            raise DataError(
+                f"{folder}: has no train.rec, but {inline(names)}. Name one of those files."
+            )
+        return folder / name
+
+
+def _for_training(names: list[str]) -> str | None:
+    """train.rec, or else the only one whose name says so, or else the only one."""
+    named = [name for name in names if split_of_file(name) == "train"]
+    choices = ([name for name in names if name == "train.rec"], named, names)
+    return next((each[0] for each in choices if len(each) == 1), None)
 
 
 def open_recordio(path: Path, pool: Pool, layout: Layout | None = None) -> Source:

@@ -10,7 +10,9 @@ from shardsmith.pipelines.cifar import cifar
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from shardsmith.readers.tensorflow import load
+from tests.support.files import put
 from tests.support.known_images import FORMATS, QUIETLY, as_bytes
+from tests.support.trees import flat
 
 
 def pairs(dataset):
@@ -47,6 +49,18 @@ def test_a_shuffle_is_new_each_epoch_and_repeats_by_its_seed(made, kind):
     assert dataset.cardinality() == 24
 
 
+def test_a_shuffle_mixes_shards_that_are_sorted_by_class(tmp_path):
+    """With more files than an interleave would hold open, a class in each."""
+    for label in range(40):
+        for number in range(5):
+            put(tmp_path / f"tree/{label:02d}/{number}.png", flat(5 * label + number))
+    options = {"format": "tfrecord", "shuffle": False, "max_per_file": 5, **QUIETLY}
+    split(tmp_path / "tree", tmp_path / "out", **options)
+    labels = [int(each["label"]) for each in load(tmp_path / "out", shuffle=True)]
+    assert sorted(labels) == np.repeat(range(40), 5).tolist()
+    assert len(set(labels[:50])) > 24  # 30.7 are expected of a full shuffle
+
+
 def test_worker_pickles_are_float(sample, tmp_path):
     cifar(sample / "cifar", tmp_path, clients=2, array_type="mxnet", **QUIETLY)
     dataset = load(tmp_path, "val")
@@ -66,7 +80,7 @@ def test_every_type_of_image_comes_out_as_pillow_has_it(real_data, kind, tmp_pat
             photo.convert(mode).save(folder / f"{mode}.{ending}")
     Image.merge("LA", photo.split()[:2]).save(folder / "see-through.png")
     photo.convert("P").save(folder / "see-through-palette.png", transparency=bytes(range(200)))
-    split(tmp_path / "tree", tmp_path / "out", format=kind, **QUIETLY)
+    split(tmp_path / "tree", tmp_path / "out", format=kind, shuffle=False, **QUIETLY)
     for path, found in zip(sorted(folder.iterdir()), load(tmp_path / "out"), strict=True):
         layer = Image.open(path).convert("RGBA")
         shown = Image.new("RGB", layer.size, "white")
