@@ -71,7 +71,8 @@ def test_real_images_equal_torchvisions(real_data, tmp_path, name, size):
         root = tmp_path / "tree"
     theirs = datasets.ImageFolder(root, resize(size))
     expected = exactly(theirs)
-    imagefolder(root, tmp_path / "out", size=size, **QUIETLY)
+    as_torchvision = {"source_rules": "torchvision", "levels": "label", "background": "none"}
+    imagefolder(root, tmp_path / "out", size=size, **as_torchvision, **QUIETLY)
     ours = ImageFolder(root, resize(size), nclass=1000)
     assert (ours.samples, ours.imgs, ours.targets) == (theirs.samples, theirs.imgs, theirs.targets)
     assert (ours.classes, ours.class_to_idx) == (theirs.classes, theirs.class_to_idx)

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 import torch
 import webdataset
+from PIL import Image
 from torch.utils.data import DataLoader, Subset
 from torchvision import datasets, transforms
+from torchvision.transforms import v2
 
+from shardsmith.core.errors import UsageError
 from shardsmith.pipelines.cifar import cifar
 from shardsmith.pipelines.imagefolder import imagefolder
 from shardsmith.pipelines.segmentation import segmentation
@@ -144,3 +147,29 @@ def test_under_its_rules_imagefolder_equals_torchvision_on_an_awkward_tree(tmp_p
     theirs = datasets.ImageFolder(tmp_path / "in", transforms.Compose(steps))
     assert len(theirs) == 8
     assert from_planes(ShardDataset(tmp_path / "out")) == from_planes(theirs)
+
+
+def test_a_mask_moves_with_its_image_or_the_transform_is_refused(tmp_path):
+    mask = np.random.RandomState(0).randint(0, 4, (8, 8), np.uint8)
+    for folder, pixels in (("images", np.dstack([mask * 50] * 3)), ("masks", mask)):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(pixels).save(tmp_path / folder / "0.png")
+    out = tmp_path / "out"
+    segmentation(
+        tmp_path / "images", out, masks=tmp_path / "masks", size=8, val=0, test=0, **QUIETLY
+    )
+    steps = [v2.RandomCrop(5), v2.RandomApply([v2.RandomHorizontalFlip(1)]), v2.PILToTensor()]
+    dataset = ShardDataset(out, transform=v2.Compose(steps))
+    torch.manual_seed(0)
+    pairs = [dataset[0] for _ in range(8)]
+    assert len({str(moved.tolist()) for _, moved in pairs}) > 1
+    for image, moved in pairs:
+        assert (type(moved), moved.dtype, moved.shape) == (torch.Tensor, torch.int64, (5, 5))
+        assert torch.equal(image[0].long(), moved * 50)
+    assert ShardDataset(out, transform=transforms.ToTensor())[0][1].tolist() == mask.tolist()
+    flip = transforms.RandomApply([transforms.RandomHorizontalFlip()])
+    for wrong in (transforms.Compose([flip]), v2.Compose([v2.RandomHorizontalFlip(), np.asarray])):
+        with pytest.raises(
+            UsageError, match="RandomHorizontalFlip, which would move each image but"
+        ):
+            ShardDataset(out, transform=wrong)
