@@ -125,7 +125,7 @@ class HeatMap:
 
     @property
     def row_ticks(self) -> list[Tick]:
-        return name_ticks(self.table.rows[:: self.rows_each], 10)
+        return name_ticks(self.table.row_names[:: self.rows_each], 10)
 
     @property
     def is_ticked_by_place(self) -> bool:
@@ -156,25 +156,41 @@ class HeatMap:
 
 
 def heat_map(table: ClassCounts, row: Noun, column: Noun, cells_at_most: int) -> HeatMap:
+    """Neighbouring cells are added up until about ``cells_at_most`` remain."""
+    return heat_maps([table], row, column, cells_at_most)[0]
+
+
+def heat_maps(
+    tables: Sequence[ClassCounts], row: Noun, column: Noun, cells_at_most: int
+) -> list[HeatMap]:
+    """A `heat_map` of each table, all with the same shades."""
+    steps = [_steps(table, cells_at_most) for table in tables]
+    binned = [table.binned(*each) for table, each in zip(tables, steps, strict=True)]
+    floors = _floors(np.concatenate([cells.ravel() for cells in binned]))
+    used = np.linspace(SHADES, 1, len(floors)).round().astype(int).tolist()[::-1]
+    return [
+        HeatMap(
+            table,
+            cells.tolist(),
+            np.array([0, *used])[np.searchsorted(floors, cells, "right")].tolist(),
+            list(zip(used, floors, strict=True)),
+            _run_names(table.row_names, rows_each, row),
+            _run_names(table.columns, columns_each, column),
+            rows_each,
+            columns_each,
+            len(table.rows) <= _TABLE_ROWS and len(table.columns) <= _TABLE_COLUMNS,
+        )
+        for table, cells, (rows_each, columns_each) in zip(tables, binned, steps, strict=True)
+    ]
+
+
+def _steps(table: ClassCounts, cells_at_most: int) -> tuple[int, int]:
+    """How many rows, and how many columns, go into one cell."""
     side = max(math.isqrt(cells_at_most), _TABLE_ROWS)
     rows_each = round_step(len(table.rows), side)
     # Few rows leave room for more columns.
     room = min(side * side * rows_each // len(table.rows), 2 * side)
-    columns_each = round_step(len(table.columns), room)
-    cells = table.binned(rows_each, columns_each)
-    floors = _floors(cells)
-    used = np.linspace(SHADES, 1, len(floors)).round().astype(int).tolist()[::-1]
-    return HeatMap(
-        table,
-        cells.tolist(),
-        np.array([0, *used])[np.searchsorted(floors, cells, "right")].tolist(),
-        list(zip(used, floors, strict=True)),
-        _run_names(table.rows, rows_each, row),
-        _run_names(table.columns, columns_each, column),
-        rows_each,
-        columns_each,
-        len(table.rows) <= _TABLE_ROWS and len(table.columns) <= _TABLE_COLUMNS,
-    )
+    return rows_each, round_step(len(table.columns), room)
 
 
 def _floors(cells: Ints) -> list[int]:

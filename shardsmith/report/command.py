@@ -100,7 +100,8 @@ def _changed(manifest: Manifest) -> dict[str, Any]:
     def is_default(name: str) -> bool:
         others = {key: value for key, value in switches.items() if key != name}
         default = _params(manifest).complete(others).get(name, declared[name].default)
-        return bool(values[name] == _plain(default))
+        # A sweep records a list of one value as that value.
+        return _plain(default) in (values[name], [values[name]])
 
     return {n: v for n, v in values.items() if n not in declared or not is_default(n)}
 

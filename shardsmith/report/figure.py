@@ -41,6 +41,7 @@ _VECTOR_CELLS_AT_MOST = 2500
 _PANELS_PER_ROW = 5
 _NAME_LENGTH = 24
 _STYLE: dict[Any, Any] = {
+    "font.sans-serif": ["DejaVu Sans"],  # which matplotlib brings along
     "font.size": 7,
     "axes.titlesize": 7.5,
     "axes.labelsize": 7.5,

@@ -61,9 +61,17 @@ class _Strip:
 
 
 def gallery_of(
-    dataset: ShardSet, result: DatasetResult, names: ClassNames, how: ReadingParams, room: int
+    dataset: ShardSet,
+    result: DatasetResult,
+    names: ClassNames,
+    clients: Mapping[str, str],
+    how: ReadingParams,
+    room: int,
 ) -> Gallery | None:
-    """As many strips as fit in ``room`` bytes. What cannot be read is left to the findings."""
+    """As many strips as fit in ``room`` bytes. What cannot be read is left to the findings.
+
+    ``clients`` gives the name to show for a client's number.
+    """
     noun, strips, colours = SPLIT, [], dict[int, str]()
     for strip in _strips(dataset, result, names, how):
         shown = [_thumbnail(each, strip, names, colours) for each in _images(strip)]
@@ -72,7 +80,8 @@ def gallery_of(
             break
         if shown:
             noun = strip.noun
-            strips.append((noun.named(strip.name), shown))
+            name = clients.get(strip.name, strip.name) if noun == CLIENT else strip.name
+            strips.append((noun.named(name), shown))
     legend = [(CLASS.named(names.name(None, value)), colours[value]) for value in sorted(colours)]
     return Gallery(noun, strips, legend) if strips else None
 

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import dataclasses
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +15,11 @@ from shardsmith.core.progress import shown_splits
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.discover import find_datasets
 from shardsmith.pipelines.sweep import TABLE
-from shardsmith.report.charts import Bars, HeatMap, bars_of, heat_map
+from shardsmith.report.charts import Bars, HeatMap, bars_of, heat_map, heat_maps
 from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classes
 from shardsmith.report.command import Rebuild, Setting, rebuild_of, settings_of
 from shardsmith.report.gallery import Gallery, gallery_of
+from shardsmith.report.panels import Panel, partition_in, sweep_panels, titles_of
 from shardsmith.report.words import CLASS, CLIENT, IDENTITY, SPLIT, Noun, clipped
 from shardsmith.sidecars.manifest import (
     ClassEntry,
@@ -28,6 +30,7 @@ from shardsmith.sidecars.manifest import (
 )
 
 DETAILED_AT_MOST = 40
+_SWEEP_MAPS_AT_MOST = 12
 _MESSAGE_LENGTH = 700
 
 
@@ -97,6 +100,11 @@ class Trial:
     sizes: tuple[float, ...]  # the least, the median and the largest
     moved: int
 
+    @property
+    def scheme(self) -> str:
+        """The name, less the settings that have columns of their own."""
+        return re.sub(r"_(alpha|clients|seed)\d[^_]*", "", self.name).replace("_", ", ")
+
 
 def trials_of(folder: Path) -> list[Trial]:
     """Read a sweep's table. A damaged one gives no lines, since the findings report it."""
@@ -119,6 +127,29 @@ def _trial(row: dict[str, str]) -> Trial:
     )
 
 
+def sweep_maps(folder: Path, trials: list[Trial], cells: int) -> list[list[tuple[str, HeatMap]]]:
+    """Titled heat maps of a sweep's first seed, in a group for each number of clients.
+
+    There are none if the sweep is damaged, or too old to have its labels.
+    """
+    names = [each.name for each in trials if each.seed == trials[0].seed]
+    panels: list[Panel] = []
+    room = 3 * cells
+    with contextlib.suppress(DataError):
+        for panel in sweep_panels(folder, names[:_SWEEP_MAPS_AT_MOST]):
+            if (room := room - min(cells, len(panel.table.rows) * len(panel.table.columns))) < 0:
+                break
+            panels.append(panel)
+    groups: dict[int, list[tuple[str, ClassCounts]]] = {}
+    for title, panel in zip(titles_of(panels) if panels else [], panels, strict=True):
+        groups.setdefault(len(panel.table.rows), []).append((title, panel.table))
+    titled = (zip(*group, strict=True) for group in groups.values())
+    return [
+        list(zip(titles, heat_maps(tables, CLIENT, CLASS, cells), strict=True))
+        for titles, tables in titled
+    ]
+
+
 @dataclass(frozen=True)
 class Detail:
     """The charts, thumbnails and parameters of one dataset, as dataset.html reads them."""
@@ -132,6 +163,7 @@ class Detail:
     bars: Bars | None
     shuffled_skew: float | None
     trials: list[Trial]
+    sweep_maps: list[list[tuple[str, HeatMap]]]
     gallery: Gallery | None
     manifest: Manifest | None
     settings: list[Setting]
@@ -166,18 +198,20 @@ def section_of(
     entries = entries or list(dataset.classes if dataset else [])
     column = IDENTITY if result.pipeline == "face" else CLASS
     names = ClassNames(entries, column)
-    table = count_classes(result.label_counts, names)
+    table = count_classes(result.label_counts, names, _client_values(result) if budget else [])
     sizes = result.records
     classes = max(len({each.source for each in entries}), len(table.columns) if table else 0)
     if budget is None:
         return Section(name, anchor, result, sum(sizes.values()), classes, None)
-    row = CLIENT if result.client_sizes else SPLIT
+    row = CLIENT if result.client_sizes or result.pipeline == "sweep" else SPLIT
     gallery, heat = None, None
     if dataset and reading:
-        gallery = gallery_of(dataset, result, names, reading, budget.image_bytes)
+        clients = dict(zip(table.rows, table.row_names, strict=True)) if table else {}
+        gallery = gallery_of(dataset, result, names, clients, reading, budget.image_bytes)
     if table and len(table.rows) > 1:  # one row is better as a bar chart
         heat = heat_map(table, row, column, budget.cells)
     shown = shown_splits(sizes, count_client_tests(result.label_counts))
+    trials = trials_of(result.path) if result.pipeline == "sweep" else []
     detail = Detail(
         groups=groups_of(result, budget.findings),
         splits=" · ".join(f"{split} {count:,}" for split, count in list(shown.items())[:4]),
@@ -187,7 +221,8 @@ def section_of(
         heat=heat,
         bars=_bars(table, heat, column) if table else None,
         shuffled_skew=table.shuffled_skew() if table and result.skew is not None else None,
-        trials=trials_of(result.path) if result.pipeline == "sweep" else [],
+        trials=trials,
+        sweep_maps=sweep_maps(result.path, trials, budget.cells) if trials else [],
         gallery=gallery,
         manifest=manifest,
         settings=settings_of(manifest) if manifest else [],
@@ -206,6 +241,13 @@ def _described(result: DatasetResult) -> tuple[Manifest | None, list[ClassEntry]
     return manifest, entries
 
 
+def _client_values(result: DatasetResult) -> list[list[str]]:
+    with contextlib.suppress(DataError):
+        if partition := partition_in(result.path):
+            return partition.client_values
+    return []
+
+
 def _dataset(result: DatasetResult) -> ShardSet | None:
     with contextlib.suppress(DataError):
         for each in find_datasets(result.path):
@@ -217,7 +259,7 @@ def _dataset(result: DatasetResult) -> ShardSet | None:
 def _bars(table: ClassCounts, heat: HeatMap | None, column: Noun) -> Bars | None:
     """The sizes of the clients; else of the classes, unless a table has them already."""
     if heat and table.holder == "client":
-        return bars_of(CLIENT, table.rows, table.row_totals.tolist())
+        return bars_of(CLIENT, table.row_names, table.row_totals.tolist())
     if heat and heat.is_table:
         return None
     return bars_of(column, table.columns, table.column_totals.tolist())

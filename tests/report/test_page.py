@@ -1,6 +1,7 @@
 import base64
 import html
 import io
+import json
 import re
 import shutil
 from pathlib import Path
@@ -17,6 +18,7 @@ from shardsmith.pipelines.sweep import sweep
 from shardsmith.report.page import report, write_report
 from shardsmith.report.section import Budget
 from tests.support import reports
+from tests.support.files import json_of
 from tests.support.reports import MARKUP, result_of, write_pairs, write_photos
 
 
@@ -182,3 +184,49 @@ def test_a_failed_write_keeps_the_old_page(page_of, tmp_path, monkeypatch):
     with pytest.raises(ShardsmithError, match="No space left"):
         page_of(Validation([result_of(tmp_path / "new", [[1]])]))
     assert [path.read_text("utf-8") for path in tmp_path.iterdir()] == [old]
+
+
+def test_clients_are_named_by_their_value(tmp_path, page_of):
+    photos = write_photos(tmp_path / "photos")
+    sites = {"ant": "Oslo", "bee": MARKUP[0], "cat": "Oslo"}
+    rows = [
+        f"{path.relative_to(tmp_path)},{path.parent.name},{sites[path.parent.name]}\n"
+        for path in sorted(photos.glob("*/*"))
+    ]
+    (table := tmp_path / "labels.csv").write_text("path,label,site\n" + "".join(rows))
+    options = {"format": "folder", "partition": "natural", "by": "site", "workers": 1}
+    split(table, tmp_path / "two", **options)
+    page = page_of(tmp_path / "two")
+    assert f"{MARKUP[0]} 0 8 0 8 Oslo 8 0 8 16" in words(page)
+    assert "<h4>Oslo</h4>" in page
+    assert MARKUP[0] not in page
+    split(table, tmp_path / "four", clients=4, **options)
+    assert re.findall(r'<th scope="row">(Oslo.*?)<', page_of(tmp_path / "four")) == [
+        "Oslo (2)",
+        "Oslo (3)",
+    ]
+
+
+def test_the_clients_test_sets_and_dropped_samples_are_shown_apart(tmp_path, page_of):
+    photos = write_photos(tmp_path / "photos", each=12)
+    (listed := tmp_path / "exclude.txt").write_text(
+        "".join(f"{name}/{n}.png\n" for name in ("ant", "bee", "cat") for n in (0, 1))
+    )
+    holdouts = {"test": 0.2, "client_test": 0.25, "exclude": listed}
+    split(photos, tmp_path / "out", format="indices", clients=2, workers=1, **holdouts)
+    text = words(page_of(tmp_path / "out"))
+    assert "train 18 · test 6 · client test 6" in text
+    assert "6 samples dropped on purpose manifest.json names each. ant/0.png" in text
+    assert f"Label skew {json_of(tmp_path / 'out/partition.json')['skew']:.2f}" in text
+
+
+def test_a_sweep_has_a_heat_map_of_each_partition_of_its_first_seed(tmp_path, page_of):
+    photos, out = write_photos(tmp_path / "photos"), tmp_path / "out"
+    sweep(photos, out, partition=["by-class", "iid"], clients=3, seed=[4, 5], workers=1)
+    page = page_of(out)
+    by_class, iid = (json.loads(each)["cells"] for each in re.findall("data-grid='(.*?)'", page))
+    assert sorted(by_class) == [[0, 0, 8], [0, 8, 0], [8, 0, 0]]
+    assert list(map(sum, iid)) == [8, 8, 8]
+    assert re.search("at seed 4.* by-class label skew 0.67 .* IID label skew", words(page))
+    (out / "labels.npy").unlink()
+    assert "data-grid=" not in page_of(out)
