@@ -1,11 +1,11 @@
 # The real frameworks judge what shardsmith writes, each in an environment of its own.
 
-FRAMEWORKS := torch tensorflow mxnet dali
+FRAMEWORKS := torch tensorflow mxnet dali huggingface
 CONFORMANCE_TARGETS := $(addprefix conformance-,$(FRAMEWORKS))
 
 .PHONY: conformance $(CONFORMANCE_TARGETS) lock-conformance
 
-conformance: $(CONFORMANCE_TARGETS) ## Test with PyTorch, TensorFlow, MXNet and DALI (conformance-torch etc. run one)
+conformance: $(CONFORMANCE_TARGETS) ## Test with PyTorch, TensorFlow, MXNet, DALI, datasets and Flower (conformance-torch etc. run one)
 
 # The examples read the sample build. Flower reports its use to its makers unless told not to.
 $(CONFORMANCE_TARGETS): conformance-%: shards

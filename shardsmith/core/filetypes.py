@@ -16,12 +16,16 @@ _SIDECAR = re.compile(
     r"|.*(~|zone\.identifier)|icon\r",
     re.IGNORECASE | re.DOTALL,
 )
+# What `map` and `train_test_split` leave in the folder that `load_from_disk` opened.
+_DATASETS_CACHE = re.compile(r"cache-[0-9a-f]{16}(_\d+_of_\d+)?\.arrow")
 _ARCHIVE_SIGNS = (b"PK\x03\x04", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\xfd7zXZ\0")
 
 
 def is_system_file(name: str) -> bool:
-    """Whether an operating system left this file, so that nobody would miss it."""
+    """Whether an operating system or a reader's cache left this, so that nobody would miss it."""
     lower = name.lower()
+    if name.startswith("cache-"):
+        return _DATASETS_CACHE.fullmatch(name) is not None
     return name.startswith("._") or lower in _SYSTEM_NAMES or lower in _HIDDEN_SYSTEM_NAMES
 
 
@@ -44,6 +48,7 @@ def wrong_file_type(head: bytes) -> str | None:
         return "is a Git LFS pointer, not the data. Run `git lfs pull`."
     if text.startswith((b"<!doctype html", b"<html")):
         return "is an HTML page, probably from a failed download. Download it again."
-    if head.startswith(_ARCHIVE_SIGNS):
+    first_member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+    if head.startswith(_ARCHIVE_SIGNS) and not first_member.endswith(b".npy"):  # .npz is data
         return "is an archive. Unpack it first."
     return None

@@ -59,9 +59,11 @@ def code_digest() -> str:
 
 
 def code_version() -> str:
-    """All the code that decides a byte of output: the library's own, and the image codecs."""
+    """All the code that decides a byte of output: the library's own, and the codecs."""
+    from importlib.metadata import version  # far quicker than importing pyarrow
+
     import PIL
     import simplejpeg
 
-    codecs = f"Pillow {PIL.__version__} and simplejpeg {simplejpeg.__version__}"
-    return f"shardsmith {code_digest()[:16]} with {codecs}"
+    codecs = f"Pillow {PIL.__version__}, simplejpeg {simplejpeg.__version__}"
+    return f"shardsmith {code_digest()[:16]} with {codecs} and pyarrow {version('pyarrow')}"

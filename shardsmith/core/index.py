@@ -175,6 +175,10 @@ class Source(SampleIndex):
     pixels: RawPixels | None = None
     # How many of the source's files hold no sample that is read: clutter, sidecars and so on.
     ignored: int = 0
+    # Its own metadata, once ``columns`` has been cut down to what the partition needs.
+    all_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The columns of a table that gave the images and the labels.
+    key_columns: tuple[str, str] | None = None
 
     def name(self, row: int) -> str:
         return self.store.name(row)

@@ -89,7 +89,7 @@ def _run(
             None if plan.labels is None else plan.labels[span],
             weights[span],
             job.transform,
-            job.output,
+            job.output.for_rows(plan.rows[span]),
             workspace,
             batch_bytes,
             records_per_batch(job),

@@ -64,13 +64,16 @@ class ReadParams(TreeParams):
 
     image_key: str | None = option(
         None,
-        "the table column, TFRecord feature or WebDataset extension of the image",
+        "the column, array, TFRecord feature or WebDataset extension of the image",
         metavar="KEY",
     )
     label_key: str | None = option(
         None,
-        "the table column, TFRecord feature or WebDataset extension of the label",
+        "the column, array, TFRecord feature or WebDataset extension of the label",
         metavar="KEY",
+    )
+    config: str | None = option(
+        None, "which config of a Hugging Face dataset to read", released=None, metavar="NAME"
     )
     source_layout: Layout | None = option(
         None, "a RecordIO source's layout (default: found from its records)"

@@ -78,6 +78,8 @@ class _Rows:
         self._lines, self.ends = array("I"), list[int]()
         for table in self.tables:
             image, label = image_and_label(table, params.image_key, params.label_key)
+            if table is self.tables[0]:
+                self.keys = table.header.cells[image], table.header.cells[label]
             for line, cells in table:
                 if not cells[image]:
                     raise DataError(f"{table.path}, line {line}: lacks a path. Fill it in.")
@@ -184,6 +186,7 @@ def _source(
         splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,
         columns=_Columns(rows, kept),
+        key_columns=rows.keys,
         rejected=listing.rejected,
         ignored=unlabelled,
     )

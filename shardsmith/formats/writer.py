@@ -32,13 +32,34 @@ class OutputSettings(Params):
         None, "resize and crop to a square of this side (default: copy images)", between(1, 8192)
     )
     max_per_file: int | None = option(
-        None, "tfrecord, webdataset: the most records in a file", at_least(1)
+        None, "tfrecord, webdataset, parquet, huggingface: the most records in a file", at_least(1)
     )
     max_bytes: ByteCount | None = option(
-        None, "tfrecord, webdataset: the largest file, such as 200MB", at_least(1), metavar="SIZE"
+        None,
+        "tfrecord, webdataset, parquet, huggingface: the largest file, such as 200MB",
+        at_least(1),
+        metavar="SIZE",
     )
     layout: Literal["fedfr", "plain", "insightface"] = option(
         "fedfr", "recordio: the output's layout; DALI needs plain"
+    )
+    rename: dict[str, str] | None = option(
+        None,
+        "parquet, huggingface: a column's new name, such as image=img; may be repeated",
+        metavar="OLD=NEW",
+        released=None,
+    )
+    drop_columns: tuple[str, ...] | None = option(
+        None, "parquet, huggingface: the source's columns to leave out", released=None
+    )
+    mean: tuple[float, ...] = option(
+        (0.5,),
+        "pfllib: what to subtract from pixel / 255; one number, or one for each channel",
+        between(0, 1),
+        released=(0.5,),
+    )
+    std: tuple[float, ...] = option(
+        (0.5,), "pfllib: what to divide by after that", between(0.001, 1), released=(0.5,)
     )
     shuffle: bool = option(False, "mix each client's records, rather than keep the source's order")
 
@@ -51,6 +72,9 @@ class OutputRequest:
     source: Source
     classes: Sequence[ClassEntry]
     shape: tuple[int, int, int] | None
+    parts: Sequence[Part] = ()
+    # Whether labels are the source's own numbers, so that its other classes still have theirs.
+    keeps_labels: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,6 +165,10 @@ class Output(ABC):
     def sorts_by_label(self) -> bool:
         """Whether each part's records must come in the order of their labels."""
         return False
+
+    def for_rows(self, rows: Ints) -> "Output":
+        """Return what a task needs that writes only these rows of the source."""
+        return self
 
     @abstractmethod
     def name(self, part: Part, number: int, count: int) -> str:

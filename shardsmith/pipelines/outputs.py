@@ -9,6 +9,7 @@ from shardsmith.core.errors import UsageError
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Check, option, options_of
+from shardsmith.core.plan import Part
 from shardsmith.formats.registry import outputs
 from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
 from shardsmith.images.decode import AS_TORCHVISION, Exif
@@ -101,7 +102,13 @@ def transform_of(params: OutputParams, source: Source, rows: Ints, pool: Pool) -
 
 
 def output_of(
-    params: OutputParams, source: Source, transform: Transform, classes: Sequence[ClassEntry]
+    params: OutputParams,
+    source: Source,
+    transform: Transform,
+    classes: Sequence[ClassEntry],
+    parts: Sequence[Part] = (),
+    keeps_labels: bool = False,
 ) -> Output:
     shape = transform.shape if isinstance(transform, ToPixels) else None
-    return output_type(params, source).for_split(OutputRequest(params, source, classes, shape))
+    request = OutputRequest(params, source, classes, shape, parts, keeps_labels)
+    return output_type(params, source).for_split(request)

@@ -57,7 +57,7 @@ def plan_jobs(
         only_counted = Sidecars(classes, files, counted=plan)
         return [Job(Plan.of([], [], labels), IndicesOutput(), only_counted, dropped=dropped)]
     transform = transform_of(params, source, plan.rows, pool)
-    output = output_of(params, source, transform, classes)
+    output = output_of(params, source, transform, classes, plan.parts, not params.selects)
 
     def sidecars(written: Written) -> Sidecars:
         check_pixels(source.path, written.remarks)
@@ -92,7 +92,7 @@ def _labels(
         chosen = distinct(np.concatenate([listed, distinct(source.labels).astype(np.int64)]))
         if must_count_from_0 and chosen[-1] != len(chosen) - 1:
             log.warning(
-                "%s: folders count from 0, so labels change: see classes.json.", source.path
+                "%s: this format counts from 0, so labels change: see classes.json.", source.path
             )
     renumbers = params.selects or must_count_from_0
     classes = []

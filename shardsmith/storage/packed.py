@@ -1,6 +1,7 @@
 """A store whose records are byte ranges of large files."""
 
 import dataclasses
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
-from shardsmith.core.hashing import code_digest, file_digest
+from shardsmith.core.hashing import code_digest, digest, file_digest
 from shardsmith.core.index import Fingerprint, Origins
 from shardsmith.core.parallel import Pool
 from shardsmith.storage.containers import Container
@@ -145,7 +146,8 @@ def _unpack(task: tuple[Container, Path, int]) -> Container:
     marker = target.with_suffix(".done")
 
     def proof() -> bytes:
-        return f"{code_digest()} {file.xxh3_128} {length} {file_digest(target)}".encode()
+        how = digest(pickle.dumps(file.unpack))  # such as which column of a table
+        return f"{code_digest()} {how} {file.xxh3_128} {length} {file_digest(target)}".encode()
 
     if not (marker.exists() and target.exists() and marker.read_bytes() == proof()):
         marker.unlink(missing_ok=True)

@@ -40,7 +40,8 @@ def with_columns(
             _require_sound(name, cells, source.rows("train"), name in numeric)
             if not is_literal:
                 cells.unify_spelling(name)
-    return dataclasses.replace(source, columns={name: list(c) for name, c in columns.items()})
+    kept = {name: list(cells) for name, cells in columns.items()}
+    return dataclasses.replace(source, columns=kept, all_columns=source.columns)
 
 
 def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:

@@ -10,6 +10,7 @@ from tests.support.known_images import split_every_way
 
 FRAMEWORK_MODULES = {
     "dali": ["nvidia", "nvidia.dali"],
+    "huggingface": ["datasets", "flwr", "flwr_datasets"],
     "mxnet": ["mxnet"],
     "tensorflow": ["tensorflow"],
     "torch": ["torch", "torchvision"],

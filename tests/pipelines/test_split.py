@@ -21,15 +21,18 @@ from tests.support.written import FORMATS, all_greys, greys, images, payloads, s
 
 EVERY = list(LABELS.items())
 MAKERS = ["tree", "listed", "tars", "idx_files", "cifar_100", "recordio", "tfrecords"]
+MAKERS += ["parquet_files", "saved_to_disk", "npz_file", "npy_pair", "mat_file"]
+# PFLlib has no clients' folders, and needs a test set on each client.
+OUTPUTS = {**{name: {} for name in FORMATS}, "pfllib": {"client_test": 0.25}}
 
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
     root = tmp_path_factory.mktemp("sources")
     made = {name: getattr(trees, name)(root / name) for name in MAKERS}
-    for name in FORMATS:
-        made[name + " dataset"] = root / f"own {name}"
-        split(made["tree"], made[name + " dataset"], format=name, clients=2, val=0.25, workers=1)
+    for name, more in OUTPUTS.items():
+        made[name + " dataset"] = out = root / f"own {name}"
+        split(made["tree"], out, format=name, clients=2, val=0.25, workers=1, **more)
     return made
 
 
@@ -46,10 +49,10 @@ def clients_of(out, name="train"):
     return [[grey for grey, _ in greys(at, name)] for at in sorted(out.glob("client_*"))]
 
 
-@pytest.mark.parametrize("output", FORMATS)
-@pytest.mark.parametrize("source", [*MAKERS, *(f"{name} dataset" for name in FORMATS)])
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.parametrize("source", [*MAKERS, *(f"{name} dataset" for name in OUTPUTS)])
 def test_every_source_goes_to_every_format(run, source, output):
-    out = run(source, format=output, clients=3, partition="by-class")
+    out = run(source, format=output, clients=3, partition="by-class", **OUTPUTS[output])
     assert json_of(out / "manifest.json")["format"] == output
     assert all_greys(out) == EVERY
 
@@ -59,7 +62,10 @@ def test_every_source_goes_to_every_format(run, source, output):
     list(
         zip(
             MAKERS,
-            ["folder", "folder", "webdataset", "array", "array", "recordio", "tfrecord"],
+            [
+                *("folder", "folder", "webdataset", "array", "array", "recordio", "tfrecord"),
+                *("parquet", "huggingface", "array", "array", "array"),
+            ],
             strict=True,
         )
     ),

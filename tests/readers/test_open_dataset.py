@@ -92,7 +92,7 @@ def test_arrays_are_mapped_and_a_pickle_holds_no_pixels(made, tmp_path):
         ("array", ("val", 0), "val split belongs to no client"),
         ("array/client_0001", ("train", 2), "is one client's folder"),
         ("indices", (), "holds indices, but no images"),
-        ("", (), "holds the datasets array, folder, indices"),
+        ("", (), "holds the datasets array, folder, huggingface, indices"),
         ("tree/train", (), "has no manifest.json"),
         ("nowhere", (), "nowhere"),
     ],

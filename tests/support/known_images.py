@@ -8,7 +8,7 @@ from PIL import Image
 
 from shardsmith.pipelines.split import split
 
-FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder")
+FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder", "parquet", "huggingface")
 QUIETLY = {"workers": 1, "quiet": True}
 CLASS_NAMES = ("ant", "bee", "cat", "dog")
 PER_CLASS = {"train": 6, "val": 2}
@@ -29,7 +29,7 @@ def write_tree(root, shape=(10, 12, 3)):
 
 def split_tree(source, out, kind, **options):
     """Three clients, each of which lacks two classes. Returns each one's rows of the source."""
-    if kind in ("tfrecord", "webdataset"):
+    if kind in ("tfrecord", "webdataset", "parquet", "huggingface"):
         options = {"max_per_file": 4, **options}
     scheme = {"clients": 3, "partition": "pathological", "classes_per_client": 2}
     split(source, out, format=kind, **QUIETLY, **scheme, **options)

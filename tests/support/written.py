@@ -3,21 +3,40 @@
 import tarfile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from tests.support.files import json_of
 from tests.support.image_bytes import by_pillow
 from tests.support.plain_recordio import read_rec
 from tests.support.plain_tfrecord import read_examples
 
-FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder")
+FORMATS = ("recordio", "tfrecord", "webdataset", "array", "folder", "parquet", "huggingface")
 
 
 def skipped(out):
     return {each["item"]: each["reason"] for each in json_of(out / "manifest.json")["skipped"]}
 
 
+def table_of(folder, split="train"):
+    """One split of Parquet or Arrow output, or None."""
+    name = "validation" if split == "val" else split
+    tables = [pq.read_table(path) for path in sorted(folder.glob(f"{name}-*.parquet"))]
+    for path in sorted(folder.glob(f"{name}/data-*.arrow")):
+        tables.append(pa.ipc.open_stream(path.read_bytes()).read_all())
+    return pa.concat_tables(tables) if tables else None
+
+
+def pfllib_data(path):
+    """As PFLlib loads it."""
+    with np.load(path, allow_pickle=True) as archive:
+        return archive["data"].tolist()
+
+
 def payloads(folder, split="train"):
     """The encoded image and label of each record of one split."""
+    if (table := table_of(folder, split)) is not None:
+        return [(row["image"]["bytes"], row["label"]) for row in table.to_pylist()]
     found = []
     for path in folder.glob(f"{split}.rec"):
         found += [(r.payload, int(r.labels[0])) for r in read_rec(path).values() if r.payload]
@@ -46,6 +65,10 @@ def greys(folder, split="train"):
 
 def all_greys(out):
     """Of every split of every client, sorted."""
+    if (out / "config.json").exists():
+        held = map(pfllib_data, out.rglob("*.npz"))
+        pairs = (zip(each["x"][:, 0, 0, 0].tolist(), each["y"], strict=True) for each in held)
+        return sorted((round((x + 1) * 127.5), y) for own in pairs for x, y in own)
     folders = [out, *out.glob("client_*")]
     return sorted(
         e for at in folders for split in ("train", "val", "test") for e in greys(at, split)

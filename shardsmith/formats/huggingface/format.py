@@ -1,0 +1,238 @@
+"""The two formats. They differ in where their files lie, and share how a table is read."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from shardsmith.core.errors import DataError, located
+from shardsmith.core.index import ClassName, Source, Store, named_splits
+from shardsmith.core.parallel import Pool
+from shardsmith.core.progress import log
+from shardsmith.formats.base import Format, Place, ShardSet, ShardSource
+from shardsmith.formats.huggingface import layout
+from shardsmith.formats.huggingface.layout import Config
+from shardsmith.formats.huggingface.writer import ArrowOutput, ParquetOutput
+from shardsmith.formats.params import ReadParams
+from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
+from shardsmith.formats.shards import ShardIndex
+from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.storage.containers import hash_containers
+from shardsmith.storage.files import is_file, is_folder, read_bytes
+from shardsmith.storage.walk import Contents, contents, read_tree
+
+
+class _TableFormat(Format):
+    """pyarrow comes with `tables` and `store`, so only the methods that need them import them."""
+
+    suffix: ClassVar[str]
+
+    def config(self, root: Path, params: ReadParams) -> Config:
+        """The files of the folder ``root`` that are to be read."""
+        raise NotImplementedError
+
+    def files_in(self, folder: Path, found: Contents) -> list[str]:
+        return [name for name in found.files if self.is_shard(folder / name)]
+
+    def is_shard(self, path: Path) -> bool:
+        return path.suffix.lower() == self.suffix
+
+    def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
+        from shardsmith.formats.huggingface.store import scan_table
+
+        return scan_table(file, options)
+
+    def store(
+        self, root: Path, indexes: Sequence[ShardIndex], options: ScanOptions, whole: bool
+    ) -> Store:
+        from shardsmith.formats.huggingface.store import TableStore
+
+        return TableStore.of(root, indexes)
+
+    def open_shards(
+        self,
+        root: Path,
+        shards: Sequence[Shard],
+        options: ScanOptions,
+        pool: Pool,
+        *,
+        hashes: bool = True,
+        whole: bool = False,
+    ) -> ShardSource:
+        """With the tables' scalar columns as metadata."""
+        from shardsmith.formats.huggingface.store import ScalarColumns, TableStore
+
+        source = super().open_shards(root, shards, options, pool, hashes=hashes, whole=whole)
+        assert isinstance(source.store, TableStore)
+        return dataclasses.replace(source, columns=ScalarColumns(source.store))
+
+    def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
+        if is_folder(path):
+            root = layout.snapshot_of(path, contents(path))
+            config = self.config(root, params)
+        else:
+            root, config = path.parent, Config({"train": [path.name]})
+        words = layout.our_splits(root, config.files)
+        for word in words.values() if is_folder(path) else ():
+            layout.require_no_gaps(root, config.files[word])
+        words, label_key = _labelled_splits(root, config, words, params)
+        shards = [Shard(name, split) for split in words for name in config.files[words[split]]]
+        options = ScanOptions(params=params.part(ReadParams), encoding={"content": self.content})
+        source = self.open_shards(root, shards, options, pool)
+        for split, word in words.items():
+            stated, found = config.stated_rows(word), len(source.splits[split])
+            if stated is not None and found + len(source.rejected) < stated:
+                raise DataError(
+                    f"{root}: its {word} split has {found:,} rows, but {layout.CARD} says "
+                    f"{stated:,}. Download the missing files, or correct num_examples."
+                )
+        if not source.classes:
+            source = _with_names_of_card(source, root / shards[0].name, config, label_key, pool)
+        ignored = sum(map(len, config.files.values())) - len(shards)
+        return dataclasses.replace(source, path=path, ignored=ignored)
+
+    def find(self, root: Path, places: Sequence[Place], params: ReadParams) -> ShardSet | None:
+        try:
+            shards = [shard for place in places for shard in self._shards_in(root, place)]
+            if not shards or not _may_hold_images(root / shards[0].name):
+                return None
+            layout.require_no_gaps(root, [shard.name for shard in shards])
+        except DataError as error:
+            fault = Fault.of(error, root, "shard", "files")
+            return ShardSet(root, self, faults=[fault], is_refused=True)
+        return ShardSet(root, self, shards, classes=_declared(root / shards[0].name, params))
+
+    def _shards_in(self, root: Path, place: Place) -> Iterator[Shard]:
+        files = layout.by_split(self.files_in(root / place.prefix, place.contents))
+        splits = named_splits(files)
+        for word, names in files.items():
+            split = place.split or splits.get(word, "train")
+            yield from (Shard(place.prefix + name, split, place.client) for name in names)
+
+
+class ParquetFormat(_TableFormat):
+    name, noun, suffix = "parquet", "Parquet files", ".parquet"
+    output = ParquetOutput
+
+    def detect_folder(self, folder: Path, found: Contents) -> bool:
+        """Not for a table of labels beside folders of images."""
+        if (root := layout.snapshot_of(folder, found)) != folder:
+            return True
+        first = layout.first_parquet(root, found)
+        return first is not None and _may_hold_images(first)
+
+    def detect_last(self, folder: Path) -> bool:
+        """Configs without a card, tables without images, or only a script: `open` says which."""
+        return bool(_loading_script(folder)) or read_tree(folder, layout.is_parquet).depth >= 0
+
+    def config(self, root: Path, params: ReadParams) -> Config:
+        if (script := _loading_script(root)) and read_tree(root, layout.is_parquet).depth < 0:
+            raise DataError(
+                f"{root}: has the loading script {script}, which is never run, and no Parquet "
+                "files. Download the dataset's revision refs/convert/parquet."
+            )
+        return layout.parquet_config(root, params.config)
+
+
+class ArrowFormat(_TableFormat):
+    name, noun, suffix = "huggingface", "what `save_to_disk` wrote", ".arrow"
+    output = ArrowOutput
+
+    def files_in(self, folder: Path, found: Contents) -> list[str]:
+        is_saved = layout.INFO in found.files  # many programs write a state.json
+        return layout.arrow_files(folder, found) if is_saved else super().files_in(folder, found)
+
+    def detect_folder(self, folder: Path, found: Contents) -> bool:
+        if layout.DICT in found.files or {layout.STATE, layout.INFO} <= set(found.files):
+            return True
+        if names := super().files_in(folder, found):
+            return _may_hold_images(folder / names[0])
+        splits = [folder / name for name in named_splits(found.folders)]
+        return any(is_file(each / layout.STATE) and is_file(each / layout.INFO) for each in splits)
+
+    def config(self, root: Path, params: ReadParams) -> Config:
+        if params.config is not None:
+            raise DataError(f"{root}: has no configs, since it is no Parquet. Remove --config.")
+        return layout.arrow_config(root)
+
+
+def _may_hold_images(path: Path) -> bool:
+    """A damaged table may, so that its fault is seen."""
+    from shardsmith.formats.huggingface.tables import columns_of
+
+    try:
+        return not is_file(path) or bool(columns_of(path).images)
+    except DataError:
+        return True
+
+
+def _declared(path: Path, params: ReadParams) -> list[ClassEntry]:
+    """The classes that a table's features name, also those that it lacks."""
+    from shardsmith.formats.huggingface.tables import columns_of
+
+    try:
+        columns = columns_of(path) if is_file(path) else None
+        key = columns and columns.label_column(params.label_key, is_needed=False)
+    except DataError:  # the scan reports it
+        return []
+    names = columns.class_names(key) if columns and key else []
+    return [ClassEntry(label, label, name) for label, name in enumerate(names)]
+
+
+def _labelled_splits(
+    root: Path, config: Config, words: dict[str, str], params: ReadParams
+) -> tuple[dict[str, str], str]:
+    """``words`` less the splits that hide their labels, and the label's column.
+
+    Refuses files whose columns or classes differ, as their labels would be mixed up.
+    """
+    from shardsmith.formats.huggingface.store import is_unlabelled
+    from shardsmith.formats.huggingface.tables import columns_of, values_of
+
+    first = config.files[words["train"]][0]
+    columns = columns_of(root / first)
+    with located(root / first):
+        columns.image_column(params.image_key)
+        key = columns.label_column(params.label_key, is_needed=True)
+    assert key is not None
+    kept = {}
+    for split, word in words.items():
+        own = {name: columns_of(root / name) for name in config.files[word]}
+        labels = (n for name in own if key in own[name].names for n in values_of(root / name, key))
+        if split != "train" and all(map(is_unlabelled, labels)):
+            log.warning("%s: its %s split has no labels, so it is left out.", root, word)
+            continue
+        kept[split] = word
+        for name, other in own.items():
+            if set(other.names) != set(columns.names) or other.is_text(key) != columns.is_text(key):
+                difference = f"the columns {other}, but {first} has {columns}"
+            elif other.class_names(key) != columns.class_names(key):
+                difference = f"other class names in {key} than {first}"
+            else:
+                continue
+            raise DataError(f"{root / name}: has {difference}. Keep the files of one dataset.")
+    return kept, key
+
+
+def _with_names_of_card(
+    source: ShardSource, first: Path, config: Config, key: str, pool: Pool
+) -> ShardSource:
+    """Class names may stand only in the card, which is then one of the source's files."""
+    from shardsmith.formats.huggingface.store import TableStore
+
+    card, described = source.path / layout.CARD, config
+    if not config.info and (above := layout.info_above(first)):
+        card, described = above
+    if not (names := described.class_names(key)):
+        return source
+    assert isinstance(source.store, TableStore)
+    read = hash_containers(source.path, [os.path.relpath(card, source.path)], pool)
+    store = dataclasses.replace(source.store, tables=(*source.store.tables, *read))
+    classes = {label: ClassName(label, name) for label, name in names.items()}
+    return dataclasses.replace(source, store=store, classes=classes)
+
+
+def _loading_script(folder: Path) -> str | None:
+    scripts = (name for name in contents(folder).files if name.endswith(".py"))
+    return next((n for n in scripts if b"BasedBuilder" in read_bytes(folder / n, 0, 2**20)), None)
