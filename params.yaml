@@ -9,7 +9,7 @@
 
 face:
   pretrain:
-    source: data/sample/faces  # YOUR DATA: a folder with train.rec and train.idx, such as MS1M
+    source: data/sample/faces  # YOUR DATA: train.rec and train.idx, as in MS1M, or a folder for each person
     identities: 20             # FedFR: 6000
     clients: 4                 # 10; FedFR's own trainer needs 1
     min_images: 8              # 61
@@ -28,7 +28,7 @@ cifar:
   default:
     source: data/sample/cifar  # YOUR DATA: CIFAR-10 or CIFAR-100, unpacked or as its archive
     # download: cifar10        # fetches it into source: make that data/raw/cifar
-    clients: 4                 # Zeno++: 20
+    clients: 4                 # Zeno++'s converter: 20; its own trainers need 1
 
 imagenet:
   default:

@@ -47,14 +47,24 @@ class CifarParams(PartitionParams, DownloadParams, BuildParams):
         "(default: where MXNet or Keras keeps it)",
         recorded="local",
     )
-    clients: int = option(20, "the number of workers", between(1, MAX_CLIENTS), aliases=("nsplit",))
-    val: float = option(0.05, "the share of the batches that the server validates on", SHARE)
+    clients: int = option(
+        20,
+        "the number of workers; Zeno++'s own trainers need 1",
+        between(1, MAX_CLIENTS),
+        aliases=("nsplit",),
+        common=True,
+    )
+    val: float = option(
+        0.05, "the share of the batches that the server validates on", SHARE, common=True
+    )
     batch_size: int = option(10, "the images in a batch that is dealt", at_least(1))
     no_augment: bool = option(False, "neither crop nor mirror the training images")
     array_type: ArrayType = option("numpy", "the type of the pickled arrays")
     seed: int = option(0, "the seed of the shuffle, the augmentation and the partition", SEED)
     partition: SchemeName | None = option(  # type: ignore[assignment]
-        None, "divide by this scheme, and write partition.json (default: deal batches in turn)"
+        None,
+        "divide by this scheme, and write partition.json (default: deal batches in turn)",
+        common=True,
     )
 
     @property

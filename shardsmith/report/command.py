@@ -132,7 +132,7 @@ def _reads_back(option: Option, value: Any) -> bool:
         typed = coerce(option.name, words if isinstance(value, dict) else words[0], option.type)
     except UsageError:
         return False
-    return bool(_plain(typed) == value)
+    return _plain(typed) in (value, [value])
 
 
 def _shown(value: Any) -> str:
