@@ -194,6 +194,10 @@ def _of_dataset(dataset: ShardSet, how: ReadingParams, pool: Pool) -> _Subject:
         found.label_counts = list(manifest.label_counts)
     names = {each.label: each.name for each in found.classes if each.name}
     if errors := [each for each in found.log.findings() if each.severity == "error"]:
+        if dataset.is_refused and errors[0].file == ".":  # as a build would say it
+            text = errors[0].message
+            is_placed = text.startswith(str(dataset.path))
+            raise DataError(text if is_placed else f"{dataset.path}: {text}")
         raise DataError(f"{dataset.path}: {errors[0]} `shardsmith validate` lists every fault.")
     owners = found.sizes or {(c.split, c.client): sum(c.counts) for c in found.label_counts}
     fields = {

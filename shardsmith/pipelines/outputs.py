@@ -13,6 +13,7 @@ from shardsmith.core.plan import Part
 from shardsmith.formats.registry import outputs
 from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
 from shardsmith.images.decode import AS_TORCHVISION, Exif
+from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, is_image_name
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.transforms.base import Transform
 from shardsmith.transforms.images import CHANNELS, CheckedCopy, PixelParams, Reencode, ToPixels
@@ -89,7 +90,12 @@ def transform_of(params: OutputParams, source: Source, rows: Ints, pool: Pool) -
     elif is_array:
         width, height = common_size(source, rows, pool, params.exif)
     else:
-        return CheckedCopy(None if params.quick else undecodable(source, rows, pool))
+        names = map(source.name, rows.tolist()) if source.kind == "folder" else ()
+        keeps_sizes = all(is_image_name(name, TORCHVISION_EXTENSIONS) for name in names)
+        return CheckedCopy(
+            None if params.quick else undecodable(source, rows, pool),
+            None if keeps_sizes else int(source.store.sizes[rows].mean()) + 1,
+        )
     pixels = ToPixels(
         width=width,
         height=height,

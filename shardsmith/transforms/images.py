@@ -18,11 +18,12 @@ from shardsmith.images.decode import (
     Decoding,
     Exif,
     check_decodes,
+    decode_as_seen,
     encode_jpeg,
     encode_png,
 )
 from shardsmith.images.resize import Fitted, Resize, crop_square, full_size
-from shardsmith.images.sniff import ends_whole, image_type
+from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, ends_whole, image_type
 from shardsmith.transforms.base import RecordTransform, Remark, Tally
 
 CHANNELS = option(3, "1 stores grey images as one channel, and makes others grey", released=3)
@@ -57,24 +58,32 @@ class CheckedCopy(RecordTransform):
     """Leaves an encoded image as it is, unless it does not decode.
 
     ``undecodable`` has the reason for each such row, where all have been tried. Otherwise only an
-    image that may be cut short is decoded, to see.
+    image that may be cut short is decoded, to see. A type that torchvision would pass over, such
+    as GIF, becomes a PNG. ``mean_bytes`` is set where there are such, since sizes then change.
     """
 
     undecodable: Mapping[int, str] | None = None
+    mean_bytes: int | None = None
+
+    @property
+    def output_bytes(self) -> int | None:
+        return self.mean_bytes
 
     @property
     def is_slow(self) -> bool:
         return False
 
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
-        if (reasons := self.undecodable) is not None:
+        if reasons := self.undecodable:
             pairs = zip(payloads, rows.tolist(), strict=True)
-            return [Rejection(reasons[row]) if row in reasons else each for each, row in pairs]
+            payloads = [Rejection(reasons[row]) if row in reasons else each for each, row in pairs]
         are_whole = Rejection not in set(map(type, payloads)) and all(map(ends_whole, payloads))
         return payloads if are_whole else super().__call__(payloads, rows, remark)
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
-        if not ends_whole(payload):
+        if f".{image_type(payload)}" not in TORCHVISION_EXTENSIONS:
+            return encode_png(np.asarray(decode_as_seen(bytes(payload))))
+        if self.undecodable is None and not ends_whole(payload):
             check_decodes(bytes(payload))
         return payload
 

@@ -14,6 +14,7 @@ from shardsmith.pipelines.imagefolder import imagefolder
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
 from tests.support.files import json_of, put
+from tests.support.image_bytes import noise, saved
 from tests.support.trees import flat
 from tests.support.written import greys
 
@@ -220,6 +221,16 @@ def test_all_that_pillow_decodes_is_read(tree, tmp_path, caplog, extension, kind
     assert f"torchvision would leave out cat/2.{extension}" in caplog.text
     assert split(source, out := tmp_path / "split", workers=1).datasets[0].records == 3
     assert validate(out, source=source, workers=1).ok
+    # Or torchvision would pass over the copy in silence.
+    assert {path.suffix for path in out.glob("train/*/*")} <= {".jpg", ".png", ".ppm"}
+    assert greys(out) == [(0, 0), (128, 0), (1, 1)]
+
+
+def test_shards_keep_their_limit_where_images_grow_by_becoming_png(tmp_path):
+    for seed in range(12):
+        put(tmp_path / f"in/{seed % 2}/{seed}.gif", saved(noise(64, 64, seed=seed), "GIF"))
+    split(tmp_path / "in", tmp_path / "out", format="tfrecord", max_bytes=30_000, workers=1)
+    assert max(path.stat().st_size for path in tmp_path.glob("out/*.tfrecord")) <= 30_000
 
 
 @pytest.mark.parametrize(
