@@ -11,6 +11,7 @@ from shardsmith.engine.execute import bad_items_error
 from shardsmith.repository import layout, scan
 from shardsmith.repository.artifacts import write_json
 from shardsmith.repository.declare import require_declared_files
+from shardsmith.repository.side_files import open_source
 from shardsmith.repository.variants import Variant
 
 
@@ -19,11 +20,11 @@ def main(variant: Variant) -> None:
 
     # The stage that writes the shards gives the warnings, once.
     with without_warnings(), Pool(BuildRuntime.parse({})) as pool:
-        source = variant.pipeline.open(variant.params, pool)
-        require_declared_files(variant, source)
-        if source.rejected and variant.params.on_error == "fail":
-            raise bad_items_error(source, source.rejected)
-        fingerprint = scan.fingerprint_of(source, pool)
+        opened = open_source(variant, pool)
+        require_declared_files(variant, opened)
+        if opened.source.rejected and variant.params.on_error == "fail":
+            raise bad_items_error(opened.source, opened.source.rejected)
+        fingerprint = scan.fingerprint_of(opened, pool)
 
     write_json(variant.work / scan.FINGERPRINT, fingerprint)
     write_json(variant.work / scan.SELECTION, scan.selection_of(variant))

@@ -7,7 +7,7 @@ imagefolder: 4
 segmentation: 2
 split: 5
 sweep: 5
-work: 1  # the files that pass between stages, in data/work
+work: 2  # the files that pass between stages, in data/work
 sample: 1
 validation: 1
 report: 1

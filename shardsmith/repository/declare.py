@@ -12,7 +12,6 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from shardsmith.core.errors import ShardsmithError, UsageError
-from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import without_warnings
 from shardsmith.core.saving import save_file
@@ -20,6 +19,7 @@ from shardsmith.pipelines.registry import PIPELINES
 from shardsmith.repository import layout, scan
 from shardsmith.repository.inputs import Inputs, Repository, inputs_of, named_paths, needs_source
 from shardsmith.repository.layout import INPUTS
+from shardsmith.repository.side_files import OpenedSource, open_source
 from shardsmith.repository.variants import Variant, read_yaml
 
 _HEADER = "# Written by `make shards` from params.yaml. Commit it, and do not edit it.\n"
@@ -69,11 +69,11 @@ def require_declared_paths(variants: list[Variant]) -> None:
             raise UsageError(f"{layout.PARAMS}, {variant}: {what}. {_FIX}")
 
 
-def require_declared_files(variant: Variant, source: Source) -> None:
-    """Stop if DVC would miss a change to any file behind the opened ``source``."""
+def require_declared_files(variant: Variant, opened: OpenedSource) -> None:
+    """Stop if DVC would miss a change to any file behind the opened source."""
     repository = Repository()
     declared = declared_inputs().get(str(variant), Inputs([]))
-    needed = inputs_of(variant, source if needs_source(variant, repository) else None, repository)
+    needed = inputs_of(variant, opened if needs_source(variant, repository) else None, repository)
     if missing := [dep for dep in needed.deps if not declared.covers(dep)]:
         raise UsageError(f"{variant}: reads {missing[0]}, which is no dep of its scan. {_FIX}")
     if needed.unwatched and not declared.unwatched:
@@ -82,14 +82,14 @@ def require_declared_files(variant: Variant, source: Source) -> None:
 
 def _find(variant: Variant, before: Inputs | None, repository: Repository, pool: Pool) -> Inputs:
     """Without the data, as in a fresh clone, what was declared with it still stands."""
-    source, wanted = None, needs_source(variant, repository)
+    opened, wanted = None, needs_source(variant, repository)
     if wanted:
         # The source may be a stage's output that is yet to be made. The scan reports any fault.
         with without_warnings(), contextlib.suppress(ShardsmithError):
-            source = variant.pipeline.open(variant.params, pool)
-    if wanted and not source and before and before.named == named_paths(variant, repository):
+            opened = open_source(variant, pool)
+    if wanted and not opened and before and before.named == named_paths(variant, repository):
         return before
-    return inputs_of(variant, source, repository)
+    return inputs_of(variant, opened, repository)
 
 
 def _first_stage() -> dict[str, Any]:

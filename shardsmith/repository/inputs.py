@@ -6,6 +6,7 @@ has a scan that always runs.
 """
 
 import functools
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,8 +15,8 @@ from pathlib import Path
 
 from shardsmith.core.errors import UsageError
 from shardsmith.core.filetypes import is_ignored
-from shardsmith.core.index import Source
 from shardsmith.repository import layout
+from shardsmith.repository.side_files import OpenedSource
 from shardsmith.repository.variants import Variant
 
 _OUTSIDE = "the variant reads from outside the repository"
@@ -77,7 +78,7 @@ class Repository:
         from dvc.ignore import DvcIgnoreFilter
 
         is_hidden = DvcIgnoreFilter(localfs, str(self.root)).is_ignored_file
-        return next(filter(is_hidden, files), None)
+        return next((each for each in files if self.holds(Path(each)) and is_hidden(each)), None)
 
 
 def named_paths(variant: Variant, repository: Repository) -> list[str]:
@@ -93,8 +94,8 @@ def needs_source(variant: Variant, repository: Repository) -> bool:
     return source.is_file() or repository.holds(_real(source))
 
 
-def inputs_of(variant: Variant, source: Source | None, repository: Repository) -> Inputs:
-    """What the parameters name and, given the opened ``source``, every other file behind it."""
+def inputs_of(variant: Variant, opened: OpenedSource | None, repository: Repository) -> Inputs:
+    """What the parameters name and, given the opened source, every other file behind it."""
     inputs = Inputs(named_paths(variant, repository))
     paths = list(variant.params.paths())
     if variant.params.source is None:
@@ -103,16 +104,16 @@ def inputs_of(variant: Variant, source: Source | None, repository: Repository) -
         inputs.unwatched = "the variant downloads its source"
         paths.remove(variant.params.source)
     paths += _folders_of_recordio(paths, repository)
-    if source is not None:
-        paths += _others_read(source, paths, repository)
+    if opened is not None:
+        paths += _others_read(opened, paths, repository)
     deps = {dep for path in paths for dep in _watch(path, inputs, repository)}
     deps = {_tracked_whole(dep, repository) for dep in deps}
     deps = {dep for dep in deps if deps.isdisjoint(dep.parents)}
     deps |= {part for dep in deps for part in _tracked_parts(dep, repository)}
-    if source is not None and not inputs.unwatched:
-        files = map(os.path.abspath, source.store.paths())
-        if hidden := repository.first_ignored(deps, files):
-            inputs.unwatched = f".dvcignore hides {_relative(Path(hidden))} from DVC"
+    if opened is not None and (hidden := repository.first_ignored(deps, _files_of(opened))):
+        inputs.unwatched = (
+            inputs.unwatched or f".dvcignore hides {_relative(Path(hidden))} from DVC"
+        )
     inputs.deps = sorted(map(_relative, deps))
     return inputs
 
@@ -127,11 +128,15 @@ def _folders_of_recordio(paths: list[Path], repository: Repository) -> list[Path
     return [rec.parent for rec in recs if _may_be_dep(rec.parent, repository)]
 
 
-def _others_read(source: Source, named: list[Path], repository: Repository) -> list[Path]:
+def _files_of(opened: OpenedSource) -> Iterator[str]:
+    return map(os.path.abspath, itertools.chain(opened.source.store.paths(), opened.side_files))
+
+
+def _others_read(opened: OpenedSource, named: list[Path], repository: Repository) -> list[Path]:
     """A few paths that cover the source's files beyond ``named``, such as the images of a CSV."""
     covered = tuple(f"{each}/" for path in named for each in (_absolute(path), _real(path)))
-    files = map(os.path.abspath, source.store.paths())
-    others = [Path(file) for file in files if not f"{file}/".startswith(covered)]
+    source = opened.source
+    others = [Path(file) for file in _files_of(opened) if not f"{file}/".startswith(covered)]
     if source.kind == "folder" and source.path.is_file():  # listed, but perhaps not pulled yet
         others += [_absolute(source.path.parent / each.item) for each in source.rejected]
     inside = list(filter(repository.holds, others))

@@ -11,7 +11,7 @@ from shardsmith.core.errors import DataError, UsageError
 from shardsmith.repository.tasks import declare_again, declare_inputs
 from shardsmith.repository.variants import all_variants
 from stages import declared, scan
-from tests.support.files import put
+from tests.support.files import json_of, put
 from tests.support.repository import Repository
 
 FIXED = ("data/work/declared.txt", "stages/scan.py")
@@ -227,6 +227,22 @@ def test_the_mapping_beside_celebamask_images_is_a_dep(here, sample):
     put(Path(mapping := "celeba/CelebA-HQ-to-CelebA-mapping.txt"), "idx orig_idx\n0 5\n")
     variant = "source: celeba/images, masks: celeba/masks, official_split: true"
     assert declare(here, variant, "segmentation")[0] == [mapping, "celeba/images", "celeba/masks"]
+
+
+@pytest.mark.parametrize("root", ["voc", "../voc"], ids=["inside", "outside"])
+def test_a_file_that_only_names_the_classes_changes_the_fingerprint(here, sample, root):
+    for kind, folder in (("images", "JPEGImages"), ("masks", "SegmentationClass")):
+        path = sorted((sample / "segmentation" / kind).iterdir())[0]
+        put(Path(root, folder, path.name), path.read_bytes())
+    put(Path(root, "README.txt"), "Nothing reads this.")
+    fingerprints = []
+    for names in ("sky\ncat\n", "sky\ndog\n"):
+        put(Path(root, "class_names.txt"), names)
+        declare(here, f"source: {root}", "segmentation")
+        run_scan()
+        fingerprints.append(json_of(Path("data/work/segmentation/a/fingerprint.json")))
+    assert fingerprints[0] != fingerprints[1]
+    assert len(fingerprints[0]["side_files"]) == 1
 
 
 @pytest.mark.parametrize(
