@@ -32,7 +32,7 @@ class OpenedSource(NamedTuple):
 
 def open_source(variant: Variant, pool: Pool) -> OpenedSource:
     _install_hook()
-    _watchers.append(opened := set())
+    _watchers.append(opened := set[str]())
     try:
         source = variant.pipeline.open(variant.params, pool)
     finally:
