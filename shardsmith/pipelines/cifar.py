@@ -17,8 +17,8 @@ from shardsmith.core.plan import Part, Plan
 from shardsmith.engine.build import build
 from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
+from shardsmith.formats.cifar.batches import usual_place
 from shardsmith.formats.cifar.download import DownloadParams, fetched
-from shardsmith.formats.cifar.forms import usual_place
 from shardsmith.formats.cifar.source import open_cifar
 from shardsmith.formats.worker_pickle.codec import ArrayType
 from shardsmith.formats.worker_pickle.writer import WorkerPickleOutput

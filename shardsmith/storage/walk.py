@@ -34,10 +34,6 @@ class Listing:
     rejected: tuple[Skipped, ...] = ()
     ignored: tuple[str, ...] = ()
 
-    @property
-    def litter(self) -> tuple[str, ...]:
-        return self.ignored
-
     def take(self, rows: Ints, rejected: tuple[Skipped, ...] = ()) -> "Listing":
         names = [self.names[row] for row in rows.tolist()]
         columns = (self.sizes[rows], self.signatures[rows], self.settled[rows])

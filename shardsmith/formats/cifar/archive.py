@@ -11,7 +11,7 @@ from shardsmith.core.arrays import Ints, Pixels
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.filetypes import wrong_file_type
 from shardsmith.core.hashing import CHUNK_BYTES
-from shardsmith.formats.cifar.forms import FORMS, require_within_limit
+from shardsmith.formats.cifar.batches import FORMS, require_within_limit
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.files import read_head
 from shardsmith.storage.streams import Stream, open_stream

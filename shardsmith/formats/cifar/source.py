@@ -14,8 +14,8 @@ from shardsmith.core.index import ClassName, RawPixels, Source, consecutive
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.base import Format
 from shardsmith.formats.cifar.archive import scan_archive, unpack_archive
-from shardsmith.formats.cifar.batches import IMAGE_BYTES
-from shardsmith.formats.cifar.forms import (
+from shardsmith.formats.cifar.batches import (
+    IMAGE_BYTES,
     Form,
     find_cifar,
     form_of,
