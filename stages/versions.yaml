@@ -5,8 +5,8 @@ cifar: 1
 imagenet: 2
 imagefolder: 4
 segmentation: 2
-split: 5
-sweep: 5
+split: 6
+sweep: 6
 work: 2  # the files that pass between stages, in data/work
 sample: 1
 validation: 1

@@ -3,6 +3,7 @@
 from shardsmith.checks.recount import Recount
 from shardsmith.engine.target import files_below
 from shardsmith.formats.series import require_whole_series
+from shardsmith.sidecars.client import CLIENT_FILE
 from shardsmith.sidecars.manifest import CLASSES, MANIFEST, PROVENANCE, FileEntry
 
 _OWN_FILES = {
@@ -17,16 +18,18 @@ def check_files(found: Recount) -> None:
     manifest, root, log = found.dataset.manifest, found.dataset.root, found.log
     if manifest is None:
         return
+    own = CLIENT_FILE if found.dataset.is_one_client else MANIFEST
     present, listed = set(files_below(root)), {file.path for file in manifest.files}
     if len(listed) < len(manifest.files):
-        log.error("manifest", MANIFEST, "lists a file twice. Rebuild it.")
-    for name in sorted({CLASSES, PROVENANCE, _OWN_FILES.get(manifest.pipeline, CLASSES)} - listed):
+        log.error("manifest", own, "lists a file twice. Rebuild it.")
+    needed = {CLASSES, PROVENANCE, _OWN_FILES.get(manifest.pipeline, CLASSES)}
+    for name in [] if found.dataset.is_one_client else sorted(needed - listed):
         log.error("manifest", MANIFEST, f"does not list {name}. Rebuild it.")
     name_of = {file.xxh3_128: file.path for file in manifest.files if file.bytes}
     for file in manifest.files:
         if fault := _fault(file, found.files.get(file.path), file.path in present, name_of):
             log.error("files", file.path, f"{fault}. Restore it, or rebuild the dataset.")
-    for name in sorted(present - listed - {MANIFEST}):
+    for name in sorted(present - listed - {own}):
         log.error("files", name, "is not in the manifest. Move it out of the dataset.")
     with log.catching("files", MANIFEST, root):
         require_whole_series(root, [shard.name for shard in found.dataset.shards])

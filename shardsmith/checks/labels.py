@@ -20,7 +20,7 @@ def check_labels(found: Recount) -> None:
     if found.label_counts:
         found.checks.add("labels")
         _check_range(found)
-        if not found.damaged:
+        if not (found.damaged or found.dataset.is_one_client):  # a client may well lack a class
             _check_training(found)
         _check_identities(found)
     elif found.classes and any(result.mask_values for result in found.results):

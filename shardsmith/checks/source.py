@@ -38,12 +38,17 @@ from shardsmith.pipelines.protocols import ProtocolParams, pooled
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from shardsmith.pipelines.subsets import SubsetParams
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
+from shardsmith.sidecars.client import CLIENT_PIPELINE
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, Manifest
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 from shardsmith.transforms.base import Transform
 from shardsmith.transforms.cifar import AugmentAndNormalise
 
 _FIX = "Is this the source that it was built from? If so, rebuild the dataset."
+_WITHOUT_SOURCE = {
+    "pack": "is of pack_tfrecords, whose items exist only in the program that called it",
+    CLIENT_PIPELINE: "lies with the whole dataset, and this is one client's folder",
+}
 # What only chooses rows is not needed, and may name files that are not at hand.
 _CHOOSING = (PartitionParams, HoldoutParams, SubsetParams, ProtocolParams)
 _TASK_BYTES = 16 * 2**20
@@ -60,11 +65,9 @@ class SourceCheck:
 
     def __call__(self, found: Recount) -> None:
         manifest = found.dataset.manifest
-        if manifest is None or manifest.pipeline == "pack":
-            cause = "is of pack_tfrecords, whose items exist only in the program that called it"
-            cause = (
-                cause if manifest else "is missing or damaged, so nothing ties a record to a source"
-            )
+        if manifest is None or manifest.pipeline in _WITHOUT_SOURCE:
+            cause = "is missing or damaged, so nothing ties a record to a source"
+            cause = _WITHOUT_SOURCE[manifest.pipeline] if manifest else cause
             message = f"{cause}. No source can be checked: validate this dataset without one."
             found.log.error("source", MANIFEST, message)
             return

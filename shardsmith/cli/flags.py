@@ -79,8 +79,10 @@ def add_flags(parser: argparse.ArgumentParser, title: str, options: Iterable[Opt
         kind = without_none(option.type)
         how: dict[str, Any] = {"dest": option.name, "default": argparse.SUPPRESS}
         if kind is bool:
-            # A switch that is on by default also needs its --no- form.
-            how["action"] = argparse.BooleanOptionalAction if option.default else "store_true"
+            # A switch that is on by default, or may be, also needs its --no- form.
+            how["action"] = (
+                "store_true" if option.default is False else argparse.BooleanOptionalAction
+            )
         else:
             how["action"] = "append" if get_origin(kind) is dict else "store"
             how["metavar"] = _metavar(option)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import operator
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -13,7 +13,8 @@ from shardsmith.core.index import Source
 from shardsmith.core.plan import Plan
 from shardsmith.engine.disk import sync_tree
 from shardsmith.engine.job import Job, Sidecars, Written
-from shardsmith.formats.writer import OutputFile, WrittenShards
+from shardsmith.formats.writer import OutputFile, Piece, WrittenShards
+from shardsmith.sidecars.client import client_files
 from shardsmith.sidecars.manifest import (
     CLASSES,
     MANIFEST,
@@ -43,16 +44,25 @@ def finalize(folder: Path, draft: Manifest, job: Job, source: Source, written: W
             (PROVENANCE, provenance_bytes(source.store.origins(), written.kept.rows)),
         ],
     )
-    files = list(draft.files)
-    for name, content in contents:
-        file_format = _FORMAT_OF_SUFFIX.get(PurePosixPath(name).suffix, "text")
-        files.append(OutputFile(folder, name).write(content).entry(file_format))
-    manifest = dataclasses.replace(draft, files=files)
-    names = [file.path for file in files]
+    manifest = _with_files(folder, draft, contents)
+    if job.output.standalone:
+        manifest = _with_files(folder, manifest, client_files(manifest, sidecars.classes))
+    names = [file.path for file in manifest.files]
     _prune(folder, set(names))
     OutputFile(folder, MANIFEST).write(manifest_text(manifest))
     sync_tree(folder, [*names, MANIFEST])
     return manifest
+
+
+def _with_files(
+    folder: Path, manifest: Manifest, contents: Iterable[tuple[str, Iterable[Piece]]]
+) -> Manifest:
+    """Write these files, and return the manifest with their entries."""
+    files = list(manifest.files)
+    for name, content in contents:
+        file_format = _FORMAT_OF_SUFFIX.get(PurePosixPath(name).suffix, "text")
+        files.append(OutputFile(folder, name).write(content).entry(file_format))
+    return dataclasses.replace(manifest, files=files)
 
 
 def _prune(folder: Path | str, names: Container[str], prefix: str = "") -> bool:

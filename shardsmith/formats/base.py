@@ -40,6 +40,7 @@ from shardsmith.formats.series import (
 )
 from shardsmith.formats.shards import ShardIndex, index_shards, joined
 from shardsmith.formats.writer import Output
+from shardsmith.sidecars.client import CLIENT_PIPELINE
 from shardsmith.sidecars.manifest import ClassEntry, Manifest
 from shardsmith.storage.containers import Container
 from shardsmith.storage.files import (
@@ -86,6 +87,11 @@ class ShardSet:
     is_refused: bool = False
     # The classes that the listing itself declares, as class folders do.
     classes: Sequence[ClassEntry] = field(default=())
+
+    @property
+    def is_one_client(self) -> bool:
+        """Whether this is a client's folder by itself, whose client.json is its manifest."""
+        return self.manifest is not None and self.manifest.pipeline == CLIENT_PIPELINE
 
     @functools.cached_property
     def root(self) -> Path:

@@ -15,6 +15,7 @@ from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import FORMATS, format_named
 from shardsmith.formats.scan import ScanOptions, Shard
 from shardsmith.formats.series import SPLITS
+from shardsmith.sidecars.client import CLIENT_FILE, parse_client_file
 from shardsmith.sidecars.manifest import (
     CLASSES,
     MANIFEST,
@@ -26,6 +27,7 @@ from shardsmith.sidecars.manifest import (
 )
 from shardsmith.storage.files import (
     is_file,
+    read_bytes,
 )
 from shardsmith.storage.walk import Contents
 
@@ -49,19 +51,23 @@ class WrittenDataset(Format):
             shards = [dataclasses.replace(each, split="train") for each in dataset.shards]
         source = open_whole(dataset, shards, pool, hashes=True)
         if any(each.client is not None for each in classes):
-            folders = sorted({each.source for each in classes if isinstance(each.source, str)})
+            are_named = all(isinstance(each.source, str) for each in classes)
+            folders = sorted({str(each.source) for each in classes}) if are_named else []
             labels = _original_labels(source, shards, classes, folders)
             names = dict(enumerate(map(ClassName, folders)))
             return dataclasses.replace(source, labels=labels, classes=names)
         return dataclasses.replace(source, classes={each.label: _name_of(each) for each in classes})
 
 
-def listed_dataset(folder: Path) -> ShardSet:
-    """The shards that the manifest in ``folder`` lists."""
-    path = folder / MANIFEST
+def listed_dataset(folder: Path, name: str = MANIFEST) -> ShardSet:
+    """The shards that a file in ``folder`` lists: its manifest, or a client's own file."""
+    path, classes = folder / name, list[ClassEntry]()
     if not is_file(path):
         raise DataError(f"{path}: is no regular file. Restore it.")
-    manifest = read_manifest(folder)
+    if name == CLIENT_FILE:
+        manifest, classes = parse_client_file(read_bytes(path), path)
+    else:
+        manifest = read_manifest(folder)
     if not _has_whole_numbers(manifest):
         raise _inconsistent(path, "is damaged: a count or a label is no whole number from 0")
     if manifest.format not in FORMATS:
@@ -71,7 +77,7 @@ def listed_dataset(folder: Path) -> ShardSet:
             path, f"lists shards of {others[0]}, but its format is {manifest.format}"
         )
     found = format_named(manifest.format)
-    return ShardSet(folder, found, found.listed_shards(manifest), manifest)
+    return ShardSet(folder, found, found.listed_shards(manifest), manifest, classes=classes)
 
 
 def scan_options(dataset: ShardSet, params: ReadParams | None = None) -> ScanOptions:

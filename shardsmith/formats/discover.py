@@ -12,6 +12,7 @@ from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import all_formats, format_named
 from shardsmith.formats.scan import Fault
 from shardsmith.formats.series import SPLITS, split_of_folder
+from shardsmith.sidecars.client import CLIENT_FILE
 from shardsmith.sidecars.manifest import FORMAT_VERSION, MANIFEST, PROVENANCE
 from shardsmith.storage.files import (
     is_folder,
@@ -48,6 +49,11 @@ def lone_shard(path: Path) -> list[ShardSet]:
     return [ShardSet(path, found, [found.shard_at(path.parent, path.name)])]
 
 
+def is_client_folder(folder: Path) -> bool:
+    """Whether it has a client.json of ours."""
+    return _OUR_MANIFEST.match(first_bytes(folder / CLIENT_FILE, 256)) is not None
+
+
 def unlisted_datasets(root: Path, found: Contents, params: ReadParams) -> list[ShardSet]:
     """A dataset for each format that has shards here, or in split and client folders."""
     return _find(root, found, list(_places(root, "", found, None)), params)[0]
@@ -82,19 +88,20 @@ def _below(folder: Path, params: ReadParams, above: frozenset[str]) -> list[Shar
 
 def _ours(folder: Path, found: Contents, params: ReadParams) -> ShardSet | None:
     """The dataset that shardsmith wrote here, even if its manifest is lost or damaged."""
-    signed = _OUR_MANIFEST.match(first_bytes(folder / MANIFEST, 256))
+    name = CLIENT_FILE if is_client_folder(folder) else MANIFEST
+    signed = _OUR_MANIFEST.match(first_bytes(folder / name, 256))
     message = "is missing, so a changed file may go unseen."
     fault = Fault(message, None, "warning", "manifest", MANIFEST)
-    if MANIFEST in found.files:
+    if name in found.files:
         try:
-            return listed_dataset(folder)
+            return listed_dataset(folder, name)
         except DataError as error:
-            fault = Fault.of(error, folder / MANIFEST, "error", "manifest", MANIFEST)
+            fault = Fault.of(error, folder / name, "error", "manifest", name)
     if not signed and PROVENANCE not in found.files:  # other tools write a manifest.json too
         return None
     if signed and int(signed[1]) > FORMAT_VERSION:  # its files may be of any kind
         return _refused(folder, fault)
-    rest = dataclasses.replace(found, files=[name for name in found.files if name != MANIFEST])
+    rest = dataclasses.replace(found, files=[each for each in found.files if each != name])
     without_shards = ShardSet(folder, format_named("indices"))
     dataset = next(iter(unlisted_datasets(folder, rest, params)), without_shards)
     return dataclasses.replace(dataset, faults=[fault, *dataset.faults])

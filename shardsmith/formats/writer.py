@@ -61,7 +61,9 @@ class OutputSettings(Params):
     std: tuple[float, ...] = option(
         (0.5,), "pfllib: what to divide by after that", between(0.001, 1), released=(0.5,)
     )
-    shuffle: bool = option(False, "mix each client's records, rather than keep the source's order")
+    shuffle: bool | None = option(
+        None, "mix each client's records (default: for tfrecord and webdataset)"
+    )
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ class Output(ABC):
     counts_from_zero: ClassVar[bool] = False
     # Whether a part with no records still gets a shard.
     keeps_empty: ClassVar[bool] = False
+    # Whether loaders stream it in order, so that `split` mixes its records by default.
+    is_streamed: ClassVar[bool] = False
     # Whether each record becomes a file of its own.
     is_loose: ClassVar[bool] = False
     # About what a record takes beyond its image, and what a shard takes beyond its records.
@@ -155,6 +159,8 @@ class Output(ABC):
     # Where a part is cut into shards.
     max_records: int | None = None
     max_bytes: int | None = None
+    # Whether each client's folder, and each split's, gets what it needs to be read by itself.
+    standalone: bool = False
 
     @classmethod
     def for_split(cls, request: OutputRequest) -> "Output":

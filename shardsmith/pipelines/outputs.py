@@ -1,7 +1,7 @@
 """From the parameters of `split` to its output format, and the transform that feeds it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from shardsmith.core.arrays import Ints
@@ -44,6 +44,12 @@ class OutputParams(PixelParams, OutputSettings):
         untouched = {} if is_decoded or not has_output else {"exif": "ignore", "background": "none"}
         return super().complete(untouched | given)
 
+    standalone: bool = option(
+        True,
+        "write client.json into each client's folder, and metadata.csv into each tree of folders",
+        released=False,
+    )
+
     def check_together(self) -> None:
         super().check_together()
         if self.format:
@@ -52,6 +58,7 @@ class OutputParams(PixelParams, OutputSettings):
     def require_fitting(self, output: type[Output]) -> None:
         """Refuse the settings that this format would ignore."""
         given = [o.name for o in options_of(OutputSettings) if getattr(self, o.name) != o.default]
+        given = [name for name in given if getattr(self, name) is not False]  # as in --no-shuffle
         takes = output.takes - ({"shuffle"} if self.layout == "insightface" else set())
         if name := next((name for name in given if name not in takes), None):
             raise UsageError(
@@ -117,4 +124,5 @@ def output_of(
 ) -> Output:
     shape = transform.shape if isinstance(transform, ToPixels) else None
     request = OutputRequest(params, source, classes, shape, parts, keeps_labels)
-    return output_type(params, source).for_split(request)
+    output = output_type(params, source).for_split(request)
+    return replace(output, standalone=params.standalone)

@@ -73,7 +73,7 @@ def _ordered(plan: Plan, params: SplitParams, output: Output, labels: Ints) -> P
     if output.sorts_by_label:
         for rows in parts:
             rows[:] = rows[np.argsort(labels[rows], kind="stable")]
-    elif params.shuffle:
+    elif params.shuffle or (params.shuffle is None and output.is_streamed):
         rng = np.random.RandomState(params.seed)
         for rows in parts:
             rng.shuffle(rows)

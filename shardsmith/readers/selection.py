@@ -12,9 +12,10 @@ from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.dataset import listed_dataset, scan_options
-from shardsmith.formats.discover import lone_shard, unlisted_datasets
+from shardsmith.formats.discover import is_client_folder, lone_shard, unlisted_datasets
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import Shard
+from shardsmith.sidecars.client import CLIENT_FILE
 from shardsmith.sidecars.manifest import MANIFEST, ClassEntry, read_classes
 from shardsmith.storage.containers import Container
 from shardsmith.storage.walk import contents, require_folder
@@ -88,6 +89,9 @@ def select(path: StrPath, split: str, client: int | None) -> Selection:
         if (folder.parent / MANIFEST).exists():
             return _listed(folder.parent, split, int(named[1]))
         client = None
+    if is_client_folder(folder):
+        dataset = listed_dataset(folder, CLIENT_FILE)
+        return Selection(_chosen(dataset, split, client), dataset.classes)
     below = [name for name in contents(folder).folders if (folder / name / MANIFEST).exists()]
     if len(below) > 1:
         raise DataError(f"{folder}: holds the datasets {inline(below)}. Name one of them.")

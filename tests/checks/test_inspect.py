@@ -82,7 +82,8 @@ def test_damage_is_named(tmp_path):
 
 @pytest.mark.parametrize("kind", ["recordio", "tfrecord", "webdataset", "array", "folder"])
 def test_images_by_client_and_index(tmp_path, kind):
-    split(trees.tree(tmp_path / "in"), out := tmp_path / "out", format=kind, clients=2, workers=1)
+    options = {"format": kind, "clients": 2, "shuffle": False, "workers": 1}
+    split(trees.tree(tmp_path / "in"), out := tmp_path / "out", **options)
     greys = json.loads((out / "partition.json").read_text())["clients"][1]
     for _ in range(2):
         images = fetch_images(out, [7, 0], client=1)

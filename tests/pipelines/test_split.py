@@ -39,6 +39,7 @@ def sources(tmp_path_factory):
 @pytest.fixture
 def run(sources, tmp_path):
     def run(source="tree", out="out", workers=1, **options):
+        options = {"shuffle": False, **options}  # so that tests can see the order
         split(sources.get(source, source), tmp_path / out, workers=workers, **options)
         return tmp_path / out
 
@@ -99,7 +100,8 @@ def test_file_names_and_indices(run):
         "indices": [],
     }.items():
         files = files_below(run(out=output, format=output, clients=1))
-        assert set(files) == beside | {f"client_0000/{name}" for name in names}
+        own = [*names, "client.json"] if names else []
+        assert set(files) == beside | {f"client_0000/{name}" for name in own}
 
 
 def test_images_are_copied_untouched_or_resized_on_request(run, tmp_path):

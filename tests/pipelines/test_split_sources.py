@@ -112,7 +112,7 @@ def test_tfrecord_keys(run, tmp_path):
     source = write_shard(tmp_path / "source/train-0.tfrecord", examples).parent
     with pytest.raises(DataError, match="coarse, fine, png"):
         run(source)
-    assert greys(run(source, image_key="png", label_key="fine")) == EVERY
+    assert greys(run(source, image_key="png", label_key="fine", shuffle=False)) == EVERY
 
 
 @pytest.mark.parametrize("base", [0, 1])

@@ -41,8 +41,9 @@ def test_no_client_means_the_root_or_else_all_clients(made, kind):
 def test_a_clients_folder_opens_in_place_and_alone(made, kind, tmp_path):
     folder = made.root / kind / "client_0001"
     for path in (folder, shutil.copytree(folder, tmp_path / "my share [1]")):
-        assert as_bytes(open_dataset(path)) == as_bytes(made.clients[1])
-    assert open_dataset(folder).nclass == 4
+        dataset = open_dataset(path)
+        assert as_bytes(dataset) == as_bytes(made.clients[1])
+        assert (dataset.nclass, tuple(dataset.class_names.values())) == (4, CLASS_NAMES)
 
 
 @pytest.mark.parametrize("kind", FORMATS)

@@ -258,7 +258,7 @@ CASES = {
 CHANGED_DEFAULTS = {
     "segmentation": {"exif": "ignore", "val": 0.05},
     "imagefolder": {"class_order": "text"},
-    "split": {"exif": "ignore", "class_order": "text"},
+    "split": {"shuffle": False, "exif": "ignore", "class_order": "text"},
     "sweep": {"class_order": "text"},
 }
 

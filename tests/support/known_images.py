@@ -30,7 +30,7 @@ def write_tree(root, shape=(10, 12, 3)):
 def split_tree(source, out, kind, **options):
     """Three clients, each of which lacks two classes. Returns each one's rows of the source."""
     if kind in ("tfrecord", "webdataset", "parquet", "huggingface"):
-        options = {"max_per_file": 4, **options}
+        options = {"max_per_file": 4, "shuffle": False, **options}
     scheme = {"clients": 3, "partition": "pathological", "classes_per_client": 2}
     split(source, out, format=kind, **QUIETLY, **scheme, **options)
     return json.loads((out / "partition.json").read_text())["clients"]

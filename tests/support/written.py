@@ -46,7 +46,7 @@ def payloads(folder, split="train"):
         with tarfile.open(path) as archive:
             members = [archive.extractfile(member).read() for member in archive]
         found += zip(members[::2], map(int, members[1::2]), strict=True)
-    for label, own in enumerate(sorted(folder.glob(f"{split}/*"))):
+    for label, own in enumerate(sorted(p for p in folder.glob(f"{split}/*") if p.is_dir())):
         found += [(path.read_bytes(), label) for path in sorted(own.glob("[!.]*"))]
     return found
 

@@ -62,7 +62,7 @@ class FolderFormat(Format):
 
     def listed_shards(self, manifest: Manifest) -> list[Shard]:
         """The manifest lists a file, if only a marker, in every class folder."""
-        paths = (file.path.split("/") for file in manifest.files)
+        paths = (file.path.split("/") for file in manifest.files if file.format != "csv")
         folders = sorted({parts[-2] for parts in paths if len(parts) > 2})
         label_of, shards = {name: label for label, name in enumerate(folders)}, []
         for owner, files in itertools.groupby(

@@ -1,5 +1,6 @@
 """An ImageFolder tree: STEM/CLASS/ROW.jpg, where ROW is the record's row in the source."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -61,6 +62,16 @@ class FolderOutput(Output):
         for number, part in enumerate(plan.parts):
             for label in np.setdiff1d(np.arange(len(self.classes)), plan.labels[plan.span(number)]):
                 yield f"{part.stem}/{self.classes[label]}/.keep", []
+        if self.standalone:
+            yield from self._tables(dataset.manifest.shards)
+
+    def _tables(self, images: Sequence[FileEntry]) -> Iterator[tuple[str, list[bytes]]]:
+        """Give each tree its labels: Hugging Face's loader numbers only the classes that it has."""
+        label_of = {name: label for label, name in enumerate(self.classes)}
+        paths = (file.path.rsplit("/", 2) for file in images)
+        for stem, own in itertools.groupby(paths, lambda path: path[0]):
+            lines = (f"{folder}/{name},{label_of[folder]}\n" for _, folder, name in own)
+            yield f"{stem}/metadata.csv", [b"file_name,label\n", "".join(lines).encode()]
 
 
 class _FolderWriter(ShardWriter):

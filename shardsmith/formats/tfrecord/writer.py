@@ -40,6 +40,7 @@ class TFRecordOutput(Output):
     """Takes an encoded image, or a mapping of features. The plan's label is added to either."""
 
     format: ClassVar[str] = "tfrecord"
+    is_streamed: ClassVar[bool] = True
     takes: ClassVar[frozenset[str]] = Output.takes | {"max_per_file", "max_bytes"}
 
     shard_name: str = "{stem}-{number:05d}-of-{count:05d}.tfrecord"

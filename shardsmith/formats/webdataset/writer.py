@@ -23,6 +23,7 @@ class WebDatasetOutput(Output):
     """Takes encoded images of a known type."""
 
     format: ClassVar[str] = "webdataset"
+    is_streamed: ClassVar[bool] = True
     takes: ClassVar[frozenset[str]] = Output.takes | {"max_per_file", "max_bytes"}
     # Two headers, and the label's block.
     record_overhead: ClassVar[int] = 3 * tar.BLOCK_BYTES
