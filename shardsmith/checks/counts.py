@@ -129,8 +129,9 @@ def _check_meta(found: Recount) -> None:
         return
     found.checks.add("counts")
     for split in SPLITS:
-        says, has = meta["num_examples"].get(split, 0), found.sizes.get((split, None), 0)
-        if says != has and (split, None) not in found.damaged:
+        says = meta["num_examples"].get(split, 0)
+        has = sum(size for (own, _), size in found.sizes.items() if own == split)
+        if says != has and all(own != split for own, _ in found.damaged):
             message = f"says {says!r:.20}, against {has:,} that {_holder(found, (split, None))}."
             found.log.error("counts", _META, f"{message} {_REBUILD}", f"num_examples.{split}")
         names = [shard.name for shard in found.dataset.shards if shard.split == split]

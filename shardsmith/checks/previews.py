@@ -1,7 +1,7 @@
 """A few images of any dataset or source, to measure, to show or to save."""
 
+import contextlib
 import functools
-import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,6 +18,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.saving import save_file
 from shardsmith.formats.base import Format, ShardSet, ShardSource
 from shardsmith.formats.dataset import scan_options
+from shardsmith.formats.pairs.record import pair_pixels
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import IMAGE_CONTENTS, ScanOptions, Shard, owner_text
 from shardsmith.images.decode import decode_as_seen, encode_png
@@ -111,12 +112,11 @@ def _preview(kind: Format, source: Source, payload: Any, row: int) -> Preview | 
 
 
 def _of_fields(fields: Mapping[str, Any]) -> Preview | None:
-    """A raw square image with its mask, or else the first field that is an image file."""
+    """An image with its mask, or else the first field that is an image file."""
     held = {name: each[0] for name, each in fields.items() if isinstance(each, list) and each}
-    side = math.isqrt(len(held.get("mask", b"")))
-    if side and (len(held.get("image", b"")), len(held["mask"])) == (3 * side**2, side**2):
-        image, mask = (np.frombuffer(held[key], np.uint8) for key in ("image", "mask"))
-        return Preview(image.reshape(side, side, 3), None, mask.reshape(side, side))
+    with contextlib.suppress(DataError):
+        image, mask = pair_pixels(fields)
+        return Preview(image, None, mask)
     return next((Preview(value) for value in held.values() if image_type(value)), None)
 
 

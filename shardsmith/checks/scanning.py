@@ -22,6 +22,7 @@ from shardsmith.core.index import Rejection, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
 from shardsmith.formats.base import Format
+from shardsmith.formats.pairs.record import pair_pixels
 from shardsmith.formats.scan import IMAGE_CONTENTS, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.shards import ShardIndex, scan_shard
 from shardsmith.images.sniff import ends_whole
@@ -31,7 +32,6 @@ from shardsmith.storage.content import map_rows
 # XXH3-64, one for each record.
 Hashes = NDArray[np.uint64]
 
-_PLANES = {"image": 3, "mask": 1, "portrait_mask": 1}  # and their channels
 # Small files share a task. Decoding takes far longer than reading, so its tasks are smaller.
 _TASK_BYTES = 32 * 2**20
 _DECODING_TASK_BYTES = 4 * 2**20
@@ -216,7 +216,7 @@ def _look_at_some(
         if are_images:
             fault = _decoding_fault(image, reading.size)
         elif reading.options.content == "segmentation":
-            fault = _planes_fault(reading.format.fields_of(record), reading.size, values)
+            fault = _pair_fault(reading.format.fields_of(record), reading.size, values)
         else:
             fault = reading.format.record_fault(record)
         if fault:
@@ -231,22 +231,20 @@ def _decoding_fault(image: bytes, size: int | None) -> str | None:
         width, height = check_decodes(image)
     except DataError as fault:
         return str(fault)
+    return _size_fault(width, height, size)
+
+
+def _size_fault(width: int, height: int, size: int | None) -> str | None:
     if size is not None and (width, height) != (size, size):
         return f"is {width} x {height}, but the manifest says {size} x {size}. Rebuild it."
     return None
 
 
-def _planes_fault(fields: dict[str, Any], size: int | None, mask_values: set[int]) -> str | None:
+def _pair_fault(fields: dict[str, Any], size: int | None, mask_values: set[int]) -> str | None:
     """Of a segmentation record, whose values are added to ``mask_values``."""
-    for key in _PLANES:
-        if not isinstance(fields.get(key), list) or len(fields[key]) != 1:
-            return f"needs one value of bytes in {key}. Rebuild it."
-    side = size or math.isqrt(len(fields["mask"][0]))
-    for key, channels in _PLANES.items():
-        if (length := len(fields[key][0])) != channels * side**2:
-            return f"has {length:,} bytes of {key}, but needs {side} x {side} x {channels}."
-    mask = np.frombuffer(fields["mask"][0], np.uint8)
-    mask_values.update(np.flatnonzero(np.bincount(mask)).tolist())
-    if (mask > 0).tobytes() != fields["portrait_mask"][0]:
-        return "has a portrait_mask that is not 1 just where its mask is above 0. Rebuild it."
-    return None
+    try:
+        _, mask = pair_pixels(fields)
+    except DataError as fault:
+        return str(fault)
+    mask_values.update(np.flatnonzero(np.bincount(mask.ravel())).tolist())
+    return _size_fault(mask.shape[1], mask.shape[0], size)

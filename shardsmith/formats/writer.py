@@ -77,6 +77,8 @@ class OutputRequest:
     parts: Sequence[Part] = ()
     # Whether labels are the source's own numbers, so that its other classes still have theirs.
     keeps_labels: bool = False
+    # With "segmentation", each value is an "image" file and a "mask" file, and there are no labels.
+    content: str = "classification"
 
 
 @dataclass(frozen=True)

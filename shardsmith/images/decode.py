@@ -104,6 +104,13 @@ def check_decodes(data: bytes) -> tuple[int, int]:
     return decode_grey_or_rgb(data, AS_TORCHVISION, draft=1).source_size
 
 
+def is_plain(data: bytes) -> bool:
+    """Whether this is a JPEG or PNG that every decoder shows alike: 8 bits, opaque and upright."""
+    with opened(data) as image:
+        is_simple = image.format in ("JPEG", "PNG") and raw_mode(image) in ("L", "RGB")
+        return is_simple and not image.has_transparency_data and orientation_of(image) == UPRIGHT
+
+
 def dimensions(data: bytes, exif: Exif = "ignore") -> tuple[int, int]:
     """Width and height after any turn, from the header alone."""
     with opened(data) as image:

@@ -27,6 +27,7 @@ from shardsmith.images.opening import load, opened
 from shardsmith.images.resize import Fitted
 
 Colour = tuple[int, int, int]
+Size = tuple[int, int]  # width and height
 # auto: see `decode_mask`. keep: the stored numbers. threshold: 1 where brighter than mid-grey.
 MaskValues = Literal["auto", "keep", "threshold"]
 # How a mask is turned. never, own: not at all, or by its own EXIF tag. follow: by its own tag or,
@@ -77,15 +78,15 @@ class Mask:
     """Height x width labels, and what decoding found out about their file."""
 
     values: Pixels
-    source_size: tuple[int, int]  # width and height after any turn
+    source_size: Size  # width and height after any turn
     is_jpeg: bool
     colours: list[Colour] = field(default_factory=list)  # by index, where indices were the labels
 
 
 def decode_mask(
-    data: bytes, how: MaskReading, size: int | None = None, photo: Fitted | None = None
+    data: bytes, how: MaskReading, size: Size | None = None, photo: Fitted | None = None
 ) -> Mask:
-    """The labels of a mask, stretched to a square of ``size`` and turned to lie on its ``photo``.
+    """The labels of a mask, stretched to ``size`` and turned to lie on its ``photo``.
 
     With a palette, RGB and indexed masks go by their colours. Otherwise the stored numbers are the
     labels. A JPEG must be black and white. Values are checked at full size.
@@ -99,7 +100,7 @@ def decode_mask(
         else:
             mask = _relabelled(mask, how)
         mask = turned(mask, _turn(how.turning, orientation_of(image), mask.size, photo))
-        small = mask.resize((size, size), Image.Resampling.NEAREST) if size else mask
+        small = mask.resize(size, Image.Resampling.NEAREST) if size else mask
         if small.mode != "RGB":
             values = np.asarray(small)
         elif how.palette:
@@ -121,7 +122,7 @@ def grey_levels(data: bytes, palette: Palette | None) -> set[int]:
 def merge_parts(
     parts: Mapping[str, bytes],
     order: str,
-    size: int | None,
+    size: Size | None,
     photo: Fitted | None = None,
     turning: Turning = "never",
 ) -> Mask:
@@ -152,18 +153,20 @@ def merge_parts(
     return Mask(values, first.source_size, any(part.is_jpeg for _, _, part in painted))
 
 
-def have_one_shape(one: tuple[int, int], other: tuple[int, int]) -> bool:
+def have_one_shape(one: Size, other: Size) -> bool:
     """Whether two widths and heights have the same ratio, to within 2%."""
     return _misfit(one, other) <= _SHAPE_TOLERANCE
 
 
-def _part(name: str, data: bytes, size: int | None, photo: Fitted | None, turning: Turning) -> Mask:
+def _part(
+    name: str, data: bytes, size: Size | None, photo: Fitted | None, turning: Turning
+) -> Mask:
     """1 where the part is."""
     try:
         with opened(data) as image:
             load(image, data)
             upright = turned(image, _turn(turning, UPRIGHT, image.size, photo))
-            small = upright.resize((size, size), Image.Resampling.NEAREST) if size else upright
+            small = upright.resize(size, Image.Resampling.NEAREST) if size else upright
             grey = np.asarray(small.convert("L"))
             # Of 0 and 1, the part is 1. Of 0 and 255, it is what is brighter than JPEG's ringing.
             is_zero_and_one = grey.max() == 1 and np.asarray(image.convert("L")).max() == 1
@@ -173,7 +176,7 @@ def _part(name: str, data: bytes, size: int | None, photo: Fitted | None, turnin
     return Mask(inside.view(np.uint8), upright.size, image.format == "JPEG")
 
 
-def _turn(turning: Turning, own: int, size: tuple[int, int], photo: Fitted | None) -> int:
+def _turn(turning: Turning, own: int, size: Size, photo: Fitted | None) -> int:
     """The orientation to apply to a mask that has the tag ``own``, and this stored size."""
     if turning == "never":
         return UPRIGHT
@@ -195,7 +198,7 @@ def _turn(turning: Turning, own: int, size: tuple[int, int], photo: Fitted | Non
     return photo.turn if fits_as_stored else own
 
 
-def _misfit(one: tuple[int, int], other: tuple[int, int]) -> float:
+def _misfit(one: Size, other: Size) -> float:
     low, high = sorted((one[0] * other[1], one[1] * other[0]))
     return math.log(high / low)
 

@@ -148,8 +148,13 @@ def _warn_of_uncounted(path: Path, names: list[str]) -> None:
         )
 
 
-def divide(params: DivisionParams, source: SampleIndex) -> PartitionFile:
-    """Decide the place of every sample: dropped, held out, or on a client."""
+def divide(
+    params: DivisionParams, source: SampleIndex, for_scheme: SampleIndex | None = None
+) -> PartitionFile:
+    """Decide the place of every sample: dropped, held out, or on a client.
+
+    ``for_scheme`` is the same index with other labels, which only the partitioner is to see.
+    """
     if params.from_partition:
         return _published(params.from_partition, params, source)
     index = params.to_divide(source)
@@ -166,7 +171,11 @@ def divide(params: DivisionParams, source: SampleIndex) -> PartitionFile:
     if params.long_tail:
         held = cut_tail(held, index, classes, params.long_tail, params.seed)
     dropped = {why: rows for why, rows in (filtered.listed | held.dropped).items() if len(rows)}
-    partition = replace(draw_partition(params, index, held), dropped=dropped)
+    partition = replace(
+        draw_partition(params, for_scheme or index, held),
+        labels_digest=labels_digest(index.labels_of("train")),
+        dropped=dropped,
+    )
     with located(index.path):
         return _with_protocols(partition, params, index, held.train)
 

@@ -1,45 +1,65 @@
-"""Pack images and their masks into TFRecords of raw pixels."""
+"""Divide images and their masks into splits and clients, and write them as shards."""
 
 import functools
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints
 from shardsmith.core.coerce import StrPath
-from shardsmith.core.errors import DataError, UsageError
-from shardsmith.core.index import SampleIndex, Source
+from shardsmith.core.errors import DataError, UsageError, bullets
+from shardsmith.core.index import ClassName, SampleIndex, Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.params import REQUIRED, SHARE, between, option, require_training_share
+from shardsmith.core.params import REQUIRED, SEED, SHARE, between, option, options_of
+from shardsmith.core.plan import Plan
+from shardsmith.core.sequences import Ragged
 from shardsmith.engine.build import build
 from shardsmith.engine.job import Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.pairs.source import PairParams, PairSource, open_pairs
-from shardsmith.formats.series import SPLITS
+from shardsmith.formats.registry import outputs
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
+from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
 from shardsmith.images.masks import IGNORE, PART_ORDERS, MaskReading, MaskValues, Palette, Turning
-from shardsmith.pipelines.packing import META, PackParams, meta_text, plan_of
+from shardsmith.pipelines.dividing import DivisionParams, divide
+from shardsmith.pipelines.packing import META, PackParams, meta_text
+from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
+from shardsmith.pipelines.split import plan_of
+from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.shares import shuffled, split_by_shares
 from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
+from shardsmith.storage.content import with_digests
+from shardsmith.tables.metadata import with_columns
 from shardsmith.tables.palette import read_palette
 from shardsmith.transforms.images import PixelParams
 from shardsmith.transforms.segmentation import PairToFeatures, check_masks, mask_values
-from shardsmith.transforms.surveys import has_only_greys, remembered
+from shardsmith.transforms.surveys import has_only_greys, labels_in_masks, remembered
 
 __all__ = ["Summary", "segmentation"]
 
-_VAL = 0.05
+_VAL, _SIZE = 0.05, 512
 _BLACK_AND_WHITE = {0: 0, 255: 1}
+_OF_DIVISION = {each.name for each in options_of(DivisionParams)}
+# Those that the first release had too, and that every manifest therefore records.
+_ALWAYS_RECORDED = ("seed", "val", "test")
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentationParams(PixelParams, PairParams, PackParams):
+class SegmentationParams(PixelParams, PairParams, PackParams, HoldoutParams, PartitionParams):
     source: Path = option(REQUIRED, "a dataset's root, or the folder of images", recorded="local")
-    size: int = option(
-        512, "the side of the square that both are stretched to", between(1, 8192), common=True
+    format: Literal["tfrecord", "webdataset", "parquet", "huggingface"] = option(
+        "tfrecord", "tfrecord holds raw pixels; the others hold image files", released="tfrecord"
+    )
+    size: int | None = option(
+        None,
+        f"stretch both to a square of this side (default: {_SIZE} for tfrecord, else as they are)",
+        between(1, 8192),
+        common=True,
     )
     val: float | None = option(  # type: ignore[assignment]
         None,
@@ -47,9 +67,17 @@ class SegmentationParams(PixelParams, PairParams, PackParams):
         SHARE,
         common=True,
     )
+    seed: int = option(0, "the seed of the partition, and of the records' order", SEED)
+    exclude: Path | None = option(
+        None,
+        "a list of images to leave out, with a name or a glob on each line",
+        recorded="file",
+        metavar="FILE",
+        released=None,
+    )
     pool_splits: bool = option(False, "join the source's own splits", released=False)
     source_rules: Literal["v2", "v1"] = option(
-        "v2", "v1 finds, pools and turns masks as version 1 did", released="v1"
+        "v2", "v1 finds, turns and holds out pairs as the first release did", released="v1"
     )
     exif: Literal["auto", "apply", "ignore"] = option(
         "auto", "turn each file by its own EXIF tag, or none; auto goes by the sizes"
@@ -73,6 +101,8 @@ class SegmentationParams(PixelParams, PairParams, PackParams):
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("format", "tfrecord") == "tfrecord":
+            given = {"size": _SIZE, **given}
         if not given.get("official_split"):
             return given
         if given.get("val") or given.get("test"):
@@ -80,10 +110,30 @@ class SegmentationParams(PixelParams, PairParams, PackParams):
         return {**given, "val": 0}
 
     def check_together(self) -> None:
-        require_training_share(_VAL if self.val is None else self.val, self.test)
+        self.division(default_val=0)  # which checks itself
         self.check_meta("size", "num_classes")
         if self.palette and self.mask_values == "threshold":
             raise UsageError("palette does not apply where mask_values is threshold. Remove one.")
+        if self.compression != "none" and self.format != "tfrecord":
+            raise UsageError(f"compression does not apply to {self.format} output. Remove it.")
+        if self.source_rules == "v1" and (given := self.changed(*self._of_division())):
+            raise UsageError(f"{given[0]} does not apply where source_rules is v1. Remove one.")
+
+    def _of_division(self) -> list[str]:
+        """The names of the parameters that are shared with `split`, and new here."""
+        names = (each.name for each in options_of(type(self)) if each.name in _OF_DIVISION)
+        return [name for name in names if name not in (*_ALWAYS_RECORDED, "pool_splits")]
+
+    def recorded(self) -> dict[str, Any]:
+        unused = set(self._of_division()) - set(self.changed(*self._of_division()))
+        return {name: value for name, value in super().recorded().items() if name not in unused}
+
+    def division(self, default_val: float) -> DivisionParams:
+        """These parameters as `split` would take them."""
+        is_decided = self.val is not None or self.folds or self.from_partition
+        val = (self.val or 0) if is_decided else default_val
+        shared = {name: getattr(self, name) for name in (*self._of_division(), "seed", "test")}
+        return DivisionParams(**shared, val=val)
 
     @property
     def turning(self) -> Turning:
@@ -97,28 +147,55 @@ def segmentation(source: StrPath, out: StrPath, **options: Any) -> Summary:
     return build(PIPELINE, source, out, options)
 
 
-def open_source(params: SegmentationParams, _: Pool) -> Source:
+def open_source(params: SegmentationParams, pool: Pool) -> Source:
+    """The pairs. Where a scheme will divide them, each has its rarest class as its label."""
     is_v1 = params.source_rules == "v1"
-    source = open_pairs(params.source, params, pooled=params.pool_splits, as_v1=is_v1)
-    return celebamask.with_official_splits(source) if params.official_split else source
+    pairs = open_pairs(params.source, params, pooled=params.pool_splits, as_v1=is_v1)
+    if params.official_split and not is_v1:
+        pairs = pairs.with_splits(celebamask.official_splits(pairs))
+    if not pairs.splits["train"]:
+        bad = [f"{each.item}: {each.reason}" for each in pairs.rejected]
+        raise DataError(f"{pairs.path}: has no pair for training.{bullets(bad)}")
+    division = params.division(_default_val(pairs))
+    if params.has_clients and not params.from_partition:
+        pairs = _with_rarest_classes(pairs, transform_of(params, pairs, pool), pool)
+    numeric = [params.by] if params.partition == "continuous" else []
+    source = with_columns(pairs, params.metadata, [params.by, params.group_by], numeric)
+    return with_digests(source, pool) if division.needs_digests and not is_v1 else source
 
 
-def choose(params: SegmentationParams, index: SampleIndex) -> dict[str, Ints]:
-    """The rows of each split, shuffled. The source's own splits stay as they are."""
-    order = shuffled(len(index), params.seed)
+def _default_val(index: SampleIndex) -> float:
+    """Zero where the source has its own, or is too small to spare one pair."""
+    return 0 if index.splits.get("val") or len(index.splits["train"]) * _VAL < 1 else _VAL
+
+
+def _with_rarest_classes(source: PairSource, transform: PairToFeatures, pool: Pool) -> PairSource:
+    """Label each training pair with that class of its mask which the fewest of them have."""
+    rows = source.rows("train")
+    held = labels_in_masks(source, rows, transform, pool)
+    counts = Counter(label for labels in held for label in labels)
+    background = IGNORE if source.layout.renumbers else 0
+    labels = np.full(len(source), background, np.uint8)
+    for row, own in zip(rows.tolist(), held, strict=True):
+        classes = (label for label in own if label not in (background, IGNORE))
+        labels[row] = min(classes, key=counts.__getitem__, default=background)
+    entries = _classes(source, transform, sorted(counts))
+    return replace(
+        source, labels=labels, classes={e.label: ClassName(e.source, e.name) for e in entries}
+    )
+
+
+def choose(params: SegmentationParams, index: SampleIndex) -> PartitionFile:
+    """Hold out and partition as `split` does. Only the scheme sees the labels."""
+    division = params.division(_default_val(index))
+    unlabelled = replace(index, labels=np.zeros_like(index.labels), classes={})
+    if params.source_rules == "v2":
+        return divide(division, unlabelled, for_scheme=index)
+    held = split_by_shares(shuffled(len(index), params.seed), division.val, division.test)
     if params.official_split:
-        official = index.columns[celebamask.SPLIT_COLUMN]
-        return {split: order[[official[row] == split for row in order]] for split in SPLITS}
-    own = {split: order[np.isin(order, index.rows(split))] for split in SPLITS}
-    for split, share in (("val", params.val), ("test", params.test)):
-        if share and len(own[split]):
-            raise DataError(
-                f"{index.path}: has a {split} split of its own, which is kept as it is, so no "
-                f"other can be held out. Remove {split}, or give --pool-splits."
-            )
-    val = _VAL * (not len(own["val"])) if params.val is None else params.val
-    drawn = split_by_shares(own["train"], val, params.test)
-    return {s: own[s] if s != "train" and len(own[s]) else drawn[s] for s in SPLITS}
+        official = np.array(celebamask.official_splits(index))
+        held = {split: np.flatnonzero(official == split) for split in held}
+    return replace(divide(DivisionParams(), unlabelled), val=held["val"], test=held["test"])
 
 
 def transform_of(params: SegmentationParams, source: Source, pool: Pool) -> PairToFeatures:
@@ -138,6 +215,7 @@ def transform_of(params: SegmentationParams, source: Source, pool: Pool) -> Pair
             values=params.mask_values, palette=palette, relabel=relabel, turning=params.turning
         ),
         part_order=params.mask_order if has_parts else None,
+        is_raw=params.format == "tfrecord",
     )
 
 
@@ -163,26 +241,47 @@ def _relabel(source: PairSource, palette: Palette | None, pool: Pool) -> dict[in
 
 
 def plan_jobs(
-    params: SegmentationParams, source: Source, rows: dict[str, Ints], pool: Pool
+    params: SegmentationParams, source: Source, partition: PartitionFile, pool: Pool
 ) -> list[Job]:
     assert isinstance(source, PairSource)
+    warn_of_moves(partition)
     transform = transform_of(params, source, pool)
-    output = TFRecordOutput(
-        max_records=params.max_per_file,
-        index_name=None,
-        compression=params.compression,
-        content="segmentation",
-        size=params.size,
-    )
 
     def sidecars(written: Written) -> Sidecars:
         check_masks(source.path, transform.reading, written.remarks)
         classes = _classes(source, transform, mask_values(written.remarks))
         count = _class_count([each.label for each in classes])
         entries = {"size": params.size, "num_classes": count, **(params.meta or {})}
-        return Sidecars(classes, {META: meta_text(written, entries)})
+        files: dict[str, Iterable[bytes]] = {META: meta_text(written, entries)}
+        if params.source_rules == "v2":
+            files[FILE_NAME] = partition_text(partition, written.dropped)
+        return Sidecars(classes, files)
 
-    return [Job(plan_of(rows), output, sidecars, transform)]
+    plan = _shuffled(plan_of(source, partition, source.labels), source, params.seed)
+    dropped = partition.dropped_samples(source)
+    return [Job(plan, _output(params, source), sidecars, transform, dropped)]
+
+
+def _shuffled(plan: Plan, source: Source, seed: int) -> Plan:
+    """Without labels, and with each part in the order that a shuffle of all names gives."""
+    by_name = np.array(sorted(range(len(source)), key=source.name), np.int64)
+    rank = np.argsort(by_name[shuffled(len(source), seed)])
+    parts = [rows[np.argsort(rank[rows])] for rows in Ragged(plan.rows, plan.bounds)]
+    return Plan.of(plan.parts, parts, None)
+
+
+def _output(params: SegmentationParams, source: Source) -> Output:
+    if params.format == "tfrecord":
+        return TFRecordOutput(
+            max_records=params.max_per_file,
+            index_name=None,
+            compression=params.compression,
+            content="segmentation",
+            size=params.size,
+        )
+    settings = OutputSettings(size=params.size, max_per_file=params.max_per_file)
+    request = OutputRequest(settings, source, (), None, content="segmentation")
+    return outputs()[params.format].for_split(request)
 
 
 def _classes(source: PairSource, transform: PairToFeatures, found: list[int]) -> list[ClassEntry]:

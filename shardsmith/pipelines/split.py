@@ -50,7 +50,7 @@ def plan_jobs(
     warn_of_moves(partition)
     kind = output_type(params, source)
     labels, classes = _labels(params, source, partition, kind.counts_from_zero)
-    plan = _plan(source, partition, labels)
+    plan = plan_of(source, partition, labels)
     dropped = partition.dropped_samples(source)
     if kind is IndicesOutput:
         files = {FILE_NAME: partition_text(partition, plan.rows[:0])}
@@ -103,7 +103,7 @@ def _labels(
     return new_labels(labels, chosen) if renumbers else labels, classes
 
 
-def _plan(source: Source, partition: PartitionFile, labels: Ints) -> Plan:
+def plan_of(source: Source, partition: PartitionFile, labels: Ints) -> Plan:
     """Plan the parts that have rows: each client's train and test, then the splits at the root."""
     held: dict[Part, Ints] = {}
     for client, lists in enumerate(zip(partition.clients, partition.tests, strict=True)):

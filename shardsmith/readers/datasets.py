@@ -1,7 +1,6 @@
 """The sequences of samples that `open_dataset` gives, one class for each kind of content."""
 
 import functools
-import math
 import operator
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from PIL import Image
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError, UsageError
+from shardsmith.formats.pairs.record import pair_pixels
 from shardsmith.images.decode import decode_as_seen
 from shardsmith.readers.records import RecordReader
 from shardsmith.readers.selection import Selection
@@ -151,13 +151,11 @@ class MaskedImages(Dataset[Masked]):
 
     def _sample(self, row: int) -> Masked:
         fields = self.selection.dataset.format.fields_of(self.records.read(row))
-        image, mask, portrait = (
-            np.frombuffer(fields[name][0], np.uint8).copy() for name in Masked._fields
-        )
-        size = math.isqrt(len(mask))
-        return Masked(
-            image.reshape(size, size, 3), *(m.reshape(size, size) for m in (mask, portrait))
-        )
+        try:
+            image, mask = pair_pixels(fields)
+        except DataError as error:
+            raise DataError(f"{self.records.place(row)}: {error}") from None
+        return Masked(image.copy(), mask.copy(), (mask > 0).astype(np.uint8))
 
 
 class Examples(Dataset[dict[str, Any]]):

@@ -9,7 +9,7 @@ from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import MissingExtraError
 from shardsmith.formats.tfrecord.example import IMAGE_KEY, LABEL_KEY
 from shardsmith.images.decode import decode_as_seen
-from shardsmith.readers.datasets import Arrays, Dataset, Masked
+from shardsmith.readers.datasets import Arrays, Dataset, Masked, MaskedImages
 from shardsmith.readers.opening import open_selection
 from shardsmith.readers.selection import Selection, select
 
@@ -68,6 +68,8 @@ def _by_row(dataset: Dataset[Any], shuffle: bool, seed: int) -> Any:
     labels = tf.constant(dataset.labels)
 
     def element(row: Any) -> dict[str, Any]:
+        if isinstance(dataset, MaskedImages) and dataset.selection.format != "tfrecord":
+            return _pair_at(dataset, row)
         if isinstance(dataset, Arrays):
             dtype = tf.as_dtype(np.dtype(dataset.dtype))
             pixels = tf.numpy_function(lambda n: dataset[n].image, [row], dtype, stateful=False)
@@ -82,6 +84,18 @@ def _by_row(dataset: Dataset[Any], shuffle: bool, seed: int) -> Any:
 
     rows = tf.data.Dataset.range(len(dataset))
     return _mapped(rows.shuffle(len(dataset) or 1, seed) if shuffle else rows, element)
+
+
+def _pair_at(dataset: MaskedImages, row: Any) -> dict[str, Any]:
+    def planes(n: int) -> list[Any]:
+        return list(map(np.atleast_3d, dataset[n]))
+
+    found = tf.numpy_function(planes, [row], [tf.uint8] * 3, stateful=False)
+    size = dataset.selection.encoding["size"]
+    return {
+        name: tf.ensure_shape(each, (size, size, channels))
+        for name, each, channels in zip(Masked._fields, found, (3, 1, 1), strict=True)
+    }
 
 
 def _decoded(data: Any, selection: Selection) -> Any:

@@ -58,7 +58,7 @@ def _column(source: Source, metadata: Path | None, name: str) -> Sequence[str]:
             f"{did_you_mean(name, known)} Set metadata to a CSV file that has it."
         )
     # Records within large files have no path, so their key is their index.
-    key = source.name if source.kind == "folder" else str
+    key = source.name if source.kind in ("folder", "pairs") else str
     keys = [key(row) for row in range(len(source))]
     return read_column(metadata, keys, name, required=len(source.splits["train"]))
 

@@ -1,4 +1,4 @@
-"""An image and its mask to three features of raw uint8."""
+"""An image and its mask to what a record holds: raw uint8, or two image files."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from typing import Any
 from shardsmith.core.arrays import distinct
 from shardsmith.core.errors import DataError
 from shardsmith.core.progress import counted, log
-from shardsmith.images.decode import Decoding
+from shardsmith.images.decode import Decoding, encode_jpeg, encode_png, is_plain
 from shardsmith.images.masks import (
     IGNORE,
     Mask,
@@ -18,7 +18,8 @@ from shardsmith.images.masks import (
     have_one_shape,
     merge_parts,
 )
-from shardsmith.images.resize import Fitted, Resize, stretch_square
+from shardsmith.images.resize import Fitted, Resize, full_size, stretch_square
+from shardsmith.images.sniff import image_type
 from shardsmith.transforms.base import RecordTransform, Tally
 from shardsmith.transforms.images import check_pixels, remark_on
 
@@ -34,35 +35,51 @@ _HIGH_LABELS, _HIGH_LABELS_AT_MOST = range(200, IGNORE), 2
 
 @dataclass(frozen=True, kw_only=True)
 class PairToFeatures(RecordTransform):
-    """``part_order`` is set where each mask comes as CelebAMask-HQ's parts."""
+    """Gives raw image, mask and portrait_mask; or else a JPEG or PNG, and a grey PNG of its size.
 
-    size: int
+    ``part_order`` is set where each mask comes as CelebAMask-HQ's parts.
+    """
+
+    size: int | None
     resize: Resize
     decoding: Decoding
     reading: MaskReading
     part_order: str | None
+    is_raw: bool
 
     @property
-    def output_bytes(self) -> int:
-        return 5 * self.size**2  # three planes of the image, and two masks
+    def output_bytes(self) -> int | None:
+        # Raw, that is three planes of the image and two masks.
+        return self.size and self.size**2 * (5 if self.is_raw else 1)
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> dict[str, bytes]:
-        image = stretch_square(payload.image, self.size, self.decoding, resize=self.resize)
+        if self.size:
+            image = stretch_square(payload.image, self.size, self.decoding, resize=self.resize)
+        else:
+            image = full_size(payload.image, self.decoding)
         mask = self.mask_of(payload.masks, image)
         _require_one_shape(image.source_size, mask.source_size)
         remark_on(image, self.decoding, remark)
         self._remark_on(mask, remark)
-        planes = {"image": image.pixels, "mask": mask.values, "portrait_mask": mask.values > 0}
-        return {name: each.tobytes() for name, each in planes.items()}
+        if self.is_raw:
+            planes = {"image": image.pixels, "mask": mask.values, "portrait_mask": mask.values > 0}
+            return {name: each.tobytes() for name, each in planes.items()}
+        if not self.size and is_plain(payload.image):
+            encoded = payload.image
+        else:
+            encode = encode_jpeg if image_type(payload.image) == "jpg" else encode_png
+            encoded = encode(image.pixels)
+        return {"image": encoded, "mask": encode_png(mask.values)}
 
-    def mask_of(self, files: Mapping[str, bytes], image: Fitted | None) -> Mask:
-        """The labels in a pair's mask ``files``, turned to lie on the image."""
+    def mask_of(self, files: Mapping[str, bytes], image: Fitted | None = None) -> Mask:
+        """The labels in a pair's mask ``files``, turned and resized to lie on the image."""
+        size = (image.pixels.shape[1], image.pixels.shape[0]) if image else None
         if self.part_order:
             parts = {PurePosixPath(n).stem.partition("_")[2]: data for n, data in files.items()}
-            return merge_parts(parts, self.part_order, self.size, image, self.reading.turning)
+            return merge_parts(parts, self.part_order, size, image, self.reading.turning)
         ((name, data),) = files.items()
         try:
-            return decode_mask(data, self.reading, self.size, image)
+            return decode_mask(data, self.reading, size, image)
         except DataError as error:
             raise DataError(f"has a mask, {name}, that {error}") from None
 

@@ -16,6 +16,7 @@ from shardsmith.images.decode import Exif, check_decodes, dimensions
 from shardsmith.images.masks import Palette, grey_levels
 from shardsmith.storage import cache
 from shardsmith.storage.content import content_digests, map_rows
+from shardsmith.transforms.segmentation import PairToFeatures
 
 _UNREAD = np.zeros((), DIGEST)
 
@@ -118,6 +119,31 @@ def _has_only(greys: Set[int], palette: Palette | None, masks: Store) -> bool:
             if isinstance(payload, bytes) and not grey_levels(payload, palette) <= greys:
                 return False
     return True
+
+
+def labels_in_masks(
+    source: Source, rows: Ints, transform: PairToFeatures, pool: Pool
+) -> list[list[int]]:
+    """The ascending labels in the mask of each of ``rows``, at full size. A bad one has none."""
+
+    def find() -> list[list[int]]:
+        work = functools.partial(_labels_in, transform)
+        results = map_rows(work, source.store, rows, pool, "reading masks")
+        return [labels for _, some in results for labels in some]
+
+    settings = (transform.reading, transform.part_order)
+    found: list[list[int]] = remembered("mask labels", source, rows, pool, settings, find)
+    return found
+
+
+def _labels_in(transform: PairToFeatures, pairs: Store) -> list[list[int]]:
+    def labels(pair: Any) -> list[int]:
+        with contextlib.suppress(DataError):
+            if not isinstance(pair, Rejection):
+                return list(map(int, distinct(transform.mask_of(pair.masks).values.ravel())))
+        return []
+
+    return list(map(labels, pairs.read()))
 
 
 def remembered(

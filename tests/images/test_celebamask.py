@@ -21,7 +21,7 @@ PARTS = {"cloth": part(2), "hair": part(1, 2, channels=1), "skin": part(0, 1, 2,
     ("order", "row"), [("celebamask", [1, 13, 18, 0]), ("bisenet", [1, 17, 17, 0])]
 )
 def test_later_parts_paint_over_earlier_ones(order, row):
-    mask = merge_parts(PARTS, order, 8)
+    mask = merge_parts(PARTS, order, (8, 8))
     assert mask.values.tolist() == [np.repeat(row, 2).tolist()] * 8
     assert (mask.source_size, mask.is_jpeg) == ((4, 4), False)
 
@@ -32,19 +32,24 @@ def test_both_orders_have_the_same_eighteen_parts():
 
 
 def test_an_empty_part_paints_nothing():
-    assert not merge_parts({"hat": part()}, "bisenet", 4).values.any()
+    assert not merge_parts({"hat": part()}, "bisenet", (4, 4)).values.any()
 
 
 def test_a_part_does_not_depend_on_the_size():
     """Faint specks are no part of it, even where its white is too small to be sampled."""
     pixels = np.full((4, 4), 2, np.uint8)
     pixels[0, 0] = 255
-    assert merge_parts({"hat": saved(pixels)}, "bisenet", 1).values.tolist() == [[0]]
+    assert merge_parts({"hat": saved(pixels)}, "bisenet", (1, 1)).values.tolist() == [[0]]
 
 
 def test_parts_turn_with_their_image():
     image = stretch_square(saved(noise(4, 4), orientation=3), 4, Decoding(exif="apply"))
-    assert merge_parts(PARTS, "bisenet", 4, image, "follow").values[0].tolist() == [0, 17, 17, 1]
+    assert merge_parts(PARTS, "bisenet", (4, 4), image, "follow").values[0].tolist() == [
+        0,
+        17,
+        17,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -58,4 +63,4 @@ def test_parts_turn_with_their_image():
 )
 def test_bad_parts(parts, message):
     with pytest.raises(DataError, match=message):
-        merge_parts(parts, "celebamask", 4)
+        merge_parts(parts, "celebamask", (4, 4))

@@ -97,7 +97,7 @@ def test_any_damage_gives_an_image_or_a_data_error_in_silence(name, capfd):
         for _ in range(60):
             data = np.frombuffer(FILES[name], np.uint8).copy()
             data[random.randint(-150, 200, 4)] = random.choice([0, 1, 2, 17, 255], 4)
-            for read in (decode, lambda data: decode_mask(data, MaskReading(), 4)):
+            for read in (decode, lambda data: decode_mask(data, MaskReading(), (4, 4))):
                 try:
                     read(data.tobytes())
                 except DataError:

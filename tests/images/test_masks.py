@@ -17,7 +17,9 @@ GREYS = np.dstack([LABELS] * 3)
 
 
 def values(data, size=8, palette=None, photo=None, **how):
-    return decode_mask(data, MaskReading(palette=palette, **how), size, photo).values
+    return decode_mask(
+        data, MaskReading(palette=palette, **how), size and (size, size), photo
+    ).values
 
 
 def indexed(labels):

@@ -68,10 +68,12 @@ def test_photographs_with_a_palette(run, real_data, tmp_path):
 
 def test_shares_are_exact_and_no_pair_is_in_two_splits(run, tmp_path):
     options = {"val": 0.29, "test": 0.57, "seed": 4, "max_per_file": 30, "meta": ["by=é"]}
-    out = run(*pairs(tmp_path, 100), **options)
     order = [(n, n + 1) for n in range(100)]
     random.Random(4).shuffle(order)
+    out = run(*pairs(tmp_path, 100), source_rules="v1", **options)
     assert [held(out, split) for split in SPLITS] == [order[:29], order[29:86], order[86:]]
+    out = run(tmp_path / "images", tmp_path / "masks", **options)
+    assert sorted(pair for split in SPLITS for pair in held(out, split)) == sorted(order)
     assert json_of(out / "meta.json") == {
         "num_examples": {"train": 14, "val": 29, "test": 57},
         "train_batch_list": ["train-00000-of-00001.tfrecord"],

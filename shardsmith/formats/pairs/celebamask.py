@@ -1,13 +1,12 @@
 """CelebAMask-HQ's layout: an image for each part of a face, and a table of CelebA's splits."""
 
 import bisect
-import dataclasses
 import re
 from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.index import Source
+from shardsmith.core.index import SampleIndex
 from shardsmith.core.text import Row, folded, read_words, whole_number
 from shardsmith.formats.series import SPLITS
 from shardsmith.storage.files import exists, is_folder, real_path
@@ -16,7 +15,6 @@ from shardsmith.storage.walk import contents, descend
 IMAGES = "CelebA-HQ-img"
 MASKS = "CelebAMask-HQ-mask-anno"
 MAPPING = "CelebA-HQ-to-CelebA-mapping.txt"
-SPLIT_COLUMN = "split"
 NO_MASK = "has no mask. Add one, or remove the image."
 
 _COLUMNS = (folded("idx"), folded("orig_idx"))
@@ -53,9 +51,9 @@ def match_parts(images: list[str], masks: list[str]) -> list[list[int] | str]:
     return [match(parts[_id_of(name)]) for name in images]
 
 
-def with_official_splits(source: Source) -> Source:
-    """Adds the column that says which of CelebA's splits each image is of."""
-    images = [source.store.name(row) for row in range(len(source))]
+def official_splits(source: SampleIndex) -> list[str]:
+    """Which of CelebA's splits each row's image is of."""
+    images = [source.name(row) for row in range(len(source))]
     root = find_root(source.path) or source.path
     places = [root / MAPPING, real_path(root).parent / MAPPING]
     path = next((place for place in places if exists(place)), None)
@@ -64,8 +62,7 @@ def with_official_splits(source: Source) -> Source:
     original = _original_indexes(path)
     if absent := next((name for name in images if _id_of(name) not in original), None):
         raise DataError(f"{path}: has no line for {absent}. Copy it again.")
-    splits = [SPLITS[bisect.bisect(_SPLIT_STARTS, original[_id_of(name)])] for name in images]
-    return dataclasses.replace(source, columns={SPLIT_COLUMN: splits})
+    return [SPLITS[bisect.bisect(_SPLIT_STARTS, original[_id_of(name)])] for name in images]
 
 
 def _original_indexes(path: Path) -> dict[int | None, int]:

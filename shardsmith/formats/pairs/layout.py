@@ -72,6 +72,7 @@ class Layout:
     levels: Sequence[str] = ()
     # The name of each number in the masks, where the dataset says.
     names: Mapping[int, str] = field(default_factory=dict)
+    names_file: Path | None = None
     # Whether the named numbers become 0, 1, 2 and so on, and all others are ignored.
     renumbers: bool = False
     has_parts: bool = False
@@ -144,11 +145,12 @@ def _voc(root: Path) -> Layout:
     lists = {s: root / f"ImageSets/Segmentation/{s}.txt" for s in ("train", "val", "test")}
     lists = {split: path for split, path in lists.items() if is_file(path)}
     names: Sequence[str] = ()
-    if is_file(root / "class_names.txt"):
-        names = [name for _, name in read_lines(root / "class_names.txt")]
+    names_file = root / "class_names.txt" if is_file(root / "class_names.txt") else None
+    if names_file:
+        names = [name for _, name in read_lines(names_file)]
     elif lists and all(_VOC_ID.fullmatch(Path(name).stem) for name in contents(masks).files):
         names = _VOC_CLASSES  # many other datasets borrow the layout, but not VOC's file names
-    return Layout(images, masks, lists=lists, names=dict(enumerate(names)))
+    return Layout(images, masks, lists=lists, names=dict(enumerate(names)), names_file=names_file)
 
 
 def _cityscapes(root: Path) -> Layout:
@@ -183,7 +185,9 @@ def _ade20k(root: Path) -> Layout:
         names[number] = cells[4]
     if not names:
         raise DataError(f"{path}: lists no classes. Copy the file again.")
-    return Layout(root / "images", root / "annotations", names=names, renumbers=True)
+    return Layout(
+        root / "images", root / "annotations", names=names, names_file=path, renumbers=True
+    )
 
 
 def _image_folders(root: Path) -> list[Folder]:

@@ -63,6 +63,11 @@ class PairParams(Params):
     mask_suffix: str | None = option(
         None, "what follows the id in a mask's name, such as _mask", metavar="TEXT", released=None
     )
+    levels: str | None = option(
+        None,
+        "a column's name for each level of the images' folders, from the top, such as split/city",
+        released=None,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +76,16 @@ class PairSource(Source):
 
     store: PairFiles
     layout: Layout
+
+    def with_splits(self, split_of_row: Sequence[str]) -> "PairSource":
+        """The same pairs, in these splits."""
+        order = np.argsort([SPLITS.index(split) for split in split_of_row], kind="stable")
+        return replace(
+            self,
+            store=self.store.take(order),
+            splits=consecutive({split: split_of_row.count(split) for split in SPLITS}),
+            columns={name: [cells[row] for row in order] for name, cells in self.columns.items()},
+        )
 
 
 @dataclass
@@ -134,6 +149,7 @@ def _layout(path: Path, params: PairParams, as_v1: bool) -> Layout:
         layout,
         image_suffix=params.image_suffix or layout.image_suffix,
         mask_suffix=params.mask_suffix or layout.mask_suffix,
+        levels=params.levels.split("/") if params.levels else layout.levels,
     )
 
 
@@ -358,7 +374,10 @@ def _source(
     rejected += [Skipped(name, celebamask.NO_MASK) for name in lost]
     used = [mask_rows[mask] for name in whole for mask in paired[name]]
     store = PairFiles(
-        LooseFiles(images.take(np.array([image_rows[name] for name in whole], np.int64))),
+        LooseFiles(
+            images.take(np.array([image_rows[name] for name in whole], np.int64)),
+            listed_in=(*layout.lists.values(), *filter(None, [layout.names_file])),
+        ),
         LooseFiles(masks.take(np.array(used, np.int64))),
         boundaries([len(paired[name]) for name in whole]),
     )
@@ -370,9 +389,26 @@ def _source(
         layout=layout,
         labels=np.zeros(len(whole), np.uint8),
         splits=consecutive({"train": 0} | Counter(split_of[name] for name in whole)),
+        columns=_folder_columns(layout, whole),
         rejected=rejected,
         ignored=max(0, _file_count([path, layout.masks]) - len(whole) - len(used) - len(rejected)),
     )
+
+
+def _folder_columns(layout: Layout, images: list[str]) -> dict[str, list[str]]:
+    """The name of the folder that holds each image, and of those at the layout's levels."""
+    paths = [name.split("/")[:-1] for name in images]
+    if shallow := [
+        n for n, path in zip(images, paths, strict=True) if len(path) < len(layout.levels)
+    ]:
+        raise DataError(
+            f"{layout.images / shallow[0]}: lies in fewer folders than the levels "
+            f"{'/'.join(layout.levels)}. Move it, or set levels."
+        )
+    named = {
+        name: [path[n] for path in paths] for n, name in enumerate(layout.levels) if name != "_"
+    }
+    return {"folder": [path[-1] if path else "" for path in paths], **named}
 
 
 def _file_count(folders: Sequence[Path]) -> int:

@@ -8,7 +8,7 @@ import json
 import re
 import tarfile
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,11 @@ from shardsmith.core.filetypes import is_ignored
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats.base import Format
+from shardsmith.formats.pairs.record import join_pair, pair_fields
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import LABEL_WORDS, Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.series import require_no_gap, split_of_file
-from shardsmith.formats.webdataset.writer import WebDatasetOutput
+from shardsmith.formats.webdataset.writer import MASK_FIELD, WebDatasetOutput
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.files import is_file, read_bytes
 from shardsmith.storage.streams import Compression
@@ -93,6 +94,19 @@ class WebDatasetFormat(Format):
             samples.require_labels()
         yield from samples.results(compression)
 
+    def extractor(self, options: ScanOptions, whole: bool) -> Callable[[bytes], Any] | None:
+        return _pair_in if options.content == "segmentation" else None
+
+    def stored(self, value: Any, label: int | None) -> bytes:
+        return join_pair(**value) if isinstance(value, Mapping) else bytes(value)
+
+    def image_of(self, record: Any, options: ScanOptions) -> bytes:
+        is_pair = options.content == "segmentation"
+        return bytes(pair_fields(record)["image"][0] if is_pair else record)
+
+    def fields_of(self, record: bytes) -> dict[str, Any]:
+        return pair_fields(record)
+
 
 class _Samples:
     """The samples of one shard, as they come."""
@@ -124,7 +138,8 @@ class _Samples:
                 raise DataError("has two members of one name. Give each sample its own key.")
             if member not in fields or len(fields) == 1:
                 self._lacking[f"sample {key}"] += 1
-            image = _image(fields, self._image_key)
+            is_pair = self._content == "segmentation"
+            image = _span_of_pair(members) if is_pair else _image(fields, self._image_key)
             label = _label(fields[member], self._label_key) if member in fields else None
         except DataError as error:
             self.faults.append(Fault(str(error), f"sample {key}"))
@@ -155,7 +170,7 @@ class _Samples:
         for fault in self.faults + self._unlabelled * is_labelled:
             is_scattered = self._lacking[str(fault.position)] > 1
             yield dataclasses.replace(fault, message=_SCATTERED) if is_scattered else fault
-        content = "classification" if is_labelled else "images"
+        content = "classification" if is_labelled else self._content or "images"
         rows = np.array(self._rows).reshape(-1, 4)
         labels = [label for label in self._labels if label is not None]
         if is_labelled:
@@ -196,6 +211,27 @@ def _image(fields: dict[str, _Member], key: str | None) -> _Member:
     if (image := fields[names[0]]).size > MAX_RECORD_BYTES:
         raise DataError(f"has a picture over the limit of {MAX_RECORD_BYTES >> 20} MiB.")
     return image
+
+
+def _span_of_pair(members: list[_Member]) -> _Member:
+    """From the image's header to the end of its mask."""
+    if [each.field for each in members[1:]] != [MASK_FIELD]:
+        names = inline([each.field for each in members])
+        raise DataError(f"needs an image and then {MASK_FIELD}, but has {names}. Rebuild it.")
+    image, mask = members
+    start = image.offset - tarfile.BLOCKSIZE
+    if (size := mask.offset + mask.size - start) > MAX_RECORD_BYTES:
+        raise DataError(f"is over the limit of {MAX_RECORD_BYTES >> 20} MiB.")
+    return dataclasses.replace(image, offset=start, size=size)
+
+
+def _pair_in(span: bytes) -> bytes:
+    try:
+        with tarfile.TarFile(fileobj=io.BytesIO(bytes(span) + bytes(3 * tarfile.BLOCKSIZE))) as tar:
+            image, mask = (span[each.offset_data :][: each.size] for each in tar)
+    except (tarfile.TarError, ValueError):
+        raise DataError("is damaged: it is not an image with its mask. Copy it again.") from None
+    return join_pair(bytes(image), bytes(mask))
 
 
 def _label(member: _Member, key: str) -> int | str:

@@ -1,7 +1,7 @@
-"""WebDataset: tar shards of KEY.jpg and KEY.cls, where KEY is the record's row in the source."""
+"""WebDataset: tar shards of KEY.jpg with KEY.cls or KEY.mask.png. KEY is the source's row."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.plan import Part
@@ -9,6 +9,7 @@ from shardsmith.formats.webdataset import tar
 from shardsmith.formats.writer import (
     Output,
     OutputFile,
+    OutputRequest,
     Piece,
     RecordBatch,
     ShardTarget,
@@ -17,10 +18,12 @@ from shardsmith.formats.writer import (
 from shardsmith.images.sniff import image_type
 from shardsmith.sidecars.manifest import FileEntry
 
+MASK_FIELD = "mask.png"
+
 
 @dataclass(frozen=True, kw_only=True)
 class WebDatasetOutput(Output):
-    """Takes encoded images of a known type."""
+    """Takes encoded images of a known type, or mappings of such an "image" and a "mask"."""
 
     format: ClassVar[str] = "webdataset"
     is_streamed: ClassVar[bool] = True
@@ -28,6 +31,18 @@ class WebDatasetOutput(Output):
     # Two headers, and the label's block.
     record_overhead: ClassVar[int] = 3 * tar.BLOCK_BYTES
     shard_overhead: ClassVar[int] = len(tar.END)
+
+    content: str = "classification"
+
+    @classmethod
+    def for_split(cls, request: OutputRequest) -> Output:
+        given = request.settings
+        return cls(
+            max_records=given.max_per_file, max_bytes=given.max_bytes, content=request.content
+        )
+
+    def encoding(self) -> dict[str, Any]:
+        return {} if self.content == "classification" else {"content": self.content}
 
     def name(self, part: Part, number: int, count: int) -> str:
         return f"{part.stem}-{number:06d}.tar"
@@ -45,13 +60,15 @@ class _TarWriter(ShardWriter):
         self._file = OutputFile(shard.folder, shard.name)
 
     def write(self, batch: RecordBatch) -> None:
-        assert batch.labels is not None
+        labels = [None] * len(batch) if batch.labels is None else batch.labels.tolist()
         pieces: list[Piece] = []
-        for image, row, label in zip(
-            batch.values, batch.rows.tolist(), batch.labels.tolist(), strict=True
-        ):
+        for value, row, label in zip(batch.values, batch.rows.tolist(), labels, strict=True):
+            if label is None:
+                image, field, target = value["image"], MASK_FIELD, value["mask"]
+            else:
+                image, field, target = value, "cls", b"%d" % label
             pieces += tar.member(f"{row:08d}.{image_type(image)}", image)
-            pieces += tar.member(f"{row:08d}.cls", b"%d" % label)
+            pieces += tar.member(f"{row:08d}.{field}", target)
         self._file.write([b"".join(pieces)])
         self._count += len(batch)
 

@@ -7,6 +7,7 @@ from PIL import Image
 
 from shardsmith.core.errors import DataError
 from shardsmith.pipelines.cifar import cifar
+from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from shardsmith.readers.tensorflow import load
@@ -97,3 +98,14 @@ def test_a_shard_cut_between_records_is_an_error(made, tmp_path):
     shard.write_bytes(data[: int.from_bytes(data[:8], "little") + 16])
     with pytest.raises(DataError, match=f"{shard.name}: has .* but the manifest lists"):
         load(out, "val")
+
+
+@pytest.mark.parametrize("size", [None, 16])
+def test_pairs_of_image_files_come_as_those_of_raw_pixels_do(sample, tmp_path, size):
+    folders = sample / "segmentation"
+    segmentation(folders, tmp_path, format="webdataset", size=size, **QUIETLY)
+    dataset = load(tmp_path, "val")
+    assert dataset.element_spec["mask"] == tf.TensorSpec((size, size, 1), tf.uint8)
+    for found, (image, mask, _) in zip(dataset, open_dataset(tmp_path, "val"), strict=True):
+        assert np.array_equal(found["image"], image)
+        assert np.array_equal(found["mask"][:, :, 0], mask)
