@@ -14,7 +14,13 @@ from shardsmith.images.opening import check_pixel_limit
 
 Resize = Literal["exact", "fast"]
 
-_BILINEAR = Image.Resampling.BILINEAR
+_BILINEAR, _BICUBIC = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
+_WHOLE_FACTORS = (2, 4, 8)
+# The pixels at each edge, whose filter reaches past the image and so has other weights.
+_BORDER = 2
+# Below this, the border takes longer than the rest saves.
+_LEAST_SIZE_FOR_SIMD = 32
+_BAND_ROWS = 128
 _JPEG_SCALES = (2, 4, 8)
 _START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 _JFIF, _JFIF_LENGTH = b"\xff\xe0", 16
@@ -63,8 +69,10 @@ def stretch_square(
         return Fitted(pixels, (side, side), has_orientation=False)
     decoded = decode_grey_or_rgb(data, how, draft=size if resize == "fast" else None)
     square = decoded.image
-    if square.size != (size, size) or decoded.box not in (None, (0, 0, size, size)):
-        square = square.resize((size, size), Image.Resampling.BICUBIC, decoded.box)
+    is_whole = decoded.box in (None, (0, 0, *square.size))
+    if square.size != (size, size) or not is_whole:
+        quickly = shrink_by_whole_factors(square, size) if is_whole else None
+        square = quickly or square.resize((size, size), _BICUBIC, decoded.box)
     return _fitted(square, decoded, how)
 
 
@@ -89,6 +97,39 @@ def _crop_fast(source: Decoded, width: int, height: int, left: int, top: int) ->
 def _fitted(image: Image.Image, source: Decoded, how: Decoding) -> Fitted:
     pixels = np.atleast_3d(np.asarray(image if image.mode == how.mode else image.convert(how.mode)))
     return Fitted(pixels, source.source_size, source.has_orientation, source.turn, source.bits)
+
+
+def shrink_by_whole_factors(image: Image.Image, size: int) -> Image.Image | None:
+    """Pillow's bicubic square of a grey or RGB image, pixel for pixel, in a third of the time.
+
+    None unless each side is 2, 4 or 8 times ``size``. Only then are the filter's weights binary
+    fractions, which cykooz.resizer's 16-bit arithmetic holds exactly.
+    """
+    if size < _LEAST_SIZE_FOR_SIMD or any(side / size not in _WHOLE_FACTORS for side in image.size):
+        return None
+    try:
+        import cykooz_resizer as simd
+    except ImportError:  # it has no build for Linux on ARM
+        return None
+    kind = simd.PixelType.U8 if image.mode == "L" else simd.PixelType.U8x3
+    options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.catmull_rom))
+
+    def resized(pixels: bytes, width: int, height: int, new_height: int) -> bytes:
+        target = simd.ImageData(size, new_height, kind)
+        simd.Resizer().resize(simd.ImageData(width, height, kind, pixels), target, options)
+        return bytes(target.get_buffer())
+
+    # Across and then down, to round as Pillow does. By bands, so the image is never copied whole.
+    tops = range(0, image.height, _BAND_ROWS)
+    bands = (image.crop((0, y, image.width, min(y + _BAND_ROWS, image.height))) for y in tops)
+    narrow = b"".join(resized(each.tobytes(), *each.size, each.height) for each in bands)
+    square = Image.frombytes(image.mode, (size, size), resized(narrow, size, image.height, size))
+    across, down, far = image.width // size, image.height // size, size - _BORDER
+    edges = (0, 0, _BORDER, size), (far, 0, size, size), (0, 0, size, _BORDER), (0, far, size, size)
+    for left, top, right, bottom in edges:
+        box = (left * across, top * down, right * across, bottom * down)
+        square.paste(image.resize((right - left, bottom - top), _BICUBIC, box), (left, top))
+    return square
 
 
 def reduced_square(data: bytes, size: int) -> tuple[Pixels, int] | None:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from shardsmith.core.errors import DataError
 from shardsmith.images.decode import Decoding
-from shardsmith.images.resize import crop_square, stretch_square
+from shardsmith.images.resize import crop_square, shrink_by_whole_factors, stretch_square
 from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, psnr, saved
 
 SIDES = st.integers(1, 90)
@@ -36,6 +36,31 @@ def test_exact_equals_the_plain_steps(width, height, size, channels):
     assert np.array_equal(cropped.pixels, resize_then_crop(image, size))
     assert np.array_equal(stretched.pixels, image.resize((size, size), Image.Resampling.BICUBIC))
     assert cropped.source_size == stretched.source_size == (width, height)
+
+
+FACTORS = st.sampled_from([2, 4, 8])
+
+
+@given(
+    FACTORS,
+    FACTORS,
+    st.integers(32, 70),
+    st.sampled_from([1, 3]),
+    st.booleans(),
+    st.integers(0, 99),
+)
+def test_whole_factors_give_pillows_pixels(across, down, size, channels, is_harsh, seed):
+    pytest.importorskip("cykooz_resizer")
+    pixels = noise(across * size, down * size, channels, seed=seed)
+    image = Image.fromarray(pixels // 128 * 255 if is_harsh else pixels)  # which overshoots
+    expected = image.resize((size, size), Image.Resampling.BICUBIC)
+    assert shrink_by_whole_factors(image, size) == expected
+    assert np.array_equal(stretch_square(saved(image, "BMP"), size).pixels, expected.convert("RGB"))
+
+
+@pytest.mark.parametrize("sides", [(160, 160), (64, 65), (64, 32), (192, 64)])
+def test_other_factors_are_left_to_pillow(sides):
+    assert shrink_by_whole_factors(Image.new("RGB", sides), 32) is None
 
 
 @given(SIDES, SIDES, st.integers(1, 48), st.sampled_from([crop_square, stretch_square]))
