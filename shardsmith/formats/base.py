@@ -21,6 +21,7 @@ from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import ClassName, Skipped, Source, Store, consecutive
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
+from shardsmith.formats.pairs.record import join_pair, pair_fields
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import (
     IMAGE_CONTENTS,
@@ -192,15 +193,19 @@ class Format:
 
     def stored(self, value: Any, label: int | None) -> bytes:
         """The whole record that the writer makes of this value, less any framing."""
-        return bytes(value)
+        return join_pair(**value) if isinstance(value, Mapping) else bytes(value)
 
     def image_of(self, record: Any, options: ScanOptions) -> bytes:
         """The part of a whole record by which duplicates are told, and which is decoded."""
-        return bytes(record)
+        is_pair = options.content == "segmentation"
+        return bytes(pair_fields(record)["image"][0] if is_pair else record)
 
     def fields_of(self, record: bytes) -> dict[str, Any]:
-        """A record that is more than one image: by name, a list of bytes or an array of numbers."""
-        return {}
+        """A record that is more than one image: by name, a list of bytes or an array of numbers.
+
+        By default it is an image with its mask.
+        """
+        return pair_fields(record)
 
     def record_fault(self, record: bytes) -> str | None:
         """What is wrong with a whole record that decoding its image would not show."""

@@ -15,7 +15,7 @@ from tests.support.files import files_below, json_of, put
 from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, saved
 from tests.support.trees import flat
 
-FILE_FORMATS = ["webdataset"]
+FILE_FORMATS = ["webdataset", "parquet", "huggingface"]
 # Class 1 is in 12 masks, 2 in 6 and 3 in 4. Pair n has the labels HELD[n].
 HELD = [(0, 1)] * 4 + [(1, 2, 255)] * 4 + [(1, 2, 3)] * 2 + [(1, 3)] * 2 + [(0, 255)] * 4
 RAREST = [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11], [12, 13, 14, 15]]

@@ -1,5 +1,7 @@
 """Images and masks as people have them: their folders, their names and their values."""
 
+import random
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -308,3 +310,26 @@ def test_ade20k_ignores_0_and_counts_its_classes_from_0(run, root):
     assert masks_of(out)[0][0] == [255] * 4 + [1] * 4
     assert classes_of(out) == [(0, 1, "wall"), (1, 2, "hut, shack"), (255, 255, None)]
     assert json_of(out / "meta.json")["num_examples"] == {"train": 1, "val": 1, "test": 0}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_file_of_a_random_tree_is_accounted_for_and_the_result_is_valid(run, root, seed):
+    dice = random.Random(seed)
+    splits = dice.choice([[""], ["train", "test"], ["training", "validation", "test"]])
+    pattern = dice.choice(["{kind}/{split}/{name}", "{split}/{kind}/{name}"])
+    suffix, expected = dice.choice(["", "_mask"]), {}
+    for n in range(dice.randrange(6, 19)):
+        split, name = splits[n % len(splits)], dice.choice(["", "a/", "b/c/"]) + f"id{n}"
+        image, mask = (
+            pattern.format(kind=kind, split=split, name=name).lstrip("/")
+            for kind in ("images", "masks")
+        )
+        put(root / f"{image}.{dice.choice(['png', 'JPG', 'jfif', 'gif'])}", flat(n))
+        put(root / f"{mask}{suffix}.{dice.choice(['png', 'tif'])}", flat(n + 1))
+        expected.setdefault({"validation": "val", "test": "test"}.get(split, "train"), []).append(n)
+    folders = sorted(path for path in root.rglob("*") if path.is_dir())
+    names = ["README.md", ".DS_Store", "Thumbs.db", "notes.json", "._x.png"]
+    for name in names:
+        put(dice.choice(folders) / name, "clutter")
+    assert numbers(run()) == expected
+    assert open_pairs(root, PairParams()).ignored == len(names)

@@ -43,7 +43,7 @@ class Rows:
     """The output's schema, and all of each record but its image and label.
 
     ``others`` has the image's ``path`` in the image's column. Its rows are the source's, or else
-    those that ``held`` lists in ascending order.
+    those that ``held`` lists in ascending order. With ``has_masks``, a label is a mask's file.
     """
 
     schema: Any
@@ -52,13 +52,18 @@ class Rows:
     label_key: str
     others: Any
     record_overhead: int
+    has_masks: bool = False
     held: Ints | None = None
 
     @classmethod
     def of(cls, request: OutputRequest) -> "Rows":
         """Refuses a column to rename or drop that the source lacks."""
         source, store, settings = request.source, request.source.store, request.settings
-        if isinstance(store, TableStore):
+        has_masks = request.content == "segmentation"
+        if has_masks:
+            image, label = "image", "mask"
+            names, known = [image, label], {}
+        elif isinstance(store, TableStore):
             columns = tables.columns_of(store.tables[0].path)
             names = columns.names
             # A Value goes by its type, which Parquet may have changed: it has no seconds.
@@ -80,15 +85,16 @@ class Rows:
         if settings.size:  # the name would promise a file that this no longer is
             values[image] = pa.nulls(len(source), pa.string())
         types = {name: each.type for name, each in values.items()}
-        types |= {image: _IMAGE, label: pa.int64()}
-        known = {**known, image: {"_type": "Image"}, label: _label_feature(request)}
+        types |= {image: _IMAGE, label: _IMAGE if has_masks else pa.int64()}
+        file = {"_type": "Image"}
+        known = {**known, image: file, label: file if has_masks else _label_feature(request)}
         features = {new[name]: known.get(name) or _value_feature(types[name]) for name in new}
         features = {name: each for name, each in features.items() if each}
         metadata = {"huggingface": json.dumps({"info": {"features": features}})}
         schema = pa.schema([(new[name], types[name]) for name in new], metadata)
         others = pa.record_batch(list(values.values()), [new[name] for name in values])
         overhead = sum(map(_widest, values.values())) + 16 * _leaves(schema)
-        return cls(schema, features, new[image], new[label], others, overhead)
+        return cls(schema, features, new[image], new[label], others, overhead, has_masks)
 
     @property
     def columns(self) -> list[str]:
@@ -108,19 +114,26 @@ class Rows:
         places = rows if self.held is None else np.searchsorted(self.held, rows)
         return self.others.take(_int64(places))
 
-    def batch(self, images: Sequence[bytes], labels: Ints, rows: Ints) -> Any:
-        others, ends = self._others(rows), boundaries(list(map(len, images))).astype(np.int32)
-        buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(images))]
-        fields = [pa.Array.from_buffers(pa.binary(), len(rows), buffers), others[self.image_key]]
-        own = {
-            self.image_key: pa.StructArray.from_arrays(fields, fields=list(_IMAGE)),
-            self.label_key: _int64(labels),
-        }
+    def batch(self, images: Sequence[bytes], labels: Sequence[Any], rows: Ints) -> Any:
+        others = self._others(rows)
+        own = {self.image_key: _files(images, others[self.image_key])}
+        if self.has_masks:
+            own[self.label_key] = _files(labels, pa.nulls(len(rows), pa.string()))
+        else:
+            own[self.label_key] = _int64(np.array(labels))
         arrays = [own[name] if name in own else others[name] for name in self.columns]
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def open(self, shard: ShardTarget, file_format: str) -> ShardWriter:
         return _TableWriter(shard, self, file_format)
+
+
+def _files(contents: Sequence[bytes], paths: Any) -> Any:
+    """A column of the feature Image."""
+    ends = boundaries(list(map(len, contents))).astype(np.int32)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(contents))]
+    fields = [pa.Array.from_buffers(pa.binary(), len(contents), buffers), paths]
+    return pa.StructArray.from_arrays(fields, fields=list(_IMAGE))
 
 
 def _int64(numbers: Ints) -> Any:
@@ -264,7 +277,7 @@ class _TableWriter(ShardWriter):
     def __init__(self, shard: ShardTarget, rows: Rows, file_format: str) -> None:
         self._rows, self._part, self._format = rows, shard.part, file_format
         self._file, self._sink = OutputFile(shard.folder, shard.name), _Sink()
-        self._group: list[tuple[bytes, int, int]] = []
+        self._group: list[tuple[bytes, Any, int]] = []
         self._group_bytes = self._count = 0
         if file_format == "parquet":
             # Images stay as they are, which is also what lets them be read in place.
@@ -273,7 +286,7 @@ class _TableWriter(ShardWriter):
                 rows.schema,
                 compression="none",
                 use_dictionary=False,
-                write_statistics=[rows.label_key],
+                write_statistics=[] if rows.has_masks else [rows.label_key],
                 write_page_index=True,
                 write_page_checksum=True,
             )
@@ -281,8 +294,11 @@ class _TableWriter(ShardWriter):
             self._writer = pa.ipc.new_stream(self._sink, rows.schema)
 
     def write(self, batch: RecordBatch) -> None:
-        assert batch.labels is not None
-        for record in zip(batch.values, batch.labels.tolist(), batch.rows.tolist(), strict=True):
+        if batch.labels is None:
+            images, labels = ([each[key] for each in batch.values] for key in ("image", "mask"))
+        else:
+            images, labels = list(batch.values), batch.labels.tolist()
+        for record in zip(images, labels, batch.rows.tolist(), strict=True):
             self._group.append(record)
             self._group_bytes += len(record[0])
             if len(self._group) == _GROUP_ROWS or self._group_bytes >= _GROUP_BYTES:
@@ -299,7 +315,7 @@ class _TableWriter(ShardWriter):
 
     def _write_group(self) -> None:
         images, labels, rows = zip(*self._group, strict=True)
-        self._writer.write_batch(self._rows.batch(images, np.array(labels), np.array(rows)))
+        self._writer.write_batch(self._rows.batch(images, labels, np.array(rows)))
         self._group, self._group_bytes = [], 0
 
     def _flush(self) -> None:

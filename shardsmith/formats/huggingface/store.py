@@ -40,16 +40,20 @@ def scan_table(file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]
     with tables.open_table(file.path) as table:
         columns, given = table.columns, {**vars(options.params), **options.encoding}
         image_key = columns.image_column(given["image_key"])
-        label_key = columns.label_column(given["label_key"], options.content == "classification")
+        mask_key = columns.image_column(given["mask_key"]) if "mask_key" in given else None
+        is_needed = options.content == "classification"
+        label_key = None if mask_key else columns.label_column(given["label_key"], is_needed)
         names = columns.class_names(label_key) if label_key else []
         finder, rows, labels, links = _Finder(file.open()), array("q"), list[Any](), {}
-        for position, offset, image, path, label in _rows(table, image_key, label_key):
+        for position, offset, image, path, label in _rows(table, image_key, label_key, mask_key):
             if fault := _row_fault(image or path, label, len(names), file.shard.split):
                 yield Fault(fault, f"record {position}", check="labels" if image else "framing")
                 continue
             if not image:
                 links[len(labels)] = path
-            rows.extend((position, offset, len(image), finder.find(image) if image else 0))
+            # A pair is never in place, as its files lie in two columns.
+            found = -1 if mask_key else finder.find(image) if image else 0
+            rows.extend((position, offset, len(image), found))
             labels.append(label)
     positions, unpacked, size, in_place = np.array(rows, np.int64).reshape(-1, 4).T
     is_text, is_in_place = label_key and columns.is_text(label_key), in_place.min(initial=0) >= 0
@@ -65,22 +69,23 @@ def scan_table(file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]
         },
         classes={label: ClassName(label, name) for label, name in enumerate(names)},
         encoding={
-            "content": "classification" if label_key else "images",
+            "content": "classification" if label_key else options.content or "images",
             "image_key": image_key,
             "label_key": label_key,
+            **({"mask_key": mask_key} if mask_key else {}),
             **({} if is_in_place else {"compressed": True}),
         },
     )
 
 
 def _rows(
-    table: tables.Table, image_key: str, label_key: str | None
+    table: tables.Table, image_key: str, label_key: str | None, mask_key: str | None
 ) -> Iterator[tuple[int, int, bytes, str | None, Any]]:
     """Each row's number, its image's offset in its unpacked piece, that image, path and label."""
     for position, groups in table.pieces():
         offset = 0
-        for batch in table.batches([image_key, *filter(None, [label_key])], groups):
-            images = tables.image_bytes(batch, image_key)
+        for batch in table.batches([image_key, *filter(None, [label_key, mask_key])], groups):
+            images = tables.payloads(batch, image_key, mask_key)
             paths = tables.image_paths(batch, image_key).to_pylist() if None in images else None
             labels = batch.column(label_key).to_pylist() if label_key else [0] * len(images)
             for n, (image, label) in enumerate(zip(images, labels, strict=True)):
@@ -206,7 +211,8 @@ def _pieces(table: Container, encoding: Mapping[str, Any]) -> tuple[list[Contain
         return [table], [0]
     with tables.open_table(table.path) as opened:
         pieces = opened.pieces()
-    unpack = functools.partial(functools.partial, tables.unpack_images, encoding["image_key"])
+    keys = encoding["image_key"], encoding.get("mask_key")
+    unpack = functools.partial(functools.partial, tables.unpack_images, *keys)
     files = [dataclasses.replace(table, unpack=unpack(each.groups)) for each in pieces]
     return files, [each.first_row for each in pieces]
 

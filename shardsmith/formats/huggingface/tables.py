@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.errors import DataError, did_you_mean, inline
+from shardsmith.formats.pairs.record import join_pair
 from shardsmith.storage.files import open_file, read_head
 
 _BATCH_BYTES = 4 * 2**20
@@ -228,6 +229,15 @@ def image_bytes(batch: Any, name: str) -> list[bytes | None]:
     return images
 
 
+def payloads(batch: Any, image_key: str, mask_key: str | None) -> list[bytes | None]:
+    """As `image_bytes`, but with each row's mask joined to its image, if there are masks."""
+    images = image_bytes(batch, image_key)
+    if mask_key is None:
+        return images
+    pairs = zip(images, image_bytes(batch, mask_key), strict=True)
+    return [join_pair(image or b"", mask or b"") for image, mask in pairs]
+
+
 def image_paths(batch: Any, name: str) -> Any:
     """The ``path`` of each row's image, as an array of text."""
     column = batch.column(name) if name in batch.schema.names else pa.nulls(len(batch))
@@ -242,13 +252,15 @@ def _field(column: Any, name: str) -> Any:
     return column.flatten()[column.type.get_field_index(name)]  # null where the struct is
 
 
-def unpack_images(name: str, groups: range | None, path: Path, target: Path) -> None:
+def unpack_images(
+    name: str, mask_key: str | None, groups: range | None, path: Path, target: Path
+) -> None:
     """Write the images of some row groups back to back."""
 
     def images() -> Iterator[bytes]:  # apart, so that a full disk is not blamed on the table
         with open_table(path) as table:
-            for batch in table.batches([name], groups):
-                yield from filter(None, image_bytes(batch, name))
+            for batch in table.batches([name, *filter(None, [mask_key])], groups):
+                yield from filter(None, payloads(batch, name, mask_key))
 
     with target.open("wb") as file:
         file.writelines(images())

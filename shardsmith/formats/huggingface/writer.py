@@ -56,7 +56,10 @@ class _TableOutput(Output):
         return self.rows.open(shard, self.format)
 
     def encoding(self) -> dict[str, Any]:
-        return {"image_key": self.rows.image_key, "label_key": self.rows.label_key}
+        image, label = self.rows.image_key, self.rows.label_key
+        if self.rows.has_masks:
+            return {"content": "segmentation", "image_key": image, "mask_key": label}
+        return {"image_key": image, "label_key": label}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +144,8 @@ def _card(dataset: WrittenShards, columns: Sequence[str]) -> Iterator[str]:
     clients = len(owners.keys() - {None})
     root = _SHARED if clients else DEFAULT
     configs = {root if n is None else client_folder(n): own for n, own in owners.items()}
-    yield from ("---", "task_categories:", "- image-classification", "configs:")
+    task = manifest.encoding.get("content", "classification")
+    yield from ("---", "task_categories:", f"- image-{task}", "configs:")
     for config, splits in configs.items():
         # `load_dataset` knows its cached copy by the folder's name and this head alone. Without
         # the digest, it would go on giving the old rows after a rebuild.
@@ -174,7 +178,13 @@ def _card(dataset: WrittenShards, columns: Sequence[str]) -> Iterator[str]:
         "skipped": len(manifest.skipped),
         "dropped": len(manifest.dropped),
     }
-    yield from ("", "## How it was built", "", "By `shardsmith split`, as follows.", "")
+    yield from (
+        "",
+        "## How it was built",
+        "",
+        f"By `shardsmith {manifest.pipeline}`, as follows.",
+        "",
+    )
     yield from ("```json", json.dumps(facts, indent=2), "```", "")
     yield "`classes.json` names the classes, `partition.json` gives each client's rows of the"
     yield "source, and `manifest.json` has every file's digest, which `shardsmith validate` checks."

@@ -408,7 +408,8 @@ def _folder_columns(layout: Layout, images: list[str]) -> dict[str, list[str]]:
     named = {
         name: [path[n] for path in paths] for n, name in enumerate(layout.levels) if name != "_"
     }
-    return {"folder": [path[-1] if path else "" for path in paths], **named}
+    folders = [path[-1] if path else "" for path in paths]
+    return {"folder": folders, **named} if any(folders) else named
 
 
 def _file_count(folders: Sequence[Path]) -> int:

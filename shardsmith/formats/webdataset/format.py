@@ -8,7 +8,7 @@ import json
 import re
 import tarfile
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from shardsmith.core.filetypes import is_ignored
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.formats.base import Format
-from shardsmith.formats.pairs.record import join_pair, pair_fields
+from shardsmith.formats.pairs.record import join_pair
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import LABEL_WORDS, Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.series import require_no_gap, split_of_file
@@ -96,16 +96,6 @@ class WebDatasetFormat(Format):
 
     def extractor(self, options: ScanOptions, whole: bool) -> Callable[[bytes], Any] | None:
         return _pair_in if options.content == "segmentation" else None
-
-    def stored(self, value: Any, label: int | None) -> bytes:
-        return join_pair(**value) if isinstance(value, Mapping) else bytes(value)
-
-    def image_of(self, record: Any, options: ScanOptions) -> bytes:
-        is_pair = options.content == "segmentation"
-        return bytes(pair_fields(record)["image"][0] if is_pair else record)
-
-    def fields_of(self, record: bytes) -> dict[str, Any]:
-        return pair_fields(record)
 
 
 class _Samples:

@@ -11,9 +11,11 @@ from flwr_datasets import FederatedDataset
 from flwr_datasets.partitioner import IidPartitioner, NaturalIdPartitioner
 
 from shardsmith.checks.validate import validate
+from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from tests.support.files import files_below, json_of, put
+from tests.support.image_bytes import noise, saved
 from tests.support.known_images import CLASS_NAMES, QUIETLY, as_bytes
 
 SIDES = ("parquet", "huggingface")
@@ -204,3 +206,18 @@ def test_flower_datasets_takes_both(made, femnist, tmp_path):
     for client in range(3):
         ours = load(tmp_path / "ours", "parquet", f"client_000{client}")["train"]
         assert ours.to_list() == theirs.load_partition(client).to_list()
+
+
+@pytest.mark.parametrize("kind", SIDES)
+def test_masks_load_as_images_of_their_labels(tmp_path, kind):
+    drawn = {n: (noise(5 + n, 4, seed=n), noise(5 + n, 4, 1, top=3, seed=n)) for n in range(4)}
+    for n, (image, mask) in drawn.items():
+        put(tmp_path / f"in/images/{n}.png", saved(image))
+        put(tmp_path / f"in/masks/{n}.png", saved(mask))
+    segmentation(tmp_path / "in", tmp_path / "out", format=kind, clients=2, **QUIETLY)
+    rows = [row for n in (0, 1) for row in load(tmp_path / "out", kind, f"client_000{n}")["train"]]
+    assert sorted(row["image"].width for row in rows) == [5, 6, 7, 8]
+    for row in rows:
+        image, mask = drawn[row["image"].width - 5]
+        assert np.array_equal(row["image"], image)
+        assert np.array_equal(row["mask"], mask)
