@@ -4,7 +4,7 @@ face: 1
 cifar: 1
 imagenet: 2
 imagefolder: 4
-segmentation: 2
+segmentation: 3
 split: 6
 sweep: 6
 work: 2  # the files that pass between stages, in data/work

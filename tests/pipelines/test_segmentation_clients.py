@@ -1,6 +1,7 @@
 """Images and masks divided among clients, and written as image files."""
 
 import io
+import shutil
 import tarfile
 
 import numpy as np
@@ -57,6 +58,7 @@ def test_a_scheme_goes_by_each_masks_rarest_class(run, root, output):
     assert by_client(out, 4) == RAREST
     assert numbers(out) == list(range(16))
     assert json_of(out / "meta.json")["num_examples"]["train"] == 16
+    assert validate(shutil.copytree(out / "client_0000", out.parent / "alone"), workers=1).ok
     client = open_dataset(out / "client_0000")
     assert (len(client), client.nclass) == (4, 4)
     assert all(set(mask.flat) == set(HELD[image[0, 0, 0]]) for image, mask, _ in client)

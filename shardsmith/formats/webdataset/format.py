@@ -117,6 +117,8 @@ class _Samples:
         self._count, self._first = position + 1, self._first or fields
         member = "json" if self._label_key.startswith("json.") else self._label_key
         self._has_labels |= member in fields
+        if not (position or self._content or self._image_key) and list(fields)[1:] == [MASK_FIELD]:
+            self._content = "segmentation"
         try:
             if member not in fields and (dotted := _dotted(fields, member)):
                 self._has_labels = True
