@@ -10,7 +10,9 @@ from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.detect import AnySourceParams, open_any
-from shardsmith.pipelines.split import split
+from shardsmith.pipelines.dividing import divide
+from shardsmith.pipelines.split import SplitParams, open_source, split
+from shardsmith.repository.artifacts import load_index, save_index
 from shardsmith.sidecars.partition import labels_digest
 from tests.released.release import NoReleaseError, extract_release
 from tests.support.files import files_below, json_of, put
@@ -40,7 +42,9 @@ GONE = {"split-names": set(range(6, 12)), "set": {0}, "missing": {0}}
 
 _BUILD = """
 import pathlib, sys
-from shardsmith.pipelines.split import split
+from shardsmith.pipelines.split import SplitParams, open_source, split
+from shardsmith.pipelines.dividing import divide
+from shardsmith.repository.artifacts import load_index, save_index
 for out, source in zip(sys.argv[1::2], sys.argv[2::2]):
     val = 0.3 if out.endswith("held-out") else 0
     split(source, out, clients=2, val=val, format="webdataset", workers=1, quiet=True)
@@ -113,3 +117,13 @@ def test_a_holdout_beside_a_split_that_was_not_seen_names_the_flag(made, tmp_pat
         split(source, tmp_path, **options)
     split(source, tmp_path, source_rules="v1", **options)
     assert sorted(greys(tmp_path, "val")) == sorted(greys(built, "val")) != []
+
+
+def test_the_stages_renumber_a_partition_as_the_command_does(made, tmp_path):
+    source, built = made["set"]
+    params = SplitParams(source=source, from_partition=built / "partition.json")
+    save_index(tmp_path, open_source(params, Pool()))
+    clients = divide(params, load_index(tmp_path, source)).clients
+    # The table's first row is now for testing, so each other moves up by one.
+    then = json_of(built / "partition.json")["clients"]
+    assert [each.tolist() for each in clients] == [[n - 1 for n in own if n] for own in then]
