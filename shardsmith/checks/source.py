@@ -43,6 +43,7 @@ from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, Manifest
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 from shardsmith.transforms.base import Transform
 from shardsmith.transforms.cifar import AugmentAndNormalise
+from shardsmith.transforms.rotation import rotated
 
 _FIX = "Is this the source that it was built from? If so, rebuild the dataset."
 _WITHOUT_SOURCE = {
@@ -191,7 +192,13 @@ def _check_records(found: Recount, source: Source, rows: Ints, params: Any, pool
     fits = found.partition and _check_partition(found, FILE_NAME, found.partition, source)
     index = _as_divided(source, found.partition) if found.partition and fits else source
     transform = _transform(found.dataset.manifest, params, source, used, trained, pool)
-    digests, reasons = _made_again(source, used, labels, transform, found.dataset.format, pool)
+    clients = [(shard.client, len(own)) for shard, _, own in pairs]
+    digests, reasons = np.zeros(len(used), np.uint64), dict[int, str]()
+    for places, turned in _by_angle(transform, found.partition, clients):
+        own_labels = None if labels is None else labels[places]
+        made = _made_again(source, used[places], own_labels, turned, found.dataset.format, pool)
+        digests[places] = made[0]
+        reasons |= {int(places[n]): reason for n, reason in made[1].items()}
     start = 0
     for shard, result, own in pairs:
         held = result.record_hashes
@@ -213,15 +220,29 @@ def _check_records(found: Recount, source: Source, rows: Ints, params: Any, pool
             return
         start += len(own)
     if found.partition and is_aligned:
-        owned: dict[Owner, list[Ints]] = {}
-        for shard, span in zip(found.dataset.shards, spans, strict=True):
-            owned.setdefault(shard.owner, []).append(rows[span])
-        for owner, listed in rows_by_owner(found.partition).items():
-            if not np.array_equal(
-                np.sort(np.concatenate([rows[:0], *owned.get(owner, [])])), listed
-            ):
-                message = f"lists other samples than the shards hold. {_FIX}"
-                found.log.error("source", FILE_NAME, message, owner_text(owner))
+        _check_owners(found, found.partition, [rows[span] for span in spans])
+
+
+def _check_owners(found: Recount, partition: PartitionFile, rows_of_shards: list[Ints]) -> None:
+    """Each client and holdout has the samples that the partition lists for it."""
+    owned: dict[Owner, list[Ints]] = {}
+    for shard, rows in zip(found.dataset.shards, rows_of_shards, strict=True):
+        owned.setdefault(shard.owner, []).append(rows)
+    for owner, listed in rows_by_owner(partition).items():
+        if not np.array_equal(np.sort(np.concatenate([listed[:0], *owned.get(owner, [])])), listed):
+            message = f"lists other samples than the shards hold. {_FIX}"
+            found.log.error("source", FILE_NAME, message, owner_text(owner))
+
+
+def _by_angle(
+    transform: Transform, partition: PartitionFile | None, runs: list[tuple[int | None, int]]
+) -> Iterator[tuple[Ints, Transform]]:
+    """Group records, given as runs of a client and a count, by how the build turned them."""
+    angles = dict[int | None, int](enumerate(partition.rotations if partition else []))
+    of_record = np.repeat([angles.get(client, 0) for client, _ in runs], [n for _, n in runs])
+    for angle in np.unique(of_record).tolist():
+        turned = rotated(transform, [angle] if angles else []).for_client(0)
+        yield np.flatnonzero(of_record == angle), turned
 
 
 def _made_again(

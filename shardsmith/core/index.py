@@ -139,6 +139,8 @@ class SampleIndex:
     names: Sequence[str] | None = None
     # Only for a partition.json of the rules v1: the row of each sample that it counts, or -1.
     v1_rows: Ints | None = None
+    # Rows that were found bad, and are skipped, before any holdout is drawn.
+    bad_rows: Sequence[int] = ()
 
     def __len__(self) -> int:
         return len(self.labels)

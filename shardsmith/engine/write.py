@@ -6,7 +6,7 @@ cluster, be retried, and be reused after a crash.
 
 import contextlib
 import dataclasses
-import functools
+import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -88,19 +88,26 @@ class _Transformed(NamedTuple):
 def _transformed_batches(
     task: Task, position: int, pool: Pool | None
 ) -> Generator[_Transformed, None, None]:
-    done = position - task.start
-    spans = list(windows(task.weights[done:], task.batch_bytes, task.batch_records))
-    own_rows = (np.arange(done + low, done + high) for low, high in spans)
-    inputs = ((task.store.take(rows), task.rows[rows]) for rows in own_rows)
-    transform = functools.partial(_transform, task.transform)
+    batches = list(_batches(task, position))
+    inputs = ((transform, task.store.take(own), task.rows[own]) for transform, own in batches)
     if pool is None:
-        return (transform(each) for each in inputs)
+        return (_transform(each) for each in inputs)
     title = f"writing {task.runs[0].part.stem}"
-    return pool.map(transform, inputs, [high - low for low, high in spans], title, " records")
+    return pool.map(_transform, inputs, [len(own) for _, own in batches], title, " records")
 
 
-def _transform(transform: Transform, records: tuple[Store, Ints]) -> _Transformed:
-    store, rows = records
+def _batches(task: Task, position: int) -> Iterator[tuple[Transform, Ints]]:
+    """Each batch's transform, and the places of its records in the task, from ``position`` on."""
+    alike = itertools.groupby(task.runs, lambda run: task.transform.for_client(run.part.client))
+    for transform, group in alike:
+        runs = list(group)
+        start, stop = max(runs[0].start, position) - task.start, runs[-1].stop - task.start
+        for low, high in windows(task.weights[start:stop], task.batch_bytes, task.batch_records):
+            yield transform, np.arange(start + low, start + high)
+
+
+def _transform(batch: tuple[Transform, Store, Ints]) -> _Transformed:
+    transform, store, rows = batch
     remarks: defaultdict[int, set[str]] = defaultdict(set)
     values = transform(store.read(), rows, lambda row, text: remarks[row].add(text))
     tick(len(rows))

@@ -1,6 +1,7 @@
 """The steps that `split` and `sweep` share: index, filter, hold out, partition."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, UsageError, bullets, inline, located
-from shardsmith.core.index import DIGEST, SampleIndex, Source
+from shardsmith.core.index import DIGEST, SampleIndex, Skipped, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, option, options_of
 from shardsmith.core.progress import log
@@ -42,6 +43,7 @@ from shardsmith.storage.loose import LooseFiles
 from shardsmith.tables.class_list import SOURCE_LABEL_BASE
 from shardsmith.tables.exclusions import excluded
 from shardsmith.tables.metadata import with_columns
+from shardsmith.transforms.surveys import undecodable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +87,7 @@ class DivisionParams(FilterParams, ProtocolParams, HoldoutParams, PartitionParam
             raise UsageError(
                 "pool_splits leaves no test split for deal_test. Use client_test, or set test."
             )
-        for name in self.changed("deal_test", "noisy_clients"):
+        for name in self.changed("deal_test", "noisy_clients", "rotate"):
             if not self.has_clients:
                 raise UsageError(f"{name} is set, but clients is missing. Give their number.")
 
@@ -128,15 +130,22 @@ def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool)
     source = with_columns(source, division.metadata, names, numeric, params.takes_labels_as_written)
     if division.from_partition:
         source = with_v1_rows(source, params, division.from_partition, pool)
-    return _with_digests(source, division, pool) if division.needs_digests else source
+    if division.needs_digests:
+        source = _with_content(source, division, params.on_error == "skip", pool)
+    return source
 
 
-def _with_digests(source: Source, params: DivisionParams, pool: Pool) -> Source:
-    """Hash the training samples of the chosen classes, which may be few of many."""
+def _with_content(source: Source, params: DivisionParams, may_skip: bool, pool: Pool) -> Source:
+    """Hash the training samples of the chosen classes, which may be few of many.
+
+    Images that will be skipped are found now, or a holdout could take a class's only sound one.
+    """
     index, digests = params.to_divide(source), np.zeros(len(source), DIGEST)
     rows = training_rows(index, params.chosen_classes(index), None)
     digests[rows] = content_digests(source, rows, pool)
-    return replace(source, digests=digests)
+    bad = sorted(undecodable(source, rows, pool).items()) if may_skip and not source.pixels else []
+    rejected = [*source.rejected, *(Skipped(source.name(row), reason) for row, reason in bad)]
+    return replace(source, digests=digests, rejected=rejected, bad_rows=[row for row, _ in bad])
 
 
 def _warn_of_uncounted(path: Path, names: list[str]) -> None:
@@ -161,11 +170,12 @@ def divide(
     _require_lacking(index, "val", params.changed("val", "folds"))
     _require_lacking(index, "test", params.changed("test", "test_values"))
     classes = params.chosen_classes(index)
-    filtered = apply_filters(source, [*params.filters(), _class_filter(params, index, classes)])
+    filters = [*params.filters(), _class_filter(params, index, classes), _bad_rows]
+    filtered = apply_filters(source, filters)
     rows = filtered.rows(index.splits["train"])
-    if filtered.listed:
+    if filtered.listed or index.bad_rows:
         with located(index.path):
-            whole, cause = training_rows(index, classes, None), "dropping samples"
+            whole, cause = training_rows(index, classes, None), "dropping or skipping samples"
             require_every_class(index, whole, rows, cause, "Keep some")
     held = draw_holdouts(params, index, rows, params.by)
     if params.long_tail:
@@ -193,6 +203,11 @@ def _class_filter(params: FilterParams, index: SampleIndex, classes: list[int]) 
     return drop
 
 
+def _bad_rows(index: SampleIndex, _: Ints) -> Iterator[Dropped]:
+    """The manifest names these as skipped."""
+    yield Dropped(np.array(index.bad_rows, np.int64), "is a bad item", is_listed=False)
+
+
 def _with_protocols(
     partition: PartitionFile, params: DivisionParams, index: SampleIndex, training: Ints
 ) -> PartitionFile:
@@ -209,10 +224,12 @@ def _with_protocols(
         used["by"] = params.by
     if params.long_tail or params.label_noise:
         used["seed"] = params.seed
+    angles = itertools.islice(itertools.cycle(params.rotate or ()), len(partition.clients))
     goes_past_training = partition.last_index >= partition.samples
     return replace(
         partition,
         parameters=partition.parameters | used,
+        rotations=list(angles),
         all_labels_digest=labels_digest(index.labels) if goes_past_training else "",
     )
 

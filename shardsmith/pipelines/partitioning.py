@@ -12,7 +12,7 @@ from shardsmith.core.errors import DataError, located
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
 from shardsmith.core.sequences import Ragged
-from shardsmith.pipelines.holdouts import Holdouts, column_in
+from shardsmith.pipelines.holdouts import Holdouts, column_in, require_every_class
 from shardsmith.pipelines.migration import migrated
 from shardsmith.policy.assignment import assign_clients
 from shardsmith.policy.counting import members, numbered, run_numbers
@@ -114,6 +114,19 @@ def partition_text(
         if labels is not None and len(partition.clients.values):
             partition = dataclasses.replace(partition, skew=_skew(partition.clients, labels))
     return partition_file.encode_pieces(partition)
+
+
+def require_training_left(partition: PartitionFile, skipped: Ints, index: SampleIndex) -> None:
+    """Refuse a build whose skips, found only while writing, leave a held-out class untrained."""
+    if len(skipped):
+        skipped = skipped[skipped < partition.samples]
+        held = np.concatenate([partition.val, partition.test, partition.client_test.values])
+        trained = _all_but(partition.samples, held, partition.unused)
+        held, left = np.setdiff1d(held, skipped), np.setdiff1d(trained, skipped)
+        at_risk = trained[np.isin(index.labels[trained], index.labels[held])]
+        with located(index.path):
+            fix = "Mend them or list them in exclude"
+            require_every_class(index, np.union1d(at_risk, left), left, "skipping bad images", fix)
 
 
 def _kept(lists: Ragged, is_kept: NDArray[np.bool_]) -> Ragged:

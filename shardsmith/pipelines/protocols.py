@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.errors import DataError
+from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.params import Check, Params, between, option
 from shardsmith.pipelines.holdouts import Holdouts, column_in
@@ -51,10 +51,19 @@ class ProtocolParams(Params):
     noisy_clients: float = option(
         1.0, "the share of the clients that have label noise", _UP_TO_ALL, released=1.0
     )
+    rotate: tuple[int, ...] | None = option(
+        None,
+        "turn client i's images counter-clockwise by angle i of this list, going round it",
+        Check(lambda angle: angle in (0, 90, 180, 270), "0, 90, 180 or 270"),
+        metavar="LIST",
+        released=None,
+    )
 
     def check_together(self) -> None:
         super().check_together()
         require_with(self, "noisy_clients", "label_noise")
+        if self.rotate == ():
+            raise UsageError("rotate is empty. List some angles, or leave it out.")
 
 
 def pooled(index: Index) -> Index:

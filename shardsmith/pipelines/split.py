@@ -8,6 +8,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
+from shardsmith.core.errors import UsageError
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.plan import Part, Plan, client_folder
@@ -20,12 +21,13 @@ from shardsmith.formats.indices import IndicesOutput
 from shardsmith.formats.writer import Output
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_with_columns
 from shardsmith.pipelines.outputs import OutputParams, output_of, output_type, transform_of
-from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
+from shardsmith.pipelines.partitioning import partition_text, require_training_left, warn_of_moves
 from shardsmith.pipelines.protocols import pooled
 from shardsmith.policy.classes.select import new_labels, training_classes
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 from shardsmith.transforms.images import check_pixels
+from shardsmith.transforms.rotation import rotated
 
 __all__ = ["Summary", "split"]
 
@@ -33,6 +35,11 @@ __all__ = ["Summary", "split"]
 @dataclass(frozen=True, kw_only=True)
 class SplitParams(IndexParams, OutputParams, DivisionParams):
     """How to read the source, how to divide it, and what to write."""
+
+    def check_together(self) -> None:
+        super().check_together()
+        if self.rotate and self.format == IndicesOutput.format:
+            raise UsageError("rotate turns images, but format is indices. Remove one of them.")
 
 
 def split(source: StrPath, out: StrPath, **options: Any) -> Summary:
@@ -58,9 +65,11 @@ def plan_jobs(
         return [Job(Plan.of([], [], labels), IndicesOutput(), only_counted, dropped=dropped)]
     transform = transform_of(params, source, plan.rows, pool)
     output = output_of(params, source, transform, classes, plan.parts, not params.selects)
+    transform = rotated(transform, partition.rotations)
 
     def sidecars(written: Written) -> Sidecars:
         check_pixels(source.path, written.remarks)
+        require_training_left(partition, written.dropped, source)
         files = {FILE_NAME: partition_text(partition, written.dropped, source.labels)}
         return Sidecars(classes, files)
 

@@ -145,7 +145,9 @@ class SweepParams(SplitParams):
 
     @classmethod
     def with_released(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        return cls._relevant(super().with_released(parameters))
+        values = cls._relevant(super().with_released(parameters))
+        single = (name for name in ("partition", *_SWEPT) if values.get(name) is not None)
+        return values | {n: [values[n]] for n in single if not isinstance(values[n], list)}
 
     @staticmethod
     def _relevant(values: dict[str, Any]) -> dict[str, Any]:

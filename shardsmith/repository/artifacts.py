@@ -48,6 +48,7 @@ def index_files(index: SampleIndex, with_names: bool = False) -> dict[str, bytes
         "columns": {title: list(column) for title, column in index.columns.items()},
         "digests": None if index.digests is None else index.digests.tobytes().hex(),
         "v1_rows": None if index.v1_rows is None else index.v1_rows.tolist(),
+        "bad_rows": list(index.bad_rows),
         "names": list(map(index.name, range(len(index)))) if with_names else None,
     }
     labels = npy.header("<i8", (len(index),)) + index.labels.astype("<i8").tobytes()
@@ -72,5 +73,6 @@ def load_index(folder: Path, source: Path) -> SampleIndex:
         columns=facts["columns"],
         digests=None if digests is None else np.frombuffer(bytes.fromhex(digests), DIGEST),
         names=facts["names"],
+        bad_rows=facts["bad_rows"],
         v1_rows=None if facts["v1_rows"] is None else np.array(facts["v1_rows"], np.int64),
     )

@@ -40,6 +40,10 @@ class Transform:
         """Whether it leaves out records that are not bad, whatever ``on_error`` says."""
         return False
 
+    def for_client(self, client: int | None) -> "Transform":
+        """The transform for one client's records, or with None for those at the root."""
+        return self
+
     def __call__(self, payloads: Sequence[Any], rows: Ints, remark: Remark) -> Sequence[Any]:
         """A value or a `Rejection` for each payload. One array may stand for all the values."""
         return payloads

@@ -11,7 +11,7 @@ from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.split import split
 from tests.support.files import files_below, json_of, put
-from tests.support.image_bytes import saved
+from tests.support.image_bytes import by_pillow, noise, saved
 from tests.support.written import FORMATS, images
 
 CLASSES = ("ant", "bee", "cat", "dog")
@@ -89,6 +89,7 @@ def drawn_options(rng, source):
         {"exclude": source.parent / "bad.txt"},
         {"long_tail": 3},
         {"label_noise": 0.4, "noisy_clients": 0.5},
+        {"rotate": "0,90,180,270"},
     ):
         options |= more if rng.random() < 0.5 else {}
     return options
@@ -171,6 +172,29 @@ def test_the_tail_follows_the_order_of_the_chosen_classes(source, tmp_path):
     assert counts == {"dog": 30, "ant": 10, "cat": 3}
 
 
+@pytest.mark.parametrize("output", ["folder", "webdataset"])
+def test_a_jpeg_is_turned_without_loss(tmp_path, output):
+    for number in range(4):
+        put(tmp_path / f"photos/{number % 2}/{number}.jpg", saved(noise(8 + number, 20), "JPEG"))
+    split(tmp_path / "photos", tmp_path / "out", format=output, clients=1, rotate=90, workers=1)
+    turned = {
+        np.asarray(by_pillow(path.read_bytes()).rotate(90, expand=True)).tobytes()
+        for path in tmp_path.glob("photos/*/*")
+    }
+    assert {pixels.tobytes() for pixels, _ in images(tmp_path / "out/client_0000")} == turned
+    assert validate(tmp_path / "out", source=tmp_path / "photos", workers=1).errors == []
+
+
+def test_validate_finds_noise_and_turns_that_are_not_the_recorded_ones(source, tmp_path):
+    for name, seed, angles in (("out", 0, "0,90"), ("other", 0, "0,180")):
+        share = 0.2 if name == "out" else 0.4
+        split(source, tmp_path / name, clients=2, seed=seed, rotate=angles, label_noise=share)
+    put(tmp_path / "out/partition.json", (tmp_path / "other/partition.json").read_bytes())
+    messages = " ".join(f.message for f in validate(tmp_path / "out", source=source).errors)
+    assert "differs from train/" in messages
+    assert "of the source is of" in messages
+
+
 def test_a_partition_is_refused_for_another_test_split(source, tmp_path):
     split(source, tmp_path / "out", clients=2, deal_test=True, format="indices", workers=1)
     for sample, name in enumerate(NAMES):
@@ -190,6 +214,40 @@ def test_summaries_keep_the_clients_test_sets_apart(source, tmp_path, capsys):
         assert "90 train, 36 test, 30 client test" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_holdouts_leave_training_the_only_sound_image_of_a_class(tmp_path, seed):
+    for sample in range(24):
+        image = saved(image_of(sample))
+        put(
+            tmp_path / f"photos/{sample // 12}/{sample:02d}.png",
+            image[: 50 if sample > 12 else None],
+        )
+    options = {"val": 0.4, "clients": 3, "client_test": 0.2, "seed": seed, "holdout_seed": seed}
+    split(tmp_path / "photos", tmp_path / "out", on_error="skip", workers=1, **options)
+    clients = sorted(tmp_path.glob("out/client_*"))
+    assert (12, 1, 0) in [each for folder in clients for each in records(folder, "train")]
+    assert all(records(folder, "train") and records(folder, "test") for folder in clients)
+    assert len(json_of(tmp_path / "out/manifest.json")["skipped"]) == 11
+    assert validate(tmp_path / "out", source=tmp_path / "photos", workers=1).errors == []
+
+
+def test_a_skip_while_writing_may_not_take_a_held_out_class_from_training(tmp_path):
+    for sample in range(7):
+        put(tmp_path / f"photos/{sample // 6}/{sample}.png", saved(image_of(sample)))
+    white_ink = np.full((4, 4, 4), 255, np.uint8)  # decodes, but is blank on a white ground
+    white_ink[:2, :, 3] = 0
+    put(tmp_path / "photos/1/7.png", saved(white_ink))
+    outcomes = set()
+    for seed in range(8):
+        options = {"format": "array", "val": 0.5, "holdout_seed": seed, "on_error": "skip"}
+        try:
+            split(tmp_path / "photos", tmp_path / str(seed), workers=1, **options)
+            outcomes.add(validate(tmp_path / str(seed), workers=1).ok)
+        except DataError as error:
+            outcomes.add("leaves no training sample of class 1" in str(error) and "refused")
+    assert outcomes == {True, "refused"}
+
+
 def test_dropping_a_whole_class_is_refused(source, tmp_path):
     with pytest.raises(DataError, match="no training sample of class bee"):
         split(source, tmp_path / "out", exclude=put(tmp_path / "list.txt", "train/bee/*"))
@@ -202,6 +260,9 @@ def test_dropping_a_whole_class_is_refused(source, tmp_path):
         ({"clients": 2, "deal_test": True, "pool_splits": True}, "pool_splits .* deal_test"),
         ({"clients": 2, "deal_test": True, "by": "a", "test_values": "b"}, "deal_test and test_v"),
         ({"deal_test": True}, "deal_test is set, but clients is missing"),
+        ({"rotate": "0,90"}, "rotate is set, but clients is missing"),
+        ({"clients": 2, "rotate": "45"}, "must be 0, 90, 180 or 270"),
+        ({"clients": 2, "rotate": "90", "format": "indices"}, "rotate .* format is indices"),
         ({"clients": 2, "noisy_clients": 0.5}, "noisy_clients is set, but label_noise is missing"),
         ({"long_tail": 0.01}, "give 100"),
         ({"from_partition": "p.json", "long_tail": 10}, "from_partition and long_tail"),

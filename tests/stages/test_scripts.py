@@ -230,6 +230,8 @@ def test_a_saved_index_has_every_field(tmp_path):
         "columns": {"site": ["é", "b", ""]},
         "digests": np.frombuffer(bytes(range(48)), DIGEST),
         "names": ["a.jpg", "b\udcff.jpg", "c.jpg"],
+        "v1_rows": np.array([1, -1, 0]),
+        "bad_rows": [1],
     }
     assert set(fields) == {each.name for each in dataclasses.fields(SampleIndex)}
     save_index(tmp_path, SampleIndex(**fields), with_names=True)
