@@ -19,7 +19,7 @@ from shardsmith.engine.job import BuildParams
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.pipelines.holdouts import draw_holdouts, require_every_class
 from shardsmith.pipelines.migration import with_v1_rows
-from shardsmith.pipelines.partitioning import draw_partition, read_partition
+from shardsmith.pipelines.partitioning import draw_partition, load_partition, read_partition
 from shardsmith.pipelines.protocols import (
     ProtocolParams,
     add_noise,
@@ -127,6 +127,9 @@ def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool)
         _warn_of_uncounted(source.path, [*source.store.listing.ignored, *skipped])
     numeric = [division.by] if division.partition == "continuous" else []
     names = [division.by, division.group_by]
+    if division.from_partition and division.metadata:  # some formats store these columns
+        used = load_partition(division.from_partition).parameters
+        names = [name for key in ("by", "group_by") if isinstance(name := used.get(key), str)]
     source = with_columns(source, division.metadata, names, numeric, params.takes_labels_as_written)
     if division.from_partition:
         source = with_v1_rows(source, params, division.from_partition, pool)

@@ -67,10 +67,15 @@ def draw_partition(params: PartitionParams, index: SampleIndex, held: Holdouts) 
     )
 
 
+def load_partition(path: Path) -> PartitionFile:
+    """Read a partition.json as it stands."""
+    read_head(path)
+    return partition_file.decode(path.read_bytes(), str(path))
+
+
 def read_partition(path: Path, clients: int | None, index: SampleIndex) -> PartitionFile:
     """Read a partition.json, and refuse one that is for other labels or other ``clients``."""
-    read_head(path)
-    partition = migrated(partition_file.decode(path.read_bytes(), str(path)), index, path)
+    partition = migrated(load_partition(path), index, path)
     partition.check_source(index, str(path))
     if clients not in (None, len(partition.clients)):
         raise DataError(

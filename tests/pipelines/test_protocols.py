@@ -125,7 +125,8 @@ def test_protocols_compose(source, tmp_path, seed):
 
     found = validate(out, source=source, deep=True, workers=1)
     assert (found.errors, found.warnings) == ([], [])
-    split(source, tmp_path / "again", from_partition=out / "partition.json", **shared)
+    files = {"from_partition": out / "partition.json", "metadata": options.get("metadata")}
+    split(source, tmp_path / "again", **files, **shared)
     assert shards_of(tmp_path / "again") == shards_of(out)
 
 
