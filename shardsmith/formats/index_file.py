@@ -12,11 +12,11 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
-from shardsmith.core.text import encoding_of
 from shardsmith.storage.files import (
     open_file,
     read_head,
 )
+from shardsmith.storage.text import encoding_of
 
 _LINE = re.compile(r'[\s"]*\+?(\d{1,19})(?:\.0)?[\s",;|]+\+?(\d{1,19})(?:\.0)?[\s",;|]*', re.ASCII)
 _BLANK = re.compile(r'[\s",;|]*')

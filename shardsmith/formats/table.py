@@ -17,7 +17,6 @@ from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, consecutive, named_splits
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
-from shardsmith.core.text import folded, whole_number
 from shardsmith.formats.base import Format
 from shardsmith.formats.params import ReadParams
 from shardsmith.images.sniff import is_image_name
@@ -25,6 +24,7 @@ from shardsmith.storage.containers import Container
 from shardsmith.storage.files import exists, is_file
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.names import NameIndex, keys_of
+from shardsmith.storage.text import folded, whole_number
 from shardsmith.storage.walk import list_files, read_tree, require_folder
 from shardsmith.tables.columns import Cells
 from shardsmith.tables.samples import image_and_label, open_table, read_splits, split_columns

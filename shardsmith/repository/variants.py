@@ -14,11 +14,11 @@ from ruamel.yaml.error import YAMLError
 from shardsmith.core.errors import DataError, UsageError, did_you_mean
 from shardsmith.core.params import options_of
 from shardsmith.core.runtime import BuildRuntime
-from shardsmith.core.text import read_text
 from shardsmith.engine.job import Pipeline
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from shardsmith.repository import layout
 from shardsmith.repository.layout import PARAMS
+from shardsmith.storage.text import read_text
 
 # The parameters of each variant of each pipeline, as they were typed.
 Sections = dict[str, dict[str, dict[str, Any]]]

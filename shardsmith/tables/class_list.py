@@ -6,12 +6,12 @@ from pathlib import Path
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.params import named_file, option
-from shardsmith.core.text import read_lines, whole_number
 from shardsmith.policy.classes.match import SYNSET
 from shardsmith.policy.classes.named import NAMED_SUBSETS
 from shardsmith.storage.files import (
     is_file,
 )
+from shardsmith.storage.text import read_lines, whole_number
 
 CLASSES = option(
     None,

@@ -13,8 +13,8 @@ from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import inline
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
-from shardsmith.core.text import read_lines
 from shardsmith.policy.filters import Dropped
+from shardsmith.storage.text import read_lines
 
 # A comment, Excel's note of its delimiter, or a column's title.
 _NO_ENTRY = re.compile(r"#.*|sep=.?|(file|image|sample)?[ _]?(path|name)?s?", re.IGNORECASE)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.text import Row, read_rows
 from shardsmith.policy.partitioners.base import Matrix
+from shardsmith.storage.text import Row, read_rows
 
 # What stands above a column of client names or numbers.
 _CORNER = re.compile(r"((client|partition|worker|party|site|node|user)s?)?[ _]?(id|name|#)?", re.I)

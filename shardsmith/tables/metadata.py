@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.errors import DataError, UsageError, bullets, did_you_mean, inline
 from shardsmith.core.index import Source
-from shardsmith.core.text import Row, Table, folded, read_table
 from shardsmith.policy.columns import column_of
 from shardsmith.storage.names import NameIndex, key_of, keys_of
+from shardsmith.storage.text import Row, Table, folded, read_table
 from shardsmith.tables.columns import Cells
 
 _LABEL = "label"

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.text import Row, read_rows
 from shardsmith.images.masks import Colour, Palette
+from shardsmith.storage.text import Row, read_rows
 
 _COLUMNS = ("label", "name", "r", "g", "b")
 _SPELLINGS = {"red": "r", "green": "g", "blue": "b"}

@@ -13,8 +13,8 @@ import numpy as np
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, named_splits
-from shardsmith.core.text import Row, Table, folded, stream_lines, top_rows
 from shardsmith.images.sniff import is_image_name
+from shardsmith.storage.text import Row, Table, folded, stream_lines, top_rows
 from shardsmith.tables.columns import Cells
 
 _IMAGE_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")

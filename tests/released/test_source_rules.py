@@ -41,10 +41,8 @@ OPTIONS = {"domains": {"levels": "domain/label"}}
 GONE = {"split-names": set(range(6, 12)), "set": {0}, "missing": {0}}
 
 _BUILD = """
-import pathlib, sys
-from shardsmith.pipelines.split import SplitParams, open_source, split
-from shardsmith.pipelines.dividing import divide
-from shardsmith.repository.artifacts import load_index, save_index
+import sys
+from shardsmith.pipelines.split import split
 for out, source in zip(sys.argv[1::2], sys.argv[2::2]):
     val = 0.3 if out.endswith("held-out") else 0
     split(source, out, clients=2, val=val, format="webdataset", workers=1, quiet=True)

@@ -12,9 +12,9 @@ from typing import Any
 from shardsmith.core.errors import DataError, did_you_mean, inline
 from shardsmith.core.index import named_splits
 from shardsmith.core.progress import log
-from shardsmith.core.text import read_text
 from shardsmith.formats.series import SPLITS, require_whole_series, split_of_folder
 from shardsmith.storage.files import is_file
+from shardsmith.storage.text import read_text
 from shardsmith.storage.walk import Contents, contents, read_tree
 
 CARD, STATE, DICT, INFO = "README.md", "state.json", "dataset_dict.json", "dataset_info.json"

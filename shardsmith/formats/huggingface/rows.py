@@ -15,7 +15,6 @@ from shardsmith.core.arrays import Ints, boundaries, distinct
 from shardsmith.core.errors import DataError, UsageError, did_you_mean, inline
 from shardsmith.core.index import ClassName
 from shardsmith.core.progress import human_bytes
-from shardsmith.core.text import folded
 from shardsmith.formats.huggingface import tables
 from shardsmith.formats.huggingface.store import TableStore
 from shardsmith.formats.writer import (
@@ -26,6 +25,7 @@ from shardsmith.formats.writer import (
     ShardWriter,
 )
 from shardsmith.sidecars.manifest import FileEntry
+from shardsmith.storage.text import folded
 
 # The Hub's advice for images. Fewer, if they are so large that a reader would feel it.
 _GROUP_ROWS = 100

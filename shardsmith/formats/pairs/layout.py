@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.index import named_splits
-from shardsmith.core.text import read_lines, whole_number
 from shardsmith.formats.pairs import celebamask
 from shardsmith.images.sniff import IMAGE_EXTENSIONS, is_image_name
 from shardsmith.storage.files import is_file, is_folder, real_path
+from shardsmith.storage.text import read_lines, whole_number
 from shardsmith.storage.walk import Contents, Folder, contents, descend, read_tree
 
 _MASK_WORD = re.compile(r"mask|annot|label|truth|trimap|seg|(?<![a-z])(gt|ann)", re.IGNORECASE)

@@ -15,7 +15,6 @@ from shardsmith.core.index import Skipped, Source, consecutive, named_splits
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Params, option
 from shardsmith.core.progress import counted, log
-from shardsmith.core.text import read_lines
 from shardsmith.formats.base import Format
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.pairs.layout import (
@@ -37,6 +36,7 @@ from shardsmith.images.sniff import (
 )
 from shardsmith.storage.files import real_path
 from shardsmith.storage.loose import LooseFiles
+from shardsmith.storage.text import read_lines
 from shardsmith.storage.walk import (
     Contents,
     count_files,

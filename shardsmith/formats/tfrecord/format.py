@@ -15,7 +15,6 @@ from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import ClassName, Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.text import read_text
 from shardsmith.formats.base import Format
 from shardsmith.formats.index_file import IndexFile
 from shardsmith.formats.params import ReadParams
@@ -36,6 +35,7 @@ from shardsmith.storage.containers import hash_containers
 from shardsmith.storage.files import is_file
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.streams import first_bytes
+from shardsmith.storage.text import read_text
 from shardsmith.storage.walk import Contents
 
 _BESIDE_SHARDS = re.compile(

@@ -5,9 +5,12 @@ from pathlib import PurePosixPath
 
 import pytest
 
+from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError
 from shardsmith.formats.folder.source import open_folder
+from shardsmith.pipelines.split import split
 from tests.support.files import put
+from tests.support.trees import flat
 
 SPLIT_NAMES = {
     "train": ["train", "Training", "training_set", "seg_train"],
@@ -25,15 +28,15 @@ def random_tree(rng):
     root = rng.choice(["", "", "data/", "a/images/"])
     classes = rng.sample(["ant", "bee", "cat", "7", "12", "ski_mask"], rng.randint(2, 4))
     splits = rng.choice([[], ["train"], ["train", "val"], ["train", "val", "test"]])
-    for split in splits or [None]:
-        top = root + (f"{rng.choice(SPLIT_NAMES[split])}/" * rng.randint(1, 2) if split else "")
-        if split == "test" and rng.random() < 0.5:
+    for part in splits or [None]:
+        top = root + (f"{rng.choice(SPLIT_NAMES[part])}/" * rng.randint(1, 2) if part else "")
+        if part == "test" and rng.random() < 0.5:
             ignored |= {top + name for name in IMAGES}
             continue
         for name in classes:
             folders = [f"{top}{name}/", f"{top}{name}/images/", f"{top}{name}/of {name}/x/"]
             for image in rng.sample(IMAGES, rng.randint(1, 3)):
-                images[rng.choice(folders) + image] = (split or "train", name)
+                images[rng.choice(folders) + image] = (part or "train", name)
             ignored |= {rng.choice(folders) + each for each in rng.sample(IGNORED, 2)}
             bad |= {rng.choice(folders) + rng.choice(BAD) for _ in range(rng.random() < 0.2)}
         bad |= {f"{top}stray.jpg" for _ in range(rng.random() < 0.2)}
@@ -54,10 +57,10 @@ def test_a_dataset_is_read_as_it_was_meant(tmp_path, seed):
     source = open_folder(tmp_path)
     assert {
         from_top(source, tmp_path, source.name(row)): (
-            split,
+            part,
             source.class_name(int(source.labels[row])).name,
         )
-        for split, rows in source.splits.items()
+        for part, rows in source.splits.items()
         for row in rows
     } == images
     assert {from_top(source, tmp_path, each.item) for each in source.rejected} == bad
@@ -88,3 +91,15 @@ def test_no_image_of_any_tree_vanishes_unseen(tmp_path, seed, caplog):
     for path in map(PurePosixPath, others):
         if path.name in IMAGES and not any(f"/{each}" in f"/{path}" for each in IGNORED):
             assert any((tmp_path / path).is_relative_to(folder) for folder in unread)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_what_split_makes_of_such_a_tree_passes_validate(tmp_path, seed):
+    images, ignored, _ = random_tree(random.Random(seed))
+    for number, name in enumerate(images):
+        put(tmp_path / "in" / name, flat(5 * number, kind="GIF" if "gif" in name else "PNG"))
+    for name in ignored:
+        put(tmp_path / "in" / name, "x")
+    summary = split(tmp_path / "in", tmp_path / "out", clients=2, workers=1)
+    assert (summary.datasets[0].records, summary.ignored) == (len(images), len(ignored))
+    assert validate(tmp_path / "out", source=tmp_path / "in", workers=1).ok

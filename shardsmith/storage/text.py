@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shardsmith.core.errors import DataError, did_you_mean, inline
-from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
 from shardsmith.core.limits import MAX_TEXT_BYTES
+from shardsmith.storage.files import open_file, read_head, size_of
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20
@@ -125,18 +126,12 @@ def read_table(
 
 def stream_lines(path: Path, limit: int | None) -> Iterator[str]:
     """Each line of a text file, in the encoding that its byte-order mark declares."""
-    try:
-        with path.open("rb") as raw:
-            head = raw.read(HEAD_BYTES)
-    except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-    if reason := wrong_file_type(head):
-        raise DataError(f"{path}: {reason}")
-    if limit is not None and path.stat().st_size > limit:
+    encoding = encoding_of(read_head(path))
+    if limit is not None and size_of(path) > limit:
         raise DataError(f"{path}: is over the limit of {limit >> 20} MiB. Is it the right file?")
     not_text = DataError(f"{path}: is not UTF-8 text. Save it as UTF-8.")
     try:
-        with path.open(encoding=encoding_of(head)) as file:
+        with open_file(path) as raw, io.TextIOWrapper(raw, encoding) as file:
             for line in file:
                 if "\0" in line:
                     raise not_text

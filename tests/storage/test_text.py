@@ -1,7 +1,7 @@
 import pytest
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.text import read_lines, read_rows, read_table
+from shardsmith.storage.text import read_lines, read_rows, read_table
 from tests.support.files import put
 
 
