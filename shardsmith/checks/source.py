@@ -32,7 +32,7 @@ from shardsmith.core.progress import without_warnings
 from shardsmith.formats.base import Format
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.formats.scan import Owner, owner_text
-from shardsmith.pipelines import outputs, segmentation
+from shardsmith.pipelines import face, outputs, segmentation
 from shardsmith.pipelines.cifar import CifarParams
 from shardsmith.pipelines.protocols import ProtocolParams, pooled
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
@@ -136,6 +136,8 @@ def _transform(
         return AugmentAndNormalise(params.seed, np.packbits(augmented).tobytes())
     if isinstance(params, segmentation.SegmentationParams):
         return segmentation.transform_of(params, source, pool)
+    if isinstance(params, face.FaceParams):
+        return face.transform_of(source)
     if "size" not in manifest.parameters:
         return Transform()
     output = outputs.OutputParams.from_manifest(

@@ -6,7 +6,7 @@ With the defaults, the files are those of FedFR (Liu et al., AAAI 2022), byte fo
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,7 @@ import numpy as np
 from shardsmith.core.arrays import Ints, boundaries, even_sizes, ranges
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError, inline, located
-from shardsmith.core.index import SampleIndex, Source
+from shardsmith.core.index import RawPixels, SampleIndex, Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, Params, at_least, between, option, options_of
@@ -29,14 +29,15 @@ from shardsmith.formats.detect import AnySourceParams, detect, open_any
 from shardsmith.formats.params import Layout, ReadParams
 from shardsmith.formats.recordio.format import open_recordio
 from shardsmith.formats.recordio.writer import RecordIOOutput
+from shardsmith.images.decode import decode, encode_png
+from shardsmith.images.sniff import image_type
 from shardsmith.pipelines.face_overlap import Population
 from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identities
 from shardsmith.sidecars.manifest import MANIFEST, ClassEntry, read_manifest
 from shardsmith.storage.content import content_digests
 from shardsmith.storage.files import is_file, is_folder
 from shardsmith.storage.walk import contents
-from shardsmith.transforms.base import Transform
-from shardsmith.transforms.images import Reencode, ToPixels
+from shardsmith.transforms.base import RecordTransform, Transform
 
 __all__ = ["Summary", "face"]
 
@@ -192,10 +193,22 @@ def plan_jobs(params: FaceParams, source: Source, chosen: list[int], _: Pool) ->
 
 
 def transform_of(source: Source) -> Transform:
-    """Image files are copied. Bare pixels become PNGs, since a record must hold a file."""
-    if (raw := source.pixels) is None:
-        return Transform()
-    return Reencode(ToPixels(width=raw.width, height=raw.height, fits=False, raw=raw))
+    """What makes each image a file that MXNet can decode. RecordIO is taken on trust."""
+    return Transform() if source.kind == "recordio" else _JpegOrPng(source.pixels)
+
+
+@dataclass(frozen=True)
+class _JpegOrPng(RecordTransform):
+    """Copies those two, and makes a PNG of bare pixels or of any other file, such as a PGM."""
+
+    raw: RawPixels | None
+
+    def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
+        if self.raw:
+            return encode_png(self.raw.image(payload))
+        if image_type(payload) in ("jpg", "png"):
+            return payload
+        return encode_png(np.asarray(decode(bytes(payload)).image))
 
 
 def _is_recordio(source: Path) -> bool:

@@ -59,7 +59,7 @@ def as_fedfr_reads(path):
     return list(head), [(each.labels[0], *colour[:2]) for each, colour in pairs]
 
 
-@pytest.mark.parametrize("kind", ["folders", "csv", "tfrecord", "webdataset"])
+@pytest.mark.parametrize("kind", ["folders", "csv", "tfrecord", "webdataset", "array"])
 def test_any_source_gives_each_client_labels_from_0_and_an_identity_base(kind, tmp_path):
     source, out = source_of(kind, tmp_path), tmp_path / "out"
     face(source, out, **FEDERATED)
@@ -88,6 +88,23 @@ def test_folder_names_are_kept_and_the_output_is_a_source_again(tmp_path):
         files = list((tmp_path / "again/train" / name).iterdir())
         reds = [Image.open(io.BytesIO(file.read_bytes())).getpixel((0, 0))[0] for file in files]
         assert reds == [PEOPLE.index(name)] * 3
+
+
+def test_images_that_mxnet_cannot_decode_become_pngs(tmp_path):
+    pixels = np.random.RandomState(0).randint(0, 256, (5, 4), np.uint8)
+    (folder := tmp_path / "tree/ada").mkdir(parents=True)
+    for name in ("0.jpg", "1.png", "2.pgm", "3.gif", "4.webp"):
+        Image.fromarray(pixels).save(folder / name, lossless=True)
+    options = {"identities": 1, "clients": 1, "min_images": 1, "pool": "all", **QUIETLY}
+    face(folder.parent, tmp_path / "out", **options)
+    records = read_rec(tmp_path / "out/split_pretrain_1/client_0000/train.rec")
+    assert [records[1].payload, records[2].payload] == [
+        (folder / name).read_bytes() for name in ("0.jpg", "1.png")
+    ]
+    for key in (3, 4, 5):
+        image = Image.open(io.BytesIO(records[key].payload))
+        assert (image.format, np.asarray(image.convert("L")).tolist()) == ("PNG", pixels.tolist())
+    assert validate(tmp_path / "out", source=folder.parent, strict=True, **QUIETLY).ok
 
 
 def test_only_the_training_split_is_used(tmp_path, caplog):
