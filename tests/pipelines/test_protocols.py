@@ -43,7 +43,9 @@ def records(folder, part):
 
 
 def shards_of(out):
-    return {name: data for name, data in files_below(out).items() if name != "manifest.json"}
+    """All files but those that state the parameters: the manifest and the dataset card."""
+    stating = ("manifest.json", "README.md")
+    return {name: data for name, data in files_below(out).items() if name not in stating}
 
 
 @pytest.fixture(scope="module")
