@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -74,7 +74,7 @@ class Rows:
             label = label if label.strip("0123456789 ") and label != image else "label"
             names, known = [image, label], {}
         taken = set(map(folded, [*names, *(source.key_columns or ())]))
-        texts = ChainMap[str, Any](source.all_columns, source.columns)  # type: ignore[arg-type]
+        texts = source.all_columns  # not those of --metadata, which only some partitions read
         added = {folded(name): name for name in texts if folded(name) not in {*taken, "label"}}
         new = _new_names(request, [*names, *added.values()], (image, label))
         if isinstance(store, TableStore):
