@@ -28,6 +28,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "imagefolder": decoding.imagefolder,
     "segmentation": decoding.segmentation,
     "peers": peers.folder_to_shards,
+    "huggingface": peers.folder_to_huggingface,
     "class-sample": library.class_sample,
     "tenfold": scaling.tenfold,
     "many-clients": scaling.many_clients,

@@ -5,6 +5,8 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import pyarrow.ipc
+
 from benchmarks.baselines.labelled import SHARD_BYTES, samples
 from benchmarks.data import sources
 from benchmarks.harness.bench import CORES, Bench, pinned, python_of
@@ -57,6 +59,33 @@ def folder_to_shards(bench: Bench) -> Iterator[Result]:
     for name in peers.values():
         compare_with_baseline(result, name, least=1)
     yield result
+
+
+def folder_to_huggingface(bench: Bench) -> Iterator[Result]:
+    count = bench.scaled(60_000, least=100)
+    source = sources.tree(bench, count, 10, sources.CIFAR_BYTES)
+    peer = pinned("huggingface", "datasets")
+    sides = [
+        ours(bench, "split", source, "--format=huggingface"),
+        plain_floor(bench, source),
+        *baseline(bench, "huggingface", "with_datasets", source, name=peer),
+    ]
+    result = race(bench, f"split, {count:,} JPEGs of CIFAR-10's size to huggingface", sides)
+    result.ratio(OURS, FLOOR)
+    result.notes.append("shardsmith decodes every image to check it; datasets decodes none.")
+    expected = sorted(_line(label, Path(path).read_bytes()) for path, label in samples(source))
+    for name in filter(result.ran, (OURS, peer)):
+        found = sorted(_read_arrow(out_of(bench, name)))
+        require(found == expected, f"{name} lost, repeated or changed samples")
+        result.checked.append(f"{name} wrote each image once, untouched, with its label")
+    compare_with_baseline(result, peer, least=8)
+    yield result
+
+
+def _read_arrow(out: Path) -> Iterator[str]:
+    for path in out.glob("train/data-*.arrow"):
+        for row in pyarrow.ipc.open_stream(path).read_all().to_pylist():
+            yield _line(row["label"], row["image"]["bytes"])
 
 
 def _line(label: int, image: bytes) -> str:

@@ -18,6 +18,7 @@ from shardsmith.formats.tfrecord.example import encode_example
 
 P = ParamSpec("P")
 
+CIFAR_BYTES = 920  # the mean of CIFAR-10's images as JPEG files
 PHOTO_BYTES, FACE_BYTES, TINY_BYTES = 103_000, 2_800, 0
 
 _DISTINCT = 240
@@ -50,7 +51,7 @@ def _pool(bench: Bench, count: int, mean_bytes: int) -> list[bytes]:
     if mean_bytes == TINY_BYTES:
         tiny = crops(bench.photos, [(8, 8)] * count)
         return [encoded(image.convert("L"), "JPEG", optimize=True) for image in tiny]
-    sizes = _PHOTO_SIZES if mean_bytes == PHOTO_BYTES else [(112, 112)]
+    sizes = {PHOTO_BYTES: _PHOTO_SIZES, CIFAR_BYTES: [(32, 32)]}.get(mean_bytes, [(112, 112)])
     return jpegs(crops(bench.photos, [sizes[n % len(sizes)] for n in range(count)]), mean_bytes)
 
 
