@@ -54,10 +54,15 @@ segmentation:
 split:
   dirichlet:
     source: data/sample/photos  # YOUR DATA: any labelled pictures
-    format: webdataset          # or recordio, tfrecord, array, folder, indices
+    format: webdataset          # or recordio, tfrecord, array, folder, huggingface, pfllib, indices
     clients: 8
     partition: dirichlet        # docs/partitions.md shows every scheme
     alpha: 0.5                  # lower is more skewed
+  parquet:
+    source: data/sample/photos  # YOUR DATA: also a Hugging Face download; see docs/huggingface.md
+    format: parquet             # ready for the Hub, with a config for each client
+    clients: 4
+    client_test: 0.2
 
 # Partitions only, for many settings at once. To turn it on, remove {} and uncomment the rest.
 sweep: {}

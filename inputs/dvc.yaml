@@ -174,3 +174,27 @@ stages:
           persist: true
       - data/work/split/dirichlet/parameters.json:
           persist: true
+  scan_split_parquet:
+    desc: Fingerprint the inputs
+    meta:
+      variant: split.parquet
+      named:
+        - data/sample/photos
+    wdir: ..
+    cmd: env PATH=".venv/bin:$PATH" OPENBLAS_NUM_THREADS=1 python -m stages.scan split parquet
+    deps:
+      - data/work/declared.txt
+      - stages/scan.py
+      - data/sample/photos
+    params:
+      - split.parquet
+      - stages/versions.yaml:
+          - split
+          - work
+    outs:
+      - data/work/split/parquet/fingerprint.json:
+          persist: true
+      - data/work/split/parquet/selection.json:
+          persist: true
+      - data/work/split/parquet/parameters.json:
+          persist: true

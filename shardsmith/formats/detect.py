@@ -34,7 +34,7 @@ class AnySourceParams(ReadParams, DownloadParams):
     source: Path = option(
         REQUIRED,
         "folders of classes, a CSV of paths and labels, shards, CIFAR batches, idx files, "
-        "or a dataset that shardsmith wrote",
+        "a Hugging Face dataset, arrays, or a dataset that shardsmith wrote",
         recorded="local",
     )
 

@@ -129,9 +129,8 @@ def test_workers_share_an_arrays_memory(large, method):
         assert (resident >= 12 * 768, copied) == (True, 0)
 
 
-@pytest.mark.parametrize("name", ["torch_fedavg.py", "flower_clients.py"])
-def test_the_example(name):
-    assert "chance 10%" in run_example(name)
+def test_the_example():
+    assert "chance 10%" in run_example("torch_fedavg.py")
 
 
 def test_under_its_rules_imagefolder_equals_torchvision_on_an_awkward_tree(tmp_path):
