@@ -211,4 +211,6 @@ def _classes(text: bytes) -> list[ClassEntry]:
     classes = parse_classes(text)
     if len({(each.client, each.label) for each in classes}) < len(classes):
         raise DataError("gives one label to two classes. Rebuild it.")
+    if not all(0 <= each.label < 2**63 for each in classes):
+        raise DataError("has a label that is no whole number from 0. Rebuild it.")
     return classes

@@ -122,7 +122,7 @@ def test_skipping_a_record_without_an_image(tmp_path):
     source = write_rec(tmp_path / "faces", [*images(LABELS), (99, 10, b"")])
     face(source, tmp_path, **SMALL, on_error="skip")
     skipped = json_of(tmp_path / "split_pretrain_5/manifest.json")["skipped"]
-    assert skipped == [{"item": "train.rec, record 99", "reason": "holds no picture."}]
+    assert skipped == [{"item": "train.rec, record 99", "reason": "holds no image."}]
 
 
 def test_neither_workers_nor_paths_change_a_byte(faces, tmp_path):

@@ -223,7 +223,7 @@ def test_packed_items_keep_their_features(stored, name):
 )
 def test_a_released_partition_applies(sources, stored, tmp_path, file):
     out, options = tmp_path / "out", {"format": "webdataset", "workers": 1, "quiet": True}
-    split(sources / SOURCES["folder"], out, from_partition=stored / file, **options)
+    split(sources / SOURCES["folder"], out, shuffle=False, from_partition=stored / file, **options)
     assert_follows(out, json_of(stored / file))
 
 

@@ -98,7 +98,7 @@ class RecordIOFormat(Format):
         if options.validates:
             yield from _lesser_faults(file.shard, options, records, is_meant, layout)
         for key in records.key[is_meant & ~records.has_payload].tolist():
-            yield Fault("holds no picture.", f"record {key}")
+            yield Fault("holds no image.", f"record {key}")
         is_image = is_meant & records.has_payload
         by_key = layout != "plain" or options.params.source_rules == "v1"
         rows = _by_ascending_key(records, is_image) if by_key else _as_listed(records, is_image)

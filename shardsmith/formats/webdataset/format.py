@@ -199,9 +199,9 @@ def _dotted(fields: dict[str, _Member], extension: str) -> str | None:
 def _image(fields: dict[str, _Member], key: str | None) -> _Member:
     names = [name for name in fields if (name == key if key else is_image_name(f".{name}"))]
     if len(names) != 1:
-        raise DataError(f"needs one picture, but has {inline(list(fields))}. Set image_key.")
+        raise DataError(f"needs one image, but has {inline(list(fields))}. Set image_key.")
     if (image := fields[names[0]]).size > MAX_RECORD_BYTES:
-        raise DataError(f"has a picture over the limit of {MAX_RECORD_BYTES >> 20} MiB.")
+        raise DataError(f"has an image over the limit of {MAX_RECORD_BYTES >> 20} MiB.")
     return image
 
 
