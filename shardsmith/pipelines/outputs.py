@@ -34,21 +34,19 @@ class OutputParams(PixelParams, OutputSettings):
     exif: Exif = option("apply", "whether to turn decoded images by their EXIF orientation")
     channels: Literal[1, 3] = CHANNELS
     quick: bool = option(False, "copy images without decoding them to see", released=True)
+    standalone: bool = option(
+        True,
+        "write client.json into each client's folder, and metadata.csv into each tree of folders",
+        released=False,
+    )
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Copied images keep their orientation tag and their alpha."""
         output = outputs().get(given.get("format", ""))
         is_decoded = "size" in given or (output is not None and output.stores_pixels)
-        has_output = "quick" in cls.with_released(given)  # a sweep may write no images
-        untouched = {} if is_decoded or not has_output else {"exif": "ignore", "background": "none"}
+        untouched = {} if is_decoded else {"exif": "ignore", "background": "none"}
         return super().complete(untouched | given)
-
-    standalone: bool = option(
-        True,
-        "write client.json into each client's folder, and metadata.csv into each tree of folders",
-        released=False,
-    )
 
     def check_together(self) -> None:
         super().check_together()

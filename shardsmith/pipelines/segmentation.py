@@ -20,6 +20,7 @@ from shardsmith.engine.build import build
 from shardsmith.engine.job import Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.pairs import celebamask
+from shardsmith.formats.pairs.record import count_mask_classes
 from shardsmith.formats.pairs.source import PairParams, PairSource, open_pairs
 from shardsmith.formats.registry import outputs
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
@@ -250,7 +251,7 @@ def plan_jobs(
     def sidecars(written: Written) -> Sidecars:
         check_masks(source.path, transform.reading, written.remarks)
         classes = _classes(source, transform, mask_values(written.remarks))
-        count = _class_count([each.label for each in classes])
+        count = count_mask_classes([each.label for each in classes])
         entries = {"size": params.size, "num_classes": count, **(params.meta or {})}
         files: dict[str, Iterable[bytes]] = {META: meta_text(written, entries)}
         if params.source_rules == "v2":
@@ -259,7 +260,8 @@ def plan_jobs(
 
     plan = _shuffled(plan_of(source, partition, source.labels), source, params.seed)
     dropped = partition.dropped_samples(source)
-    return [Job(plan, _output(params, source), sidecars, transform, dropped)]
+    output = replace(_output(params, source), standalone=len(partition.clients) > 0)
+    return [Job(plan, output, sidecars, transform, dropped)]
 
 
 def _shuffled(plan: Plan, source: Source, seed: int) -> Plan:
@@ -295,12 +297,6 @@ def _classes(source: PairSource, transform: PairToFeatures, found: list[int]) ->
         names = dict(enumerate(("background", *PART_ORDERS[transform.part_order])))
     numbers = {label: number for number, label in labels.items()}
     return [ClassEntry(n, numbers.get(n, n), names.get(n)) for n in sorted({*names, *found})]
-
-
-def _class_count(labels: list[int]) -> int:
-    """255 means "ignore" beside other classes, and "foreground" beside the background alone."""
-    count = max((label + 1 for label in labels if label != IGNORE), default=0)
-    return max(count, 2) if IGNORE in labels else count
 
 
 PIPELINE = Pipeline("segmentation", SegmentationParams, open_source, choose, plan_jobs)

@@ -82,6 +82,10 @@ class SweepParams(SplitParams):
         None, "write each combination's shards too, in this format of split's"
     )
 
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return super().complete(given) if given.get("format") else given
+
     def check_together(self) -> None:
         if self.from_partition:
             raise UsageError("from_partition leaves nothing to sweep over. Use split.")

@@ -1,17 +1,16 @@
 """Open any dataset that shardsmith wrote, with no framework."""
 
 import collections
-import json
 from typing import Any
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
-from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
 from shardsmith.formats.dataset import open_whole
+from shardsmith.formats.pairs.record import count_mask_classes
 from shardsmith.formats.scan import IMAGE_CONTENTS
 from shardsmith.readers.datasets import Arrays, Dataset, EncodedImages, Examples, MaskedImages
 from shardsmith.readers.records import RecordReader
@@ -44,11 +43,7 @@ def open_selection(selection: Selection) -> Dataset[Any]:
         return EncodedImages(**fields)
     if source.content != "segmentation":
         return Examples(**fields)
-    meta = dataset.root / "meta.json"
-    try:
-        fields["nclass"] = json.loads(meta.read_bytes())["num_classes"]
-    except (KeyError, OSError, TypeError, ValueError):
-        raise DataError(f"{meta}: is missing or damaged. Rebuild the dataset.") from None
+    fields["nclass"] = count_mask_classes([each.label for each in selection.classes])
     return MaskedImages(**fields)
 
 

@@ -50,7 +50,7 @@ def client_files(
             own.label_counts.append(dataclasses.replace(counts, client=None))
     for file in manifest.files:
         folder, _, name = file.path.partition("/")
-        if folder in folders:
+        if folder in folders or (file.client is not None and folder == client_folder(file.client)):
             folders[folder].files.append(dataclasses.replace(file, path=name, client=None))
     parameters = {k: manifest.parameters[k] for k in _KEPT_PARAMETERS if k in manifest.parameters}
     ending = b',\n  "classes": %b\n}\n' % json.dumps(_listed(classes)).encode()

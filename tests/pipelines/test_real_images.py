@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -161,6 +162,19 @@ def test_one_channel_is_kept_on_request(run, tmp_path):
     assert np.array_equal(np.load(out / "train_images.npy"), expected[:, None])
     assert np.array_equal(open_dataset(out)[0][0], grey[:, :, None])
     assert_valid(out, tmp_path / "in")
+
+
+@pytest.mark.parametrize("size", [None, 8])
+def test_mnist_keeps_its_one_channel_on_request(tmp_path, size):
+    digits = noise(8, 16, channels=1).reshape(2, 8, 8)
+    put(
+        tmp_path / "in/train-images-idx3-ubyte",
+        struct.pack(">4I", 0x803, 2, 8, 8) + digits.tobytes(),
+    )
+    put(tmp_path / "in/train-labels-idx1-ubyte", struct.pack(">2I2B", 0x801, 2, 0, 1))
+    split(tmp_path / "in", tmp_path / "out", channels=1, size=size, workers=1)
+    assert np.array_equal(np.load(tmp_path / "out/train_images.npy"), digits[:, None])
+    assert_valid(tmp_path / "out", tmp_path / "in")
 
 
 @pytest.mark.parametrize(

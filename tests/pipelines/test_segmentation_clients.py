@@ -58,8 +58,9 @@ def test_a_scheme_goes_by_each_masks_rarest_class(run, root, output):
     assert by_client(out, 4) == RAREST
     assert numbers(out) == list(range(16))
     assert json_of(out / "meta.json")["num_examples"]["train"] == 16
-    assert validate(shutil.copytree(out / "client_0000", out.parent / "alone"), workers=1).ok
-    client = open_dataset(out / "client_0000")
+    alone = shutil.copytree(out / "client_0000", out.parent / "alone")
+    assert validate(alone, workers=1).ok
+    client = open_dataset(alone)
     assert (len(client), client.nclass) == (4, 4)
     assert all(set(mask.flat) == set(HELD[image[0, 0, 0]]) for image, mask, _ in client)
 
@@ -141,3 +142,8 @@ def test_a_tar_holds_each_image_and_then_its_mask(run, root):
         mask = Image.open(io.BytesIO(files[f"{key}.mask.png"]))
         number = by_pillow(files[f"{key}.png"]).getpixel((0, 0))[0]
         assert (mask.mode, set(mask.tobytes())) == ("L", set(HELD[number]))
+
+
+def test_a_lone_tar_is_known_to_hold_masks(run, root, tmp_path):
+    shard = shutil.copy(run(root, format="webdataset") / "train-000000.tar", tmp_path)
+    assert validate(shard, workers=1).ok

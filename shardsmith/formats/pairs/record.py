@@ -1,7 +1,7 @@
 """A record that holds an image and its mask, whatever the format of its shard."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,12 @@ def pair_pixels(fields: Mapping[str, Any]) -> tuple[Pixels, Pixels]:
             "has a portrait_mask that is not 1 just where its mask is above 0. Rebuild it."
         )
     return image.reshape(side, side, 3), mask.reshape(side, side)
+
+
+def count_mask_classes(labels: Collection[int]) -> int:
+    """255 means "ignore" beside other classes, and "foreground" beside the background alone."""
+    count = max((label + 1 for label in labels if label != 255), default=0)
+    return max(count, 2) if 255 in labels else count
 
 
 def _is_file(values: Any) -> bool:
