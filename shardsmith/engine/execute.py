@@ -1,6 +1,7 @@
 """Hand a job's tasks to the workers, and gather what they wrote and what they left out."""
 
 import contextlib
+import functools
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from shardsmith.engine.checkpoints import Checkpoint
 from shardsmith.engine.job import Job, Written
 from shardsmith.engine.staging import Workspace
 from shardsmith.engine.tasks import cut_tasks, memory_weights, records_per_batch
-from shardsmith.engine.write import MAX_FAULTS, Task, TaskResult, run_task
+from shardsmith.engine.write import MAX_FAULTS, ShardOverflowError, Task, TaskResult, run_task
 from shardsmith.transforms.base import Tally
 
 
@@ -43,14 +44,11 @@ def execute(
 ) -> Outcome:
     """Write a job's shards into the workspace. The source's store must be ready to read."""
     plan, store = job.plan, source.store
-    results, fault_count = [], 0
-    with contextlib.closing(_run(job, store, workspace, pool, may_skip, batch_bytes)) as finished:
-        for result in finished:
-            results.append(result)
-            if not may_skip:
-                fault_count += sum(is_fault for *_, is_fault in _rejections(result.checkpoints))
-            if fault_count >= MAX_FAULTS:
-                break
+    run = functools.partial(_run, job, store, workspace, pool, may_skip, batch_bytes)
+    try:
+        results, fault_count = _gather(run(cuts_ahead=not may_skip), may_skip)
+    except ShardOverflowError:
+        results, fault_count = _gather(run(cuts_ahead=False), may_skip)
     checkpoints = [each for result in sorted(results) for each in result.checkpoints]
     rejected = [
         (Skipped(store.name(int(plan.rows[position])), reason), is_fault)
@@ -71,12 +69,33 @@ def execute(
     return Outcome(written, [item for item, _ in rejected], sum(each.reused for each in results))
 
 
+def _gather(
+    finished: Generator[TaskResult, None, None], may_skip: bool
+) -> tuple[list[TaskResult], int]:
+    """Return the results, and how many faults fail the build. Stop once there are many."""
+    results, fault_count = [], 0
+    with contextlib.closing(finished):
+        for result in finished:
+            results.append(result)
+            if not may_skip:
+                fault_count += sum(is_fault for *_, is_fault in _rejections(result.checkpoints))
+            if fault_count >= MAX_FAULTS:
+                break
+    return results, fault_count
+
+
 def _run(
-    job: Job, store: Store, workspace: Workspace, pool: Pool, may_skip: bool, batch_bytes: int
+    job: Job,
+    store: Store,
+    workspace: Workspace,
+    pool: Pool,
+    may_skip: bool,
+    batch_bytes: int,
+    cuts_ahead: bool,
 ) -> Generator[TaskResult, None, None]:
     """Run the tasks, longest first: a plan often ends with a test set of many clients' size."""
     plan, weights = job.plan, memory_weights(job, store)
-    tasks = cut_tasks(job, store, may_skip, batch_bytes)
+    tasks = cut_tasks(job, store, cuts_ahead, batch_bytes)
     lengths = [runs[-1].stop - runs[0].start for runs in tasks]
 
     def task(number: int) -> Task:

@@ -68,12 +68,12 @@ def records_per_batch(job: Job) -> int | None:
     return min(max(len(job.plan.rows) // 256, 8), 512) if job.transform.is_slow else None
 
 
-def cut_tasks(job: Job, store: Store, may_skip: bool, batch_bytes: int) -> list[list[Run]]:
-    """Return the runs of each task, in the order of the plan."""
+def cut_tasks(job: Job, store: Store, cuts_ahead: bool, batch_bytes: int) -> list[list[Run]]:
+    """Return the runs of each task, in plan order. Without ``cuts_ahead``, a run is a part."""
     weights, at_most = memory_weights(job, store), records_per_batch(job)
     tasks: list[list[Run]] = []
     weight = 0
-    for run in _runs(job, store, may_skip):
+    for run in _runs(job, store, cuts_ahead):
         own = int(weights[run.start : run.stop].sum())
         if (
             not tasks
@@ -88,11 +88,13 @@ def cut_tasks(job: Job, store: Store, may_skip: bool, batch_bytes: int) -> list[
     return tasks
 
 
-def _runs(job: Job, store: Store, may_skip: bool) -> Iterator[Run]:
+def _runs(job: Job, store: Store, cuts_ahead: bool) -> Iterator[Run]:
     sizes = record_sizes(job, store)
     are_sizes_exact = store.has_exact_sizes and job.transform.output_bytes is None
-    are_bounds_certain = not (may_skip or job.transform.may_drop) and (
-        job.output.max_bytes is None or are_sizes_exact
+    are_bounds_certain = (
+        cuts_ahead
+        and not job.transform.may_drop
+        and (job.output.max_bytes is None or are_sizes_exact)
     )
     for number, part in enumerate(job.plan.parts):
         span = job.plan.span(number)

@@ -32,6 +32,10 @@ MAX_FAULTS = 1000
 _BATCHES_PER_SAVE = 16
 
 
+class ShardOverflowError(DataError):
+    """A shard that was cut in advance cannot hold its records, because the transform grew one."""
+
+
 @dataclass(frozen=True)
 class Task:
     """Consecutive runs. The store and the arrays hold their records alone, in order."""
@@ -68,7 +72,7 @@ class TaskResult(NamedTuple):
 
 def run_task(task: Task, pool: Pool | None = None) -> TaskResult:
     """Write what is left of a task's shards. With a pool, its workers read and transform."""
-    path = task.workspace.checkpoints / f"{task.number}-{task.start}-{task.stop}"
+    path = task.workspace.checkpoints / f"{task.number}-{task.start}-{task.stop}-{len(task.runs)}"
     with open_log(path, task.workspace.dataset) as log:
         position = log.entries[-1].position if log.entries else task.start
         tick(position - task.start)
@@ -179,6 +183,8 @@ def _write_runs(task: Task, records: _RecordStream, log: CheckpointLog) -> None:
         run = task.runs[number]
         shard = last.shard + last.is_finished if last and last.run == number else run.first_shard
         while len(records.peek(run.stop)) or log.unfinished or _is_due_empty(task, shard):
+            if shard > run.first_shard and not run.is_whole_part:
+                raise ShardOverflowError(run.part.stem)
             _write_shard(task, number, shard, records, log)
             shard += 1
     # The last records may have been rejected, after the last shard was closed.

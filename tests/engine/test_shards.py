@@ -57,6 +57,19 @@ def test_several_shards_of_a_part(kind, limit, size, tmp_path):
         assert file["xxh3_128"] == xxhash.xxh3_128_hexdigest((out / file["path"]).read_bytes())
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_image_that_grows_on_its_way_overfills_no_shard(workers, tmp_path):
+    """A GIF under another name is stored as a PNG, which for noise in colour is larger."""
+    for number in range(12):
+        put(tmp_path / f"in/{'ab'[number % 2]}/{number}.jpg", image(number, "GIF", side=64))
+    size = max(path.stat().st_size for path in tmp_path.rglob("*.jpg"))
+    options = {"max_bytes": 4 * size + 400, "workers": workers, "batch_bytes": 2000}
+    split(tmp_path / "in", out := tmp_path / "out", format="tfrecord", **options)
+    assert max(path.stat().st_size for path in out.glob("*.tfrecord")) <= options["max_bytes"]
+    assert len(list(out.glob("*.tfrecord"))) > 3
+    assert len({payload for payload, _ in payloads(out)}) == 12
+
+
 def test_a_record_that_no_shard_can_hold(tmp_path):
     with pytest.raises(DataError, match=r"one record needs a file of .* max_bytes is 2,000"):
         split(
