@@ -1,4 +1,4 @@
-"""Write a partition for each combination of alpha, seed and clients."""
+"""Write a partition for each combination of the listed values, and its shards if asked."""
 
 from shardsmith.cli.repository import run_stage
 from shardsmith.pipelines.sweep import open_source, plan_jobs

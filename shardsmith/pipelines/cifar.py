@@ -28,9 +28,9 @@ from shardsmith.pipelines.partitioning import (
     read_partition,
     warn_of_moves,
 )
-from shardsmith.policy.batches import assign_batches, shuffle_and_hold_out
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.partitioners import SchemeName
+from shardsmith.policy.shares import assign_batches, shuffle_and_hold_out
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile, encode
 from shardsmith.tables.metadata import with_columns

@@ -45,10 +45,12 @@ def _take(name: str, order: Ints, classes: Ints, groups: Groups, params: Holdout
     if 2 * held < wanted and groups.sizes.max() > 1:
         loose = np.bincount(classes[groups.mark(order)])
         if 2 * held < min(wanted, int(np.maximum(loose - 1, 0).sum())):
+            sizes = f"{len(groups):,}, of {groups.sizes.min():,} to {groups.sizes.max():,} samples"
+            fix = "change group_by" if params.group_by else "remove the duplicates"
             raise DataError(
                 f"{name} is {share}, or {wanted:,} samples, but only {held:,} can be held out: "
-                f"{_whole(params)}, and every class must keep one for training. "
-                f"{_sizes(groups)} Change {name}, or {_regroup(params)}."
+                "groups and duplicates stay whole, and every class must keep one for training. "
+                f"There are {sizes}. Change {name} or holdout_seed, or {fix}."
             )
     if not held:
         raise DataError(
@@ -60,14 +62,14 @@ def _take(name: str, order: Ints, classes: Ints, groups: Groups, params: Holdout
 
 def _folds(order: Ints, groups: Groups, count: int, params: HoldoutParams) -> Ints:
     """Return each group's fold, or -1 if it is not in ``order``."""
+    if len(order) < count:
+        what = f"groups of {params.group_by}" if params.group_by else "different images"
+        raise DataError(f"folds is {count}, but there are only {len(order):,} {what}. Lower it.")
     folds = np.full(len(groups), -1)
     for fold in range(count):
         taken = groups.take(order, Fraction(1, count - fold), among=order)
-        if not len(taken):
-            fix = "Lower folds."
-            if groups.sizes.max() > 1:
-                fix = f"{_whole(params)}. {_sizes(groups)} Lower folds, or {_regroup(params)}."
-            raise DataError(f"folds is {count}, but fold {fold} would be empty: {fix}")
+        # However unequal the groups, this fold gets one, and leaves one for each later fold.
+        taken = taken[: len(order) - (count - fold - 1)] if len(taken) else order[:1]
         folds[taken] = fold
         order = order[folds[order] < 0]
     return folds
@@ -88,18 +90,3 @@ def _require_two_folds(
             "would lack it. Leave the class out with classes"
             + (", or change group_by or holdout_seed." if params.group_by else ".")
         )
-
-
-def _whole(params: HoldoutParams) -> str:
-    group = f"{params.group_by} or group" if params.group_by else "group"
-    return f"a {group} of duplicates stays whole"
-
-
-def _sizes(groups: Groups) -> str:
-    return (
-        f"There are {len(groups):,}, of {groups.sizes.min():,} to {groups.sizes.max():,} samples."
-    )
-
-
-def _regroup(params: HoldoutParams) -> str:
-    return "change group_by" if params.group_by else "remove the duplicates"

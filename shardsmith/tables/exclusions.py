@@ -18,25 +18,25 @@ from shardsmith.storage.text import read_lines
 
 # A comment, Excel's note of its delimiter, or a column's title.
 _NO_ENTRY = re.compile(r"#.*|sep=.?|(file|image|sample)?[ _]?(path|name)?s?", re.IGNORECASE)
+_FIRST_CELL = re.compile(r'^("(?:[^"]|"")*"|[^,;\t]*)[,;\t].*')
 
 
 def excluded(path: Path, index: SampleIndex, rows: Ints) -> Iterator[Dropped]:
     """The filter for ``exclude``: each line of the file is a sample's name, or a glob of names."""
     named = sorted((_normal(index.name(row)), row) for row in range(len(index)))
-    exact, unmatched = [], []
+    by_reason: dict[str, list[int]] = {}
+    unmatched = []
     for number, line in read_lines(path, limit=None):
-        entry = _normal(_unquoted(line))
-        if found := [row for name, row in _beginning(named, entry, exactly=True)]:
-            exact += found
-        elif not _NO_ENTRY.fullmatch(entry):
-            pattern = f"{entry}*" if entry.endswith("/") else entry
-            matches = re.compile(fnmatch.translate(pattern)).match
-            near = _beginning(named, re.split(r"[*?[]", pattern)[0])
-            if found := [row for name, row in near if matches(name)]:
-                yield Dropped(np.array(found), f"is excluded by {entry}")
-            else:
-                unmatched.append(f"{line} (line {number})")
-    yield Dropped(np.array(exact, np.int64), "is excluded by name")
+        # The whole line, since a name may hold a comma; or else the first cell of a table's row.
+        entries = [_normal(_unquoted(each)) for each in (line, _FIRST_CELL.sub(r"\1", line))]
+        for entry in entries:
+            reason, found = _matches(named, entry)
+            if found:
+                by_reason.setdefault(reason, []).extend(found)
+                break
+        else:
+            unmatched += [] if _NO_ENTRY.fullmatch(entry) else [f"{line} (line {number})"]
+    yield from (Dropped(np.array(found), reason) for reason, found in by_reason.items())
     if unmatched:
         log.warning(
             "%s: no sample matches %s: %s. Samples have names such as %s.",
@@ -44,12 +44,18 @@ def excluded(path: Path, index: SampleIndex, rows: Ints) -> Iterator[Dropped]:
         )
 
 
-def _beginning(
-    named: list[tuple[str, int]], prefix: str, exactly: bool = False
-) -> list[tuple[str, int]]:
-    """The sorted names that begin with ``prefix``, or that are ``prefix``."""
-    end = prefix + ("\0" if exactly else "\U0010ffff")
-    return named[bisect.bisect_left(named, (prefix,)) : bisect.bisect_left(named, (end,))]
+def _matches(named: list[tuple[str, int]], entry: str) -> tuple[str, list[int]]:
+    """The reason, and the rows: those with this very name, or else those that the glob fits."""
+    if exact := _between(named, entry, entry + "\0"):
+        return "is excluded by name", [row for _, row in exact]
+    pattern = f"{entry}*" if entry.endswith("/") else entry
+    prefix, fits = re.split(r"[*?[]", pattern)[0], re.compile(fnmatch.translate(pattern)).match
+    near = _between(named, prefix, prefix + "\U0010ffff") if prefix != pattern else []
+    return f"is excluded by {entry}", [row for name, row in near if fits(name)]
+
+
+def _between(named: list[tuple[str, int]], low: str, high: str) -> list[tuple[str, int]]:
+    return named[bisect.bisect_left(named, (low,)) : bisect.bisect_left(named, (high,))]
 
 
 def _unquoted(line: str) -> str:

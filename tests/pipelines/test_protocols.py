@@ -147,6 +147,7 @@ def test_indices_count_what_shards_hold(source, tmp_path, clients):
     "text",
     [
         "train/ant/03.png\ntrain/bee/0*\ntest/dog/\n",
+        'path;why\n"train/ant/03.png";a, b\ntrain/bee/0*;blurred\ntest/dog/;\n',
         '\ufeffFile Name,\r\n"./train/ant/03.png",\r\n\r\n# blurred\r\n'
         "train\\bee\\0?.png,\r\ntest/dog/*",
     ],

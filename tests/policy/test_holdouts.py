@@ -175,6 +175,14 @@ def test_test_values_are_the_test_split_and_their_copies_train_nowhere(scheme):
     assert [rows.tolist() for rows in result.dropped.values()] == [[1]]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_as_many_folds_as_groups_leave_one_out_each_however_unequal(seed):
+    sites = np.repeat(np.arange(5), [500, 200, 20, 20, 10])
+    values = {"group_by": "site", "folds": 5, "holdout_seed": seed}
+    folds = [divided(np.arange(750) % 2, None, {"site": sites}, fold=n, **values) for n in range(5)]
+    assert sorted(sorted(set(sites[each.val])) for each in folds) == [[0], [1], [2], [3], [4]]
+
+
 SITES = {"site": np.arange(1000) % 3, "person": LABELS}
 
 
@@ -183,7 +191,7 @@ SITES = {"site": np.arange(1000) % 3, "person": LABELS}
     [
         ({"val": 0.05, "group_by": "site"}, "50 samples, but only 0.*3, of 333 to 334 samples"),
         ({"val": 0.3, "group_by": "person"}, "every class must keep one.*change group_by"),
-        ({"folds": 4, "fold": 0, "group_by": "site"}, "would be empty.*Lower folds"),
+        ({"folds": 4, "fold": 0, "group_by": "site"}, "only 3 groups of site. Lower it"),
         ({"folds": 2, "fold": 0, "group_by": "person"}, "class 0 lies wholly in fold"),
         ({"by": "site", "test_values": "3"}, "has 3, but column site has only 0, 1, 2"),
         ({"by": "site", "test_values": "0,1,2"}, "every value of column site"),

@@ -15,7 +15,7 @@ from shardsmith.policy.partitioners.dirichlet import (
     InnerDirichletPartitioner,
 )
 from shardsmith.policy.partitioners.distribution import DistributionPartitioner
-from shardsmith.policy.partitioners.iid import IidPartitioner
+from shardsmith.policy.partitioners.sizes import IidPartitioner
 
 PARTITIONERS: dict[str, type[Partitioner]] = {
     "iid": IidPartitioner,

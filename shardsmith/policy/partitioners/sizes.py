@@ -1,4 +1,4 @@
-"""The ``sizes`` parameter, for the schemes that fix each client's size in advance."""
+"""The ``sizes`` parameter, and the scheme that needs no other."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from shardsmith.core.arrays import Floats, Ints, even_sizes
 from shardsmith.core.errors import DataError, UsageError, did_you_mean
 from shardsmith.core.params import option
 from shardsmith.policy.counting import ROUNDING, apportion, counts_for_shares
-from shardsmith.policy.partitioners.base import Partitioner, Samples
+from shardsmith.policy.partitioners.base import Partitioner, Samples, assign_runs
 
 CURVES = ("equal", "linear", "square", "exponential")
 MAX_SIGMA = 100
@@ -114,3 +114,12 @@ def _weights(rule: _Rule, clients: int, rng: RandomState) -> Floats:
     logs = ranks if rule.kind == "exponential" else rng.normal(0, rule.sigma, len(ranks))
     weights: Floats = np.exp(logs - logs.max())  # so that nothing overflows
     return weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class IidPartitioner(SizedPartitioner):
+    """Shuffle, then cut (McMahan et al., AISTATS 2017, there with equal sizes only)."""
+
+    def assign(self, samples: Samples, clients: int, rng: RandomState) -> Ints:
+        sizes = self.client_sizes(len(samples), clients, rng)
+        return assign_runs(rng.permutation(len(samples)), sizes)

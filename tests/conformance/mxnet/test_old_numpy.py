@@ -14,6 +14,7 @@ FACE = "face sample/faces --clients 4 --max-images 16"
 SCHEME_FLAGS = {
     "iid": "--sizes lognormal:0.5",
     "pathological": "--classes-per-client 3",
+    "extended-dirichlet": "--classes-per-client 6",
     "distribution": "--matrix matrix.csv",
     "natural": "--metadata sample/photos.csv --by site",
     "continuous": "--metadata sample/photos.csv --by brightness --strictness 0.5",
@@ -27,6 +28,10 @@ COMMANDS = [
     "imagefolder sample/photos --num-classes 5 --seed 3 --size 32",
     "segmentation sample/segmentation/images --masks sample/segmentation/masks --size 32",
     "sweep sample/cifar --alpha 0.01,0.5,100 --seed 0,1 --clients 10",
+    "split sample/cifar --clients 8 --partition dirichlet --folds 4 --fold 1 --long-tail 10 "
+    "--deal-test --label-noise 0.2 --noisy-clients 0.5 --rotate 0,90",
+    "split sample/photos --format indices --metadata sample/photos.csv --group-by brightness "
+    "--test 0.2 --clients 6 --client-test 0.2",
     "split sample/cifar --format indices --clients 8 --partition dirichlet --target-skew 0.4",
     *(
         f"split sample/photos --clients 4 --test 0.1 --client-test 0.2 --size 16 --format {kind}"
