@@ -107,6 +107,8 @@ def shrink_by_whole_factors(image: Image.Image, size: int) -> Image.Image | None
     """
     if size < _LEAST_SIZE_FOR_SIMD or any(side / size not in _WHOLE_FACTORS for side in image.size):
         return None
+    if image.height > image.width:  # Pillow 13 then goes down first, which rounds differently
+        return None
     try:
         import cykooz_resizer as simd
     except ImportError:  # it has no build for Linux on ARM

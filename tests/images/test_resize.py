@@ -51,6 +51,7 @@ FACTORS = st.sampled_from([2, 4, 8])
 )
 def test_whole_factors_give_pillows_pixels(across, down, size, channels, is_harsh, seed):
     pytest.importorskip("cykooz_resizer")
+    down, across = sorted((down, across))
     pixels = noise(across * size, down * size, channels, seed=seed)
     image = Image.fromarray(pixels // 128 * 255 if is_harsh else pixels)  # which overshoots
     expected = image.resize((size, size), Image.Resampling.BICUBIC)
@@ -58,7 +59,7 @@ def test_whole_factors_give_pillows_pixels(across, down, size, channels, is_hars
     assert np.array_equal(stretch_square(saved(image, "BMP"), size).pixels, expected.convert("RGB"))
 
 
-@pytest.mark.parametrize("sides", [(160, 160), (64, 65), (64, 32), (192, 64)])
+@pytest.mark.parametrize("sides", [(160, 160), (64, 65), (64, 32), (192, 64), (64, 128)])
 def test_other_factors_are_left_to_pillow(sides):
     assert shrink_by_whole_factors(Image.new("RGB", sides), 32) is None
 
