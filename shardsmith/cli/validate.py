@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shardsmith.checks.findings import Validation
 from shardsmith.checks.params import ValidateParams
-from shardsmith.checks.summary import summary_text
+from shardsmith.checks.summary import junit_text, summary_text
 from shardsmith.checks.validate import validate
 from shardsmith.cli.flags import add_examples, add_flags, take
 from shardsmith.core.errors import UsageError
@@ -48,8 +48,6 @@ def run(command: str, arguments: argparse.Namespace) -> int:
     if outputs.json:
         _write(outputs.json, validation.to_json(), validation)
     if outputs.junit:
-        from shardsmith.checks.junit import junit_text
-
         _write(outputs.junit, junit_text(validation), validation)
     return 0 if validation.ok else 1
 

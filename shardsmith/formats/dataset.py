@@ -21,7 +21,6 @@ from shardsmith.sidecars.manifest import (
     MANIFEST,
     PROVENANCE,
     ClassEntry,
-    Manifest,
     read_classes,
     read_manifest,
 )
@@ -68,8 +67,6 @@ def listed_dataset(folder: Path, name: str = MANIFEST) -> ShardSet:
         manifest, classes = parse_client_file(read_bytes(path), path)
     else:
         manifest = read_manifest(folder)
-    if not _has_whole_numbers(manifest):
-        raise _inconsistent(path, "is damaged: a count or a label is no whole number from 0")
     if manifest.format not in FORMATS:
         raise DataError(f"{path}: has the unknown format {manifest.format!r}. Upgrade shardsmith.")
     if others := sorted({file.format for file in manifest.shards} - {manifest.format}):
@@ -104,16 +101,6 @@ def open_whole(
         first = source.rejected[0]
         raise DataError(f"{root}: {first.item}: {first.reason} Run `shardsmith validate` on it.")
     return dataclasses.replace(source, path=dataset.path)
-
-
-def _has_whole_numbers(manifest: Manifest) -> bool:
-    numbers = [n or 0 for file in manifest.files for n in (file.records, file.client)]
-    for each in manifest.label_counts:
-        numbers.append(each.client or 0)
-        for listed in filter(None, (each.labels, each.counts)):
-            numbers += [min(listed), max(listed)]
-    # JSON's true passes for an int.
-    return all(type(number) is int and 0 <= number < 2**62 for number in numbers)
 
 
 def _inconsistent(path: Path, fault: str) -> DataError:

@@ -41,8 +41,8 @@ class LabelCounts:
 
     split: str
     client: Count | None
-    labels: list[StrictInt]
-    counts: list[StrictInt]
+    labels: list[Count]
+    counts: list[Count]
 
 
 @dataclass(frozen=True, slots=True)

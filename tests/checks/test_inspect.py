@@ -1,4 +1,5 @@
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -108,3 +109,15 @@ def test_worker_pickles_give_back_their_pixels(tmp_path):
     cifar(source[0], tmp_path / "out", clients=2, workers=1)
     (image,) = fetch_images(tmp_path / "out", [4], "test")
     assert np.array_equal(image.image, source[3][4].transpose(1, 2, 0))
+
+
+def test_of_many_clients_only_those_with_a_sampled_image_are_opened(tmp_path):
+    """Every other client is sampled, so the loss of the rest goes unseen."""
+    header = struct.pack(">4I", 0x803, 512, 2, 2)
+    trees.put(tmp_path / "in/train-images-idx3-ubyte", header + bytes(512 * 4))
+    trees.put(tmp_path / "in/train-labels-idx1-ubyte", struct.pack(">2I", 0x801, 512) + bytes(512))
+    split(tmp_path / "in", out := tmp_path / "out", clients=512, workers=1)
+    for client in range(1, 512, 2):
+        (out / f"client_{client:04d}/train_images.npy").unlink()
+    (found,) = inspect(out, workers=1)
+    assert (found.clients, found.picture_sizes) == (512, {"2x2": 256})

@@ -1,14 +1,12 @@
 """TFRecord framing, and the index that DALI reads beside a shard."""
 
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
-import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
-from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints, boundaries, items_at, views_of
+from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError
 from shardsmith.core.limits import MAX_RECORD_BYTES
 
@@ -62,55 +60,8 @@ def read_records(read: Callable[[int], bytes]) -> Iterator[Record]:
         length = _checked_length(head)
         data, crc = read(length), read(4)
         if len(crc) < 4:
-            raise cut_short(length)
+            raise DataError(f"is cut short: the file ends within its {length:,} bytes.")
         yield Record(data, _CRC.pack(_masked(crc32c(data))) == crc)
-
-
-def record_bounds(view: memoryview, at_most: int) -> Ints:
-    """Where the first records begin, and the last ends: as many as are whole and rightly framed."""
-    found, at, last, unpack = [0], 0, len(view) - OVERHEAD_BYTES, _LENGTH.unpack_from
-    for _ in range(at_most):  # by the stated lengths, which are checked below
-        if at > last or (at := at + unpack(view, at)[0]) > last:
-            break
-        found.append(at := at + OVERHEAD_BYTES)
-    bounds = np.array(found)
-    if len(bounds) == 1:
-        return bounds
-    is_wrong = ~_have_sound_lengths(view, bounds[:-1], bounds[1:])
-    is_wrong |= np.diff(bounds) > MAX_RECORD_BYTES + OVERHEAD_BYTES
-    return bounds[: is_wrong.argmax() + 1] if is_wrong.any() else bounds
-
-
-def state_crcs(view: memoryview, stops: Ints, crcs: Iterable[int]) -> NDArray[np.bool_]:
-    """Whether each record that ends at one of ``stops`` states this CRC for its data."""
-    stated = items_at(view, stops - 4, "<u4")
-    are_equal: NDArray[np.bool_] = _masked(np.fromiter(crcs, np.int64)) == stated
-    return are_equal
-
-
-def are_sound(view: memoryview, starts: Ints, stops: Ints) -> bool:
-    """Whether each of these ranges is one record, and both of its CRCs hold."""
-    if (stops - starts).min() < OVERHEAD_BYTES or not _have_sound_lengths(
-        view, starts, stops
-    ).all():
-        return False
-    crcs = map(crc32c, views_of(view, starts + HEAD_BYTES, stops - 4))
-    return bool(state_crcs(view, stops, crcs).all())
-
-
-def _have_sound_lengths(view: memoryview, starts: Ints, stops: Ints) -> NDArray[np.bool_]:
-    lengths = items_at(view, starts, "V8")
-    do_agree: NDArray[np.bool_] = lengths.view("<i8") == stops - starts - OVERHEAD_BYTES
-    return do_agree & state_crcs(view, starts + HEAD_BYTES, map(crc32c, lengths.tolist()))
-
-
-def framed_size(head: Piece) -> int:
-    """What the record that begins so takes in all. Raises if its length is not to be trusted."""
-    return _checked_length(head[:HEAD_BYTES]) + OVERHEAD_BYTES
-
-
-def cut_short(length: int) -> DataError:
-    return DataError(f"is cut short: the file ends within its {length:,} bytes.")
 
 
 def begins_plainly(head: bytes) -> bool:
@@ -134,8 +85,7 @@ def index_lines(sizes: Ints) -> Iterator[bytes]:
     return (b"%d %d\n" % pair for pair in zip(offsets, sizes.tolist(), strict=True))
 
 
-def _masked(crc: Any) -> Any:
-    """Of one CRC, or of an array of them."""
+def _masked(crc: int) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
