@@ -53,7 +53,7 @@ def test_help_shows_each_flag_once_with_one_parenthesis(command, capsys):
         ("sweep", "--min-size", "who gets what"),
         ("cifar", "--batch-size", "what to build"),
         ("cifar", "--url", "reading the source"),
-        ("face", "--min-images", "what to take"),
+        ("face", "--pool", "what to take"),
     ],
 )
 def test_help_groups_flags_by_topic(command, flag, heading, capsys):
