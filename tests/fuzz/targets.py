@@ -12,6 +12,8 @@ import tarfile
 import zlib
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from shardsmith.core import text
 from shardsmith.core.errors import DataError
@@ -28,6 +30,7 @@ from shardsmith.formats.tfrecord import example
 from shardsmith.formats.tfrecord.format import open_tfrecords
 from shardsmith.formats.webdataset.format import WebDatasetFormat
 from shardsmith.formats.worker_pickle import codec as workers
+from shardsmith.formats.registry import format_named
 from shardsmith.sidecars import manifest, partition, provenance
 from shardsmith.tables.class_list import read_class_file
 from shardsmith.tables.matrix import read_matrix
@@ -36,6 +39,7 @@ from tests.support import plain_tfrecord as tf
 from tests.support.manifests import CLASSES, MANIFEST
 from tests.support.opened import labelled_payloads, opened
 from tests.support.plain_cifar import batch_bytes
+from tests.support.trees import hub_table
 
 TARGETS = {}
 
@@ -244,3 +248,42 @@ def matrix_csv(data, folder):
 @target(b"My classes\n\nwnid\nn01440764 tench\n3.0\n")
 def class_list(data, folder):
     assert all(read_class_file(saved(folder / "classes.txt", data)))
+
+
+def written(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def read_all(kind, path):
+    with Pool() as pool:
+        source = format_named(kind).open(path, ReadParams(), pool)
+        assert len(source.store.seekable(path.with_name("unpacked"), pool).read()) == len(source)
+    assert all(len(cells) == len(source) for cells in source.columns.values())
+
+
+def arrow_stream(file):
+    with pa.ipc.new_stream(file, HUB.schema) as writer:
+        writer.write_table(HUB, 2)
+
+
+HUB = hub_table(range(3), writer=["a", "b", "é"])
+ARRAYS = {"x": np.ones((2, 2, 2), "u1"), "y": np.arange(2)}
+
+
+@target(
+    written(lambda file: pq.write_table(HUB, file, compression="none")),
+    written(lambda file: pq.write_table(HUB, file, compression="zstd", store_schema=False)),
+)
+def parquet_file(data, folder):
+    read_all("parquet", saved(folder / "hub" / "train.parquet", data))
+
+
+@target(written(arrow_stream))
+def arrow_file(data, folder):
+    read_all("huggingface", saved(folder / "hub" / "train.arrow", data))
+
+
+@target(*(written(lambda f, s=save: s(f, **ARRAYS)) for save in (np.savez, np.savez_compressed)))
+def npz_file(data, folder):
+    read_all("npz", saved(folder / "arrays" / "set.npz", data))

@@ -11,6 +11,7 @@ from shardsmith.formats.recordio import codec as recordio
 from shardsmith.formats.tfrecord import codec as tfrecord
 from shardsmith.formats.tfrecord.example import encode_example
 from tests.support.files import put
+from tests.support.trees import parquet_files
 
 # Paths are relative to the folder that `write_sources` filled.
 COMMANDS = {
@@ -22,6 +23,9 @@ COMMANDS = {
     "imagefolder": "imagefolder photos --size 24 --num-classes 3",
     "segmentation": "segmentation pairs/images --masks pairs/masks --size 24 --max-per-file 14",
     "split": "split photos --clients 3 --format webdataset --max-bytes 40kB",
+    "parquet": "split photos --clients 3 --format parquet --max-per-file 6",
+    "huggingface": "split hub --clients 3 --format huggingface --max-per-file 3",
+    "pfllib": "split hub --clients 3 --format pfllib --client-test 0.25",
     "sweep": "sweep photos --alpha 0.5,1 --clients 3",
 }
 # Each of these then takes several tasks, and an array is saved on its way.
@@ -59,6 +63,7 @@ def write_photos(folder, per_class=12):
 def write_sources(root):
     write_faces(root / "faces", [n // 6 for n in range(72)])
     write_photos(root / "photos")
+    parquet_files(root / "hub")
     for n, name in enumerate([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]):
         records = np.random.RandomState(n).randint(0, 256, (4, 3073), np.uint8)
         records[:, 0] = (4 * n + np.arange(4)) % 10

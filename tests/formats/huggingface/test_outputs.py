@@ -7,12 +7,15 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
+from shardsmith.checks.inspect import inspect
 from shardsmith.checks.validate import validate
+from shardsmith.cli.main import main
 from shardsmith.core.errors import UsageError
 from shardsmith.readers import open_dataset
 from tests.support import trees
 from tests.support.files import files_below, json_of, put
 from tests.support.trees import CLASSES, LABELS, flat, hub_table, put_table
+from tests.support.validation import flip
 from tests.support.written import all_greys, table_of
 
 BOTH = pytest.mark.parametrize("kind", ["parquet", "huggingface"])
@@ -145,3 +148,20 @@ def test_the_caches_of_datasets_are_ignored_files(run, source):
     assert not validate(out, workers=1).ok
     with pytest.raises(UsageError, match="did not write"):
         run(format="huggingface")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "huggingface", "pfllib"])
+def test_inspect_report_and_validate_read_it(run, source, tmp_path, kind):
+    trees.parquet_files(source)
+    out = run(format=kind, clients=2, client_test=0.25)
+    (found,) = inspect(out, workers=1)
+    assert (found.format, found.clients, found.picture_sizes) == (kind, 2, {"8x8": 24})
+    assert tuple(found.class_names.values()) == CLASSES
+    page = tmp_path / "page.html"
+    assert main(["report", str(out), "--out", str(page), "--workers", "1"]) == 0
+    assert "data:image/" in page.read_text()
+    assert validate(out, source=source, strict=True, workers=1).ok
+    shard = out / json_of(out / "manifest.json")["files"][0]["path"]
+    flip(shard, shard.stat().st_size // 2)
+    errors = validate(out, workers=1).errors
+    assert str(shard.relative_to(out)) in " ".join(map(str, errors))
