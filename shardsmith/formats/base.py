@@ -126,6 +126,8 @@ class Format:
     states_counts: ClassVar[bool] = False
     # How `split` writes it, if it does.
     output: ClassVar[type[Output] | None] = None
+    # Whether a source of it may hold several datasets, of which `config` chooses one.
+    has_configs: ClassVar[bool] = False
     # Whether a dataset of it includes all the folders beside its splits.
     takes_subfolders: ClassVar[bool] = False
     # The NumPy type of stored pixels, where records are bare planes.

@@ -10,6 +10,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, option
 from shardsmith.formats.base import Format
 from shardsmith.formats.cifar.download import DownloadParams, fetched
+from shardsmith.formats.huggingface.layout import snapshot_of
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import all_formats
 from shardsmith.storage.files import (
@@ -46,6 +47,11 @@ def open_any(params: AnySourceParams, pool: Pool) -> Source:
         raise DataError(
             f"{path}: holds {found.noun}, and no classes. Use `shardsmith {found.content}`."
         )
+    if params.config is not None and not (found.has_configs and is_folder(path)):
+        raise DataError(
+            f"{path}: is read as {found.noun}, with no configs to choose from. Remove --config, "
+            "and name the folder that you want."
+        )
     source = found.open(path, params, pool)
     if len(source) and source.labels.min() < 0:
         row = int(source.labels.argmin())
@@ -67,6 +73,7 @@ def detect(path: Path) -> tuple[Format, Path]:
             return found, path
         require_not_archive(path, "a folder")
         raise DataError(f"{path}: is neither a CSV nor a shard. Name {_nouns()}.")
+    path = snapshot_of(path)
     folder = descend(path, lambda folder, inside: _format_of(folder, inside) is not None)
     if folder is not None and (found := _format_of(folder, contents(folder))):
         return found, folder

@@ -33,7 +33,7 @@ from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import Container, index_containers
 from shardsmith.storage.files import is_file, is_folder, open_file, read_head, size_of
 from shardsmith.storage.packed import PackedFiles
-from shardsmith.storage.walk import Contents, contents
+from shardsmith.storage.walk import Contents, any_below, contents
 
 _SUFFIXES = (".npz", ".npy", ".mat")
 _WORDS = {
@@ -91,7 +91,7 @@ class NpzFormat(Format):
         return not (found.folders or any(map(is_image_name, found.files))) and self._has(folder)
 
     def detect_last(self, folder: Path) -> bool:
-        return self._has(folder)
+        return self._has(folder) and not any_below(folder, is_image_name)
 
     def _has(self, folder: Path) -> bool:
         names = _array_files(folder)

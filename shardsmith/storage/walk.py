@@ -178,6 +178,18 @@ def contents(folder: Path) -> Contents:
     )
 
 
+def any_below(folder: Path, wanted: Callable[[str], bool]) -> bool:
+    """Whether a wanted file lies at any depth. It stops at the first, so a large tree is quick."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if any(wanted(name) and not is_ignored(name) for name in names):
+            return True
+        real = os.path.realpath(parent)
+        folders[:] = [] if real in seen else [name for name in folders if not is_ignored(name)]
+        seen.add(real)
+    return False
+
+
 def descend(path: Path, holds_data: Callable[[Path, Contents], bool]) -> Path | None:
     """``path`` or, through folders that only wrap another, the first one that holds data."""
     for _ in range(_WRAPPERS_AT_MOST + 1):

@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardsmith.core import text
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.formats import mnist
@@ -26,12 +25,13 @@ from shardsmith.formats.cifar.archive import scan_archive
 from shardsmith.formats.index_file import IndexFile
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.recordio.format import open_recordio
+from shardsmith.formats.registry import format_named
 from shardsmith.formats.tfrecord import example
 from shardsmith.formats.tfrecord.format import open_tfrecords
 from shardsmith.formats.webdataset.format import WebDatasetFormat
 from shardsmith.formats.worker_pickle import codec as workers
-from shardsmith.formats.registry import format_named
 from shardsmith.sidecars import manifest, partition, provenance
+from shardsmith.storage import text
 from shardsmith.tables.class_list import read_class_file
 from shardsmith.tables.matrix import read_matrix
 from tests.support import plain_recordio as rec

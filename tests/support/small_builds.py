@@ -11,7 +11,7 @@ from shardsmith.formats.recordio import codec as recordio
 from shardsmith.formats.tfrecord import codec as tfrecord
 from shardsmith.formats.tfrecord.example import encode_example
 from tests.support.files import put
-from tests.support.trees import parquet_files
+from tests.support.trees import hub_table, put_table
 
 # Paths are relative to the folder that `write_sources` filled.
 COMMANDS = {
@@ -63,7 +63,8 @@ def write_photos(folder, per_class=12):
 def write_sources(root):
     write_faces(root / "faces", [n // 6 for n in range(72)])
     write_photos(root / "photos")
-    parquet_files(root / "hub")
+    rows = hub_table(image=[{"bytes": image(n, "BMP", mode="L"), "path": None} for n in range(24)])
+    put_table(root / "hub/train.parquet", rows, compression="zstd")  # so that it is unpacked
     for n, name in enumerate([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]):
         records = np.random.RandomState(n).randint(0, 256, (4, 3073), np.uint8)
         records[:, 0] = (4 * n + np.arange(4)) % 10

@@ -17,10 +17,11 @@ from shardsmith.formats.huggingface.writer import ArrowOutput, ParquetOutput
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.shards import ShardIndex
+from shardsmith.images.sniff import is_image_name
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.storage.containers import hash_containers
 from shardsmith.storage.files import is_file, is_folder, read_bytes
-from shardsmith.storage.walk import Contents, contents, read_tree
+from shardsmith.storage.walk import Contents, any_below, contents
 
 
 class _TableFormat(Format):
@@ -69,8 +70,7 @@ class _TableFormat(Format):
 
     def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
         if is_folder(path):
-            root = layout.snapshot_of(path, contents(path))
-            config = self.config(root, params)
+            root, config = path, self.config(path, params)
         else:
             root, config = path.parent, Config({"train": [path.name]})
         words = layout.our_splits(root, config.files)
@@ -114,20 +114,21 @@ class _TableFormat(Format):
 class ParquetFormat(_TableFormat):
     name, noun, suffix = "parquet", "Parquet files", ".parquet"
     output = ParquetOutput
+    has_configs = True
 
     def detect_folder(self, folder: Path, found: Contents) -> bool:
         """Not for a table of labels beside folders of images."""
-        if (root := layout.snapshot_of(folder, found)) != folder:
-            return True
-        first = layout.first_parquet(root, found)
+        first = layout.first_parquet(folder, found)
         return first is not None and _may_hold_images(first)
 
     def detect_last(self, folder: Path) -> bool:
         """Configs without a card, tables without images, or only a script: `open` says which."""
-        return bool(_loading_script(folder)) or read_tree(folder, layout.is_parquet).depth >= 0
+        if any_below(folder, is_image_name):
+            return False
+        return bool(_loading_script(folder)) or any_below(folder, layout.is_parquet)
 
     def config(self, root: Path, params: ReadParams) -> Config:
-        if (script := _loading_script(root)) and read_tree(root, layout.is_parquet).depth < 0:
+        if (script := _loading_script(root)) and not any_below(root, layout.is_parquet):
             raise DataError(
                 f"{root}: has the loading script {script}, which is never run, and no Parquet "
                 "files. Download the dataset's revision refs/convert/parquet."
@@ -152,8 +153,6 @@ class ArrowFormat(_TableFormat):
         return any(is_file(each / layout.STATE) and is_file(each / layout.INFO) for each in splits)
 
     def config(self, root: Path, params: ReadParams) -> Config:
-        if params.config is not None:
-            raise DataError(f"{root}: has no configs, since it is no Parquet. Remove --config.")
         return layout.arrow_config(root)
 
 

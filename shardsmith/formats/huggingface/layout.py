@@ -13,7 +13,7 @@ from shardsmith.core.errors import DataError, did_you_mean, inline
 from shardsmith.core.index import named_splits
 from shardsmith.core.progress import log
 from shardsmith.formats.series import SPLITS, require_whole_series, split_of_folder
-from shardsmith.storage.files import is_file
+from shardsmith.storage.files import is_file, is_folder
 from shardsmith.storage.text import read_text
 from shardsmith.storage.walk import Contents, contents, read_tree
 
@@ -48,9 +48,9 @@ class Config:
         return {}
 
 
-def snapshot_of(folder: Path, found: Contents) -> Path:
+def snapshot_of(folder: Path) -> Path:
     """In the Hub's cache, the folder of links that refs/main names. Elsewhere, ``folder``."""
-    if "snapshots" not in found.folders or not {"blobs", "refs"} & set(found.folders):
+    if not (is_folder(folder / "snapshots") and is_folder(folder / "blobs")):
         return folder
     commits, main = contents(folder / "snapshots").folders, folder / "refs/main"
     wanted = [read_text(main).strip()] if is_file(main) else commits
@@ -91,7 +91,7 @@ def parquet_config(root: Path, wanted: str | None) -> Config:
     for bad in (each for folder in folders for each in folder.rejected if is_parquet(each.item)):
         raise DataError(f"{root / bad.item}: {bad.reason}")
     names, card = [name for folder in folders for name in folder.wanted], read_card(root)
-    configs = _listed_configs(root, card, names) or _named_configs(names)
+    configs = _listed_configs(root, card, names) or _named_configs(root, names)
     defaults = [_config_name(each) for each in _entries(card, "configs", "default", True)]
     name = _chosen(root, [n for n in configs if any(configs[n].values())], wanted, defaults)
     infos = _entries(card, "dataset_info")
@@ -156,14 +156,21 @@ def _matches(parts: list[str], glob: list[str]) -> bool:
     return fnmatch.fnmatchcase(parts[0], glob[0]) and _matches(parts[1:], glob[1:])
 
 
-def _named_configs(names: list[str]) -> dict[str, Files]:
+def _named_configs(root: Path, names: list[str]) -> dict[str, Files]:
     """Without a card: each folder is a config, but for data/ and those of splits."""
     grouped = defaultdict(list)
     for name in names:
         folders = PurePosixPath(name).parts[:-1]
         is_own = folders and folders[0] != "data" and not named_splits(folders[:1])
         grouped[folders[0] if is_own else DEFAULT].append(name)
-    return {config: by_split(own) for config, own in grouped.items()}
+    configs = {config: by_split(own) for config, own in grouped.items()}
+    for own in (each for files in configs.values() for each in files.values()):
+        if len(places := sorted({name.rpartition("/")[0] or "." for name in own})) > 1:
+            raise DataError(
+                f"{root}: has files of one split in {inline(places, 3)}, and no {CARD} that says "
+                "they belong together. Name the folder of one dataset."
+            )
+    return configs
 
 
 def by_split(names: Sequence[str]) -> Files:

@@ -148,10 +148,23 @@ def _is_binary(kind: Any) -> bool:
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
+class _Bounded:
+    """A file that never allocates more than its size, whatever a damaged length asks for."""
+
+    def __init__(self, file: io.BufferedReader, size: int) -> None:
+        self._file, self._size = file, size
+
+    def read(self, count: int) -> bytes:
+        return self._file.read(min(count, self._size))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
 class Table:
     """An open Parquet or Arrow file. Make one with `open_table`."""
 
-    def __init__(self, file: io.BufferedReader, is_parquet: bool) -> None:
+    def __init__(self, file: _Bounded, is_parquet: bool) -> None:
         self._file, self._start, self._parquet = file, file.tell(), None
         if is_parquet:
             # With a buffer, pyarrow holds a page at a time rather than a row group.
@@ -203,12 +216,13 @@ def open_table(path: Path) -> Iterator[Table]:
     if end is None:
         raise DataError(f"{path}: is no {kind} file: it begins with {head[:8]!r}. {_FIX}")
     with open_file(path) as file:
-        file.seek(max(file.seek(0, io.SEEK_END) - len(end), len(end)))
+        size = file.seek(0, io.SEEK_END)
+        file.seek(max(size - len(end), len(end)))
         if file.read() != end:
             raise DataError(f"{path}: is cut short: it lacks the end of its {kind} data. {_FIX}")
         file.seek(8 if end == _ARROW_FILE else 0)  # that form wraps a stream
         try:
-            yield Table(file, is_parquet)
+            yield Table(_Bounded(file, size), is_parquet)
         except DataError as error:
             raise DataError(f"{path}: {error}") from None
         except (pa.ArrowException, OSError, UnicodeError) as error:

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -310,6 +311,31 @@ def test_a_loading_script_is_never_run(run, source):
     put_table(source / TRAIN, hub_table())
     assert greys(run()) == EVERY
     assert not (source / "ran").exists()
+
+
+def test_tables_and_arrays_among_class_folders_are_not_the_source(run, source):
+    trees.tree(source)
+    (source / "0 empty").mkdir()
+    pq.write_table(pa.table({"id": [1]}), source / "notes.parquet")
+    np.savez(source / "features.npz", x=[1])
+    put(source / "set.py", "class S(GeneratorBasedBuilder): 0")
+    out = run(format="recordio", on_error="skip")
+    assert [grey for grey, _ in greys(out)] == list(LABELS)
+
+
+def test_the_hubs_cache_may_hold_any_format(run, source):
+    trees.tree(source / "snapshots/c0ffee")
+    (source / "blobs").mkdir()
+    assert greys(run()) == EVERY
+    with pytest.raises(DataError, match="no configs to choose from"):
+        run(config="default")
+
+
+def test_two_snapshots_are_never_merged(run, source):
+    hub_cache(source / "set", "0ld")
+    hub_cache(source / "set")
+    with pytest.raises(DataError, match="files of one split in"):
+        run()
 
 
 def test_a_table_without_images_lists_its_columns(run, source):
