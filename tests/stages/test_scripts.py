@@ -79,6 +79,21 @@ def test_the_stages_give_the_bytes_of_the_function_and_clean_removes_all_they_ma
     assert list(Path("data").iterdir()) == []
 
 
+@pytest.mark.parametrize("pipeline", ["split", "sweep"])
+def test_the_protocols_pass_from_stage_to_stage(here, pipeline):
+    put(Path("raw/bad.txt"), "*_train_00.jpg\n*_val_00.jpg\n")
+    variant = (
+        "source: raw/photos, num_classes: 2, exclude: raw/bad.txt, pool_splits: true, test: 0.2, "
+        "clients: 2, partition: iid, long_tail: 2, deal_test: true, label_noise: 0.2, "
+        "rotate: [0, 90], format: array, size: 8"
+    )
+    out = build(here, pipeline, variant).out
+    options = YAML(typ="safe").load(f"{{{variant}}}")
+    function = getattr(importlib.import_module(f"shardsmith.pipelines.{pipeline}"), pipeline)
+    function(options.pop("source"), "own", **options)
+    assert files_below(out) == files_below(Path("own")) != {}
+
+
 def test_a_verdict_that_is_handed_over_equals_one_made_afresh(here):
     variant = build(here, "face", VARIANTS["face"])
     handed_over = files_below(Path("data/work/validated"))
