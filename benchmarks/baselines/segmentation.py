@@ -26,12 +26,11 @@ def write(path: Path, images: list[Path], size: int) -> None:
 def pack(source: Path, out: Path, _cores: int, size: int, per_file: int) -> None:
     images = sorted((source / "images").iterdir())
     random.Random(0).shuffle(images)
-    held, files = len(images) // 20, {}
-    for split, own in (("train", images[held:]), ("val", images[:held])):
-        starts = range(0, len(own), per_file)
-        for number, start in enumerate(starts):
-            name = f"{split}-{number:05d}-of-{len(starts):05d}.tfrecord"
-            files[out / name] = own[start : start + per_file]
+    starts = range(0, len(images), per_file)
+    files = {
+        out / f"train-{number:05d}-of-{len(starts):05d}.tfrecord": images[start : start + per_file]
+        for number, start in enumerate(starts)
+    }
     with ThreadPoolExecutor(len(files)) as pool:
         list(pool.map(lambda path: write(path, files[path], size), files))
 

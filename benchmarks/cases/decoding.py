@@ -62,6 +62,8 @@ def segmentation(bench: Bench) -> Iterator[Result]:
     flags: list[str | Path | int] = [
         "--masks",
         source / "masks",
+        "--val",  # the baseline and the release would each draw another
+        0,
         "--size",
         size,
         "--max-per-file",
