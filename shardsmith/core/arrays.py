@@ -68,3 +68,16 @@ def windows(weights: Ints, budget: int, at_most: int | None = None) -> Iterator[
         stop = max(fitting if at_most is None else min(fitting, start + at_most), start + 1)
         yield start, stop
         start = stop
+
+
+def components(count: int, first: Ints, second: Ints) -> NDArray[np.int64]:
+    """For each of ``count`` items, the lowest that a chain of these pairs joins it to."""
+    lowest = np.arange(count, dtype=np.int64)
+    while len(first):
+        first, second = np.minimum(first, second), np.maximum(first, second)
+        np.minimum.at(lowest, second, first)
+        while ((shorter := lowest[lowest]) != lowest).any():
+            lowest = shorter
+        is_apart = lowest[first] != lowest[second]
+        first, second = lowest[first[is_apart]], lowest[second[is_apart]]
+    return lowest

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import xxhash
 
-from shardsmith.core.arrays import Ints, Mask
+from shardsmith.core.arrays import Ints, Mask, components
 from shardsmith.policy.counting import count_pairs, numbered, stable_order, sum_before, totals
 
 
@@ -26,13 +26,7 @@ def join_groups(count: int, groupings: Sequence[Ints]) -> Ints:
     firsts = [_first_of_each(numbered(each)[1]) for each in groupings]
     one = np.concatenate([rows[:0], *(rows[each != rows] for each in firsts)])
     other = np.concatenate([rows[:0], *(each[each != rows] for each in firsts)])
-    root = rows.copy()
-    while (root[one] != root[other]).any():
-        ends = root[one], root[other]
-        np.minimum.at(root, np.maximum(*ends), np.minimum(*ends))
-        while (root[root] != root).any():
-            root = root[root]
-    return numbered(root)[1]
+    return numbered(components(count, one, other))[1]
 
 
 def _first_of_each(groups: Ints) -> Ints:
