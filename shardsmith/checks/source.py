@@ -37,6 +37,7 @@ from shardsmith.pipelines.cifar import CifarParams
 from shardsmith.pipelines.protocols import ProtocolParams, pooled
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from shardsmith.pipelines.subsets import SubsetParams
+from shardsmith.policy.duplicates import DuplicateParams
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.sidecars.client import CLIENT_PIPELINE
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, Manifest
@@ -51,7 +52,7 @@ _WITHOUT_SOURCE = {
     CLIENT_PIPELINE: "lies with the whole dataset, and this is one client's folder",
 }
 # What only chooses rows is not needed, and may name files that are not at hand.
-_CHOOSING = (PartitionParams, HoldoutParams, SubsetParams, ProtocolParams)
+_CHOOSING = (DuplicateParams, PartitionParams, HoldoutParams, SubsetParams, ProtocolParams)
 _TASK_BYTES = 16 * 2**20
 _SLOW_TASK_RECORDS = 256
 _TASK_RECORDS = 2048

@@ -17,6 +17,7 @@ _TOPICS = {
     "who gets what": ("PartitionParams",),
     "the output": ("OutputParams",),
     "what to take": ("SelectionParams", "SubsetParams", "ClassParams", "DivisionParams"),
+    "duplicates": ("DuplicateParams",),
     _OTHER: (),
     "holdouts": ("HoldoutParams",),
     "reading the source": (

@@ -135,6 +135,8 @@ class SampleIndex:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Of every row's image, once `storage.content.with_digests` has been asked for them.
     digests: Digests | None = None
+    # For every row, the first of its near duplicates, where `near_duplicates` is set.
+    near_groups: Ints | None = None
     # Only in an index that was saved without its store: see `name`.
     names: Sequence[str] | None = None
     # Only for a partition.json of the rules v1: the row of each sample that it counts, or -1.

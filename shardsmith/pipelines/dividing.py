@@ -19,6 +19,7 @@ from shardsmith.engine.job import BuildParams
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.pipelines.holdouts import draw_holdouts, require_every_class
 from shardsmith.pipelines.migration import with_v1_rows
+from shardsmith.pipelines.near_duplicates import with_duplicates
 from shardsmith.pipelines.partitioning import draw_partition, load_partition, read_partition
 from shardsmith.pipelines.protocols import (
     ProtocolParams,
@@ -30,6 +31,7 @@ from shardsmith.pipelines.protocols import (
 )
 from shardsmith.pipelines.subsets import SubsetParams, classes_of
 from shardsmith.policy.classes.select import training_rows
+from shardsmith.policy.duplicates import DuplicateParams, drop_duplicates
 from shardsmith.policy.filters import Dropped, Filter, apply_filters
 from shardsmith.policy.partition_params import (
     HoldoutParams,
@@ -47,7 +49,7 @@ from shardsmith.transforms.surveys import undecodable
 
 
 @dataclass(frozen=True, kw_only=True)
-class FilterParams(SubsetParams):
+class FilterParams(DuplicateParams, SubsetParams):
     """Which samples take part."""
 
     class_seed: int = option(0, "the seed of the classes", SEED, aliases=("dseed",))
@@ -76,10 +78,15 @@ class DivisionParams(FilterParams, ProtocolParams, HoldoutParams, PartitionParam
     def check_together(self) -> None:
         super().check_together()
         require_with(self, "test_values", "by")
-        drawn = ("exclude", "val", "test", "folds", "test_values")
+        drawn = ("exclude", "duplicates", "val", "test", "folds", "test_values")
         for name in (*drawn, *(each.name for each in options_of(ProtocolParams))):
             refuse_together(
                 self, "from_partition", name, "the file fixes the holdouts and the rest"
+            )
+        if self.near_duplicates and not self.needs_digests:
+            raise UsageError(
+                "near_duplicates is set, but nothing is held out or dropped. "
+                "Set duplicates to drop, or give val, test, folds or client_test."
             )
         refuse_together(self, "deal_test", "client_test", "both make the clients' test sets")
         refuse_together(self, "deal_test", "test_values", "those values go to no client")
@@ -97,14 +104,16 @@ class DivisionParams(FilterParams, ProtocolParams, HoldoutParams, PartitionParam
 
     @property
     def needs_digests(self) -> bool:
-        """Whether a holdout is drawn, which goes by the images' content."""
-        return self.draws_holdouts or bool(self.client_test)
+        """Whether a holdout is drawn or copies are dropped, which goes by the images' content."""
+        return self.draws_holdouts or bool(self.client_test) or self.duplicates == "drop"
 
     def filters(self) -> list[Filter]:
         """The filters that these parameters ask for, in the order in which they run."""
         filters: list[Filter] = []
         if self.exclude:
             filters.append(functools.partial(excluded, self.exclude))
+        if self.duplicates == "drop":
+            filters.append(drop_duplicates)
         return filters
 
     def to_divide(self, index: SampleIndex) -> SampleIndex:
@@ -135,7 +144,7 @@ def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool)
         source = with_v1_rows(source, params, division.from_partition, pool)
     if division.needs_digests:
         source = _with_content(source, division, params.on_error == "skip", pool)
-    return source
+    return with_duplicates(source, division, pool)
 
 
 def _with_content(source: Source, params: DivisionParams, may_skip: bool, pool: Pool) -> Source:
@@ -180,7 +189,8 @@ def divide(
         with located(index.path):
             whole, cause = training_rows(index, classes, None), "dropping or skipping samples"
             require_every_class(index, whole, rows, cause, "Keep some")
-    held = draw_holdouts(params, index, rows, params.by)
+    links = [] if index.near_groups is None else [index.near_groups]
+    held = draw_holdouts(params, index, rows, params.by, links)
     if params.long_tail:
         held = cut_tail(held, index, classes, params.long_tail, params.seed)
     dropped = {why: rows for why, rows in (filtered.listed | held.dropped).items() if len(rows)}

@@ -27,9 +27,11 @@ from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
 from shardsmith.images.masks import IGNORE, PART_ORDERS, MaskReading, MaskValues, Palette, Turning
 from shardsmith.pipelines.dividing import DivisionParams, divide
+from shardsmith.pipelines.near_duplicates import with_duplicates
 from shardsmith.pipelines.packing import META, PackParams, meta_text
 from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
 from shardsmith.pipelines.split import plan_of
+from shardsmith.policy.duplicates import DuplicateParams
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.policy.shares import shuffled, split_by_shares
 from shardsmith.sidecars.manifest import ClassEntry
@@ -51,7 +53,9 @@ _ALWAYS_RECORDED = ("seed", "val", "test")
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentationParams(PixelParams, PairParams, PackParams, HoldoutParams, PartitionParams):
+class SegmentationParams(
+    PixelParams, PairParams, PackParams, DuplicateParams, HoldoutParams, PartitionParams
+):
     source: Path = option(REQUIRED, "a dataset's root, or the folder of images", recorded="local")
     format: Literal["tfrecord", "webdataset", "parquet", "huggingface"] = option(
         "tfrecord", "tfrecord holds raw pixels; the others hold image files", released="tfrecord"
@@ -111,7 +115,7 @@ class SegmentationParams(PixelParams, PairParams, PackParams, HoldoutParams, Par
         return {**given, "val": 0}
 
     def check_together(self) -> None:
-        self.division(default_val=0)  # which checks itself
+        self.division(default_val=_VAL if self.near_duplicates else 0)  # which checks itself
         self.check_meta("size", "num_classes")
         if self.palette and self.mask_values == "threshold":
             raise UsageError("palette does not apply where mask_values is threshold. Remove one.")
@@ -162,6 +166,7 @@ def open_source(params: SegmentationParams, pool: Pool) -> Source:
         pairs = _with_rarest_classes(pairs, transform_of(params, pairs, pool), pool)
     numeric = [params.by] if params.partition == "continuous" else []
     source = with_columns(pairs, params.metadata, [params.by, params.group_by], numeric)
+    source = with_duplicates(source, params, pool)
     return with_digests(source, pool) if division.needs_digests and not is_v1 else source
 
 

@@ -42,7 +42,7 @@ def read_json(path: Path) -> Any:
 
 def index_files(index: SampleIndex, with_names: bool = False) -> dict[str, bytes]:
     """A sample index, as the content of its files by name."""
-    facts = {
+    facts: dict[str, Any] = {
         "splits": {split: len(rows) for split, rows in index.splits.items()},
         "classes": [[label, *dataclasses.astuple(name)] for label, name in index.classes.items()],
         "columns": {title: list(column) for title, column in index.columns.items()},
@@ -51,6 +51,8 @@ def index_files(index: SampleIndex, with_names: bool = False) -> dict[str, bytes
         "bad_rows": list(index.bad_rows),
         "names": list(map(index.name, range(len(index)))) if with_names else None,
     }
+    if index.near_groups is not None:
+        facts["near_groups"] = index.near_groups.tolist()
     labels = npy.header("<i8", (len(index),)) + index.labels.astype("<i8").tobytes()
     return {LABELS: labels, INDEX: json.dumps(facts).encode() + b"\n"}
 
@@ -72,6 +74,7 @@ def load_index(folder: Path, source: Path) -> SampleIndex:
         classes={label: ClassName(*name) for label, *name in facts["classes"]},
         columns=facts["columns"],
         digests=None if digests is None else np.frombuffer(bytes.fromhex(digests), DIGEST),
+        near_groups=np.array(facts["near_groups"]) if "near_groups" in facts else None,
         names=facts["names"],
         bad_rows=facts["bad_rows"],
         v1_rows=None if facts["v1_rows"] is None else np.array(facts["v1_rows"], np.int64),
