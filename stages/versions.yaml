@@ -9,5 +9,5 @@ split: 6
 sweep: 6
 work: 2  # the files that pass between stages, in data/work
 sample: 1
-validation: 1
-report: 1
+validation: 2
+report: 2

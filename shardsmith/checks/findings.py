@@ -31,6 +31,8 @@ CHECKS = {
     "identities": "no identity is on two clients, or in both presets of face",
     "leakage": "no source record is in two splits or clients",
     "duplicates": "no two splits hold identical content",
+    "label_conflicts": "no image is stored under two labels",
+    "near_duplicates": "no two splits hold the same photograph",
     "decode": "every image decodes, with the right shape and mask values",
     "source": "each record is the one that its provenance names, rightly labelled",
 }
@@ -104,11 +106,36 @@ class FindingLog:
 
 
 @dataclass(frozen=True)
+class PairedSample:
+    """A sample as its source names and labels it. It is at ``row`` of the dataset's ``file``."""
+
+    name: str
+    split: str
+    label: str
+    file: str
+    row: int
+
+
+@dataclass(frozen=True)
+class SamplePair:
+    """Two samples that ``check`` found to be duplicates."""
+
+    check: str
+    first: PairedSample
+    second: PairedSample
+    similarity: float
+
+
+@dataclass(frozen=True)
 class DatasetResult:
     """One dataset's findings, and its figures as recounted from the files.
 
     ``pipeline`` is None for data that others wrote. ``label_counts`` has the labels as written, for
     each split of each client. ``skew`` is that of the clients' training sets, if there are clients.
+
+    ``duplicates`` counts the pairs of identical images that lie across splits, ``near_duplicates``
+    the further pairs of near ones, and ``label_conflicts`` the groups of identical images whose
+    labels disagree. Each is None if it was not counted. ``pairs`` has the first few of each kind.
     """
 
     path: Path
@@ -121,6 +148,10 @@ class DatasetResult:
     files: int = 0
     bytes: int = 0
     skew: float | None = None
+    duplicates: int | None = None
+    near_duplicates: int | None = None
+    label_conflicts: int | None = None
+    pairs: Sequence[SamplePair] = ()
 
     @property
     def errors(self) -> list[Finding]:
@@ -209,10 +240,15 @@ def _dataset_fields(dataset: DatasetResult, base: Path | None) -> dict[str, Any]
 
 
 def _dataset_of(fields: dict[str, Any], base: Path | None) -> DatasetResult:
-    values = {each.name: fields[each.name] for each in dataclasses.fields(DatasetResult)}
+    names = [each.name for each in dataclasses.fields(DatasetResult)]
+    values = {name: fields[name] for name in names if name in fields}
     values["path"] = Path(os.path.normpath(Path(base or "", values["path"])))
     values["findings"] = [Finding(**each) for each in values["findings"]]
     values["label_counts"] = [LabelCounts(**each) for each in values["label_counts"]]
+    values["pairs"] = [
+        SamplePair(**each | {side: PairedSample(**each[side]) for side in ("first", "second")})
+        for each in values.get("pairs", ())
+    ]
     return DatasetResult(**values)
 
 

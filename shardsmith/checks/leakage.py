@@ -1,6 +1,5 @@
-"""No source record is in two splits or clients, and no two splits hold identical content."""
+"""No source record is in two splits or clients."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,11 +9,8 @@ from shardsmith.checks.findings import FindingLog
 from shardsmith.checks.recount import Recount
 from shardsmith.checks.scanning import Hashes, ShardResult
 from shardsmith.core.arrays import Ints, boundaries
-from shardsmith.core.errors import LISTED_AT_MOST
 from shardsmith.core.index import Origins
-from shardsmith.core.progress import counted
 from shardsmith.formats.scan import Shard, owner_text
-from shardsmith.formats.series import SPLITS
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -69,16 +65,6 @@ def check_overlap(found: Recount, training: Sequence[Recount] = ()) -> None:
         _check_origins(origins, bool(found.partition and found.partition.dealt_test), found.log)
     elif found.partition:  # which does not parse if it places a sample twice
         found.checks.add("leakage")
-    runs = [
-        _Run(shard, result, result.image_hashes, prefix)
-        for side, prefix in sides
-        for shard, result in side
-        if result.image_hashes is not None and result.is_whole
-    ]
-    held = {split: _Runs([run for run in runs if run.shard.split == split]) for split in SPLITS}
-    for one, other in itertools.combinations([s for s in SPLITS if len(held[s].values)], 2):
-        found.checks.add("duplicates")
-        _check_contents(one, held[one], other, held[other], found.log)
 
 
 def _origins(found: Recount, prefix: str, numbers: dict[str, int]) -> Iterator[_Run]:
@@ -106,22 +92,3 @@ def _check_origins(runs: Sequence[_Run], is_test_dealt: bool, log: FindingLog) -
             other = f"{joined.name(first)}, in {owner_text(runs[there].shard.owner)}"
             message = f"is the same source record as {other}. Rebuild the dataset."
             log.error("leakage", file, message, position)
-
-
-def _check_contents(split: str, earlier: _Runs, name: str, later: _Runs, log: FindingLog) -> None:
-    # A table of low bits rules out most of a large training split, which then needs no sorting.
-    table = np.zeros(2**22, bool)
-    low_bits = np.uint64(len(table) - 1)
-    table[(later.values & low_bits).astype(np.int32)] = True
-    likely = np.flatnonzero(table[(earlier.values & low_bits).astype(np.int32)])
-    if not len(rows := np.flatnonzero(np.isin(later.values, earlier.values[likely]))):
-        return
-    shown = rows[:LISTED_AT_MOST].tolist()
-    twins = [int(likely[np.argmax(earlier.values[likely] == later.values[n])]) for n in shown]
-    pairs = [
-        f"{later.name(n)} = {earlier.name(twin)}" for n, twin in zip(shown, twins, strict=True)
-    ]
-    pairs += [f"and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown))
-    shared = f"{name} shares {counted(len(rows), 'record')} of {len(later.values):,} with {split}"
-    file, position = later.place(shown[0])
-    log.warning("duplicates", file, f"{shared}, by content: {'; '.join(pairs)}.", position)

@@ -20,7 +20,7 @@ class ReadingParams(ReadParams):
 @dataclass(frozen=True, kw_only=True)
 class ValidateParams(ReadingParams):
     quick: bool = option(False, "decode no image, and check no shapes or mask values")
-    deep: bool = option(True, "the opposite of quick")
+    deep: bool = option(False, "also seek near duplicates across splits")
     source: Path | None = option(
         None, "prove each record against this source, which it was built from", metavar="SOURCE"
     )
@@ -30,9 +30,11 @@ class ValidateParams(ReadingParams):
 
     @property
     def decodes(self) -> bool:
-        return self.deep and not self.quick
+        return not self.quick
 
     def check_together(self) -> None:
         super().check_together()
+        if self.quick and self.deep:
+            raise UsageError("quick decodes no image, but deep needs them all. Remove one.")
         if self.source is None and (self.masks or self.palette):
             raise UsageError("masks and palette describe a source. Give source too.")

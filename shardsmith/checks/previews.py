@@ -13,7 +13,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, Pixels, boundaries
 from shardsmith.core.errors import DataError, UsageError, inline
-from shardsmith.core.index import Rejection, Source
+from shardsmith.core.index import RawPixels, Rejection, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.saving import save_file
 from shardsmith.formats.base import Format, ShardSet, ShardSource
@@ -91,7 +91,14 @@ def fetch_rows(kind: Format, source: Source, rows: Sequence[int]) -> list[Previe
     with tempfile.TemporaryDirectory() as scratch:
         store = source.store.take(np.array(rows, np.int64)).seekable(Path(scratch), Pool())
         payloads = store.read()
-    return [_preview(kind, source, *pair) for pair in zip(payloads, rows, strict=True)]
+    labels = source.labels[list(rows)].tolist()
+    preview = functools.partial(_preview, kind, source.pixels, _has_fields(source))
+    return list(map(preview, payloads, labels))
+
+
+def image_reader(kind: Format, source: Source) -> Callable[[Any], bytes | Pixels | None]:
+    """From a payload of ``source`` to its image file or pixels. It can be sent to a worker."""
+    return functools.partial(_stored, kind, source.pixels, _has_fields(source))
 
 
 def _opened(dataset: ShardSet, shards: Sequence[Shard], params: ReadParams | None) -> ShardSource:
@@ -99,16 +106,27 @@ def _opened(dataset: ShardSet, shards: Sequence[Shard], params: ReadParams | Non
     return dataset.format.open_shards(dataset.root, shards, options, Pool(), hashes=False)
 
 
-def _preview(kind: Format, source: Source, payload: Any, row: int) -> Preview | None:
+def _has_fields(source: Source) -> bool:
+    return isinstance(source, ShardSource) and source.content not in IMAGE_CONTENTS
+
+
+def _stored(
+    kind: Format, pixels: RawPixels | None, has_fields: bool, payload: Any
+) -> bytes | Pixels | None:
+    preview = _preview(kind, pixels, has_fields, payload, -1)
+    return preview.stored if preview else None
+
+
+def _preview(
+    kind: Format, pixels: RawPixels | None, has_fields: bool, payload: Any, label: int
+) -> Preview | None:
     if isinstance(payload, Rejection):
         return None
     if kind.content != "classification":
         return Preview(kind.image_of(payload, ScanOptions()))
-    if isinstance(source, ShardSource) and source.content not in IMAGE_CONTENTS:
+    if has_fields:
         return _of_fields(kind.fields_of(payload))
-    label = int(source.labels[row])
-    stored = source.pixels.image(payload) if source.pixels else payload
-    return Preview(stored, label if label >= 0 else None)
+    return Preview(pixels.image(payload) if pixels else payload, label if label >= 0 else None)
 
 
 def _of_fields(fields: Mapping[str, Any]) -> Preview | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from shardsmith.checks.copies import check_copies
 from shardsmith.checks.counts import PAIR_LIST, check_counts
 from shardsmith.checks.files import check_files
 from shardsmith.checks.findings import CHECKS, DatasetResult, Validation
@@ -79,14 +80,16 @@ def _results(
             continue
         is_probed = any(_is_probed_by(dataset, probe) for probe in probes)
         training = [each for each in waiting if _is_probed_by(each.dataset, dataset)]
-        found = recount(dataset, _reading(dataset, params, is_probed or bool(training)), pool)
+        found = recount(dataset, _reading(dataset, params), pool)
         for check in checks:
             check(found)
         check_overlap(found, training)
         if _face_role(dataset):
             _check_not_pretrained(found, filter(_is_pretraining, datasets), pool)
+        deep = scan_options(dataset, params) if params.deep else None
+        copies = check_copies(found, training, deep, pool)
         waiting += [found] * is_probed
-        yield number, _result(found, params.strict)
+        yield number, dataclasses.replace(_result(found, params.strict), **copies)
 
 
 def _face_role(dataset: ShardSet) -> str | None:
@@ -137,8 +140,7 @@ def _check_not_pretrained(found: Recount, pretraining: Iterable[ShardSet], pool:
                 found.log.error("identities", CLASSES, message)
 
 
-def _reading(dataset: ShardSet, params: ValidateParams, is_compared: bool) -> Reading:
-    has_splits = len({shard.split for shard in dataset.shards}) > 1
+def _reading(dataset: ShardSet, params: ValidateParams) -> Reading:
     size = dataset.manifest.parameters.get("size") if dataset.manifest else None
     return Reading(
         root=dataset.root,
@@ -146,7 +148,7 @@ def _reading(dataset: ShardSet, params: ValidateParams, is_compared: bool) -> Re
         options=dataclasses.replace(scan_options(dataset, params), validates=True),
         decodes=params.decodes,
         size=size if type(size) is int else None,
-        hashes_images=is_compared or has_splits or params.source is not None,
+        hashes_images=True,
         hashes_records=params.source is not None,
     )
 

@@ -24,6 +24,7 @@ COMMANDS = {
     "sweep": ("build", "write a partition for each combination of schemes, parameters and seeds"),
     "validate": ("validate", "check that datasets are sound"),
     "inspect": ("inspect", "say what a dataset holds"),
+    "duplicates": ("duplicates", "list the exact and near duplicates of a source or dataset"),
     "report": ("report", "write an HTML page about datasets"),
     "plot": ("plot", "draw which client has which classes, as a figure for a paper"),
     "sample": ("sample", "write small sample sources, in the real formats"),

@@ -19,6 +19,7 @@ from shardsmith.report.charts import Bars, HeatMap, bars_of, heat_map, heat_maps
 from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classes
 from shardsmith.report.command import Rebuild, Setting, rebuild_of, settings_of
 from shardsmith.report.gallery import Gallery, gallery_of
+from shardsmith.report.pairs import PairGroup, pair_groups
 from shardsmith.report.panels import Panel, partition_in, sweep_panels, titles_of
 from shardsmith.report.words import CLASS, CLIENT, IDENTITY, SPLIT, Noun, clipped
 from shardsmith.sidecars.manifest import (
@@ -165,6 +166,7 @@ class Detail:
     trials: list[Trial]
     sweep_maps: list[list[tuple[str, HeatMap]]]
     gallery: Gallery | None
+    pairs: list[PairGroup]
     manifest: Manifest | None
     settings: list[Setting]
     rebuild: Rebuild | None
@@ -224,6 +226,7 @@ def section_of(
         trials=trials,
         sweep_maps=sweep_maps(result.path, trials, budget.cells) if trials else [],
         gallery=gallery,
+        pairs=pair_groups(result, dataset, reading, budget.image_bytes // 4),
         manifest=manifest,
         settings=settings_of(manifest) if manifest else [],
         rebuild=rebuild_of(manifest) if manifest else None,

@@ -125,7 +125,7 @@ def test_protocols_compose(source, tmp_path, seed):
     assert sorted(wrong) == json_of(out / "partition.json").get("noisy_labels", [])
     assert bool(wrong) == ("label_noise" in options)
 
-    found = validate(out, source=source, deep=True, workers=1)
+    found = validate(out, source=source, workers=1)
     assert (found.errors, found.warnings) == ([], [])
     files = {"from_partition": out / "partition.json", "metadata": options.get("metadata")}
     split(source, tmp_path / "again", **files, **shared)

@@ -101,7 +101,7 @@ class Workshop:
 
 def checked(*paths, deep=False, **options):
     """Quick unless ``deep``: many tests write payloads that are no images."""
-    return validate(*paths, workers=1, quiet=True, quick=not deep, **options)
+    return validate(*paths, workers=1, quiet=True, quick=not deep, deep=deep, **options)
 
 
 def findings(validation, check):
