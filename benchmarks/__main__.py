@@ -15,7 +15,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks.cases import decoding, dvc, library, peers, records, scaling, validate
+from benchmarks.cases import decoding, duplicates, dvc, library, peers, records, scaling, validate
 from benchmarks.harness import report
 from benchmarks.harness.bench import CHECKOUT, ROLES, Bench
 from benchmarks.harness.results import BenchError, Result
@@ -34,6 +34,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "many-clients": scaling.many_clients,
     "whole": scaling.whole,
     "validate": validate.validate,
+    "duplicates": duplicates.duplicates,
     "dvc-sample": dvc.sample,
     "dvc-million": dvc.million_files,
     "dvc-face": dvc.face,
