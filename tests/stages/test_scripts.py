@@ -18,6 +18,7 @@ from shardsmith.repository.variants import all_variants
 from stages import declared, report, sample, scan, validate
 from tests.support.files import files_below, put
 from tests.support.repository import ROOT, Repository
+from tests.support.scenes import leaky_tree
 
 PIPELINE_FILE = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
 FACES = "source: raw/faces, identities: 010, clients: '2', min_images: 8, max_images: 16"
@@ -92,6 +93,22 @@ def test_the_protocols_pass_from_stage_to_stage(here, pipeline):
     function = getattr(importlib.import_module(f"shardsmith.pipelines.{pipeline}"), pipeline)
     function(options.pop("source"), "own", **options)
     assert files_below(out) == files_below(Path("own")) != {}
+
+
+@pytest.mark.parametrize("pipeline", ["split", "sweep"])
+def test_near_duplicates_pass_from_stage_to_stage(here, pipeline):
+    source, options = leaky_tree(Path("raw/leaky")), {"clients": 2, "partition": "iid"}
+    variant = "clients: 2, partition: iid, duplicates: drop, near_duplicates: true"
+    out = build(here, pipeline, f"source: {source}, {variant}").out
+    function = getattr(importlib.import_module(f"shardsmith.pipelines.{pipeline}"), pipeline)
+    function(source, "own", duplicates="drop", near_duplicates=True, **options)
+    assert files_below(out) == files_below(Path("own"))
+    assert "near duplicate of val/b/mirrored.jpg" in next(out.rglob("partition.json")).read_text()
+
+
+def test_a_build_warns_of_near_duplicates(here, caplog):
+    build(here, "split", f"source: {leaky_tree(Path('raw/leaky'))}")
+    assert "val/b/mirrored.jpg ~ train/b/0.jpg" in caplog.text
 
 
 def test_a_verdict_that_is_handed_over_equals_one_made_afresh(here):
@@ -247,6 +264,7 @@ def test_a_saved_index_has_every_field(tmp_path):
         "names": ["a.jpg", "b\udcff.jpg", "c.jpg"],
         "v1_rows": np.array([1, -1, 0]),
         "bad_rows": [1],
+        "near_groups": np.array([0, 1, 0]),
     }
     assert set(fields) == {each.name for each in dataclasses.fields(SampleIndex)}
     save_index(tmp_path, SampleIndex(**fields), with_names=True)
