@@ -77,7 +77,7 @@ def test_a_cluster_from_start_to_end(
     # Then the last one is, and the build gives up but keeps its work.
     monkeypatch.setattr(client_side, "PATIENCE_SECONDS", 2)
     at[len(sent) + 12] = threaded.kill
-    status, message = build("cifar", "all killed")
+    status, message = build("imagefolder", "all killed")
     assert status == 1
     assert "has had no workers for 2 s" in message
     assert any((tmp_path / "all killed").rglob("checkpoints/*"))
@@ -85,8 +85,8 @@ def test_a_cluster_from_start_to_end(
 
     # The rerun waits for a worker.
     cluster.add_worker(cluster.code)
-    assert build("cifar", "all killed")[0] == 0
-    assert tree(tmp_path / "all killed") == tree(unbroken("cifar"))
+    assert build("imagefolder", "all killed")[0] == 0
+    assert tree(tmp_path / "all killed") == tree(unbroken("imagefolder"))
 
     with Pool(Runtime(scheduler=cluster.address)) as pool:
         if sys.platform == "linux":  # where this one path is another file for each process
@@ -111,11 +111,11 @@ def test_a_cluster_from_start_to_end(
     cluster.await_workers(1)
 
     monkeypatch.setattr(client_side, "CONNECT_SECONDS", 2)
-    at[len(sent) + 5] = cluster.scheduler.kill
-    status, message = build("cifar", "no scheduler")
+    at[len(sent) + 12] = cluster.scheduler.kill
+    status, message = build("imagefolder", "no scheduler")
     assert (status, "scheduler no longer answers" in message) == (1, True), message
     monkeypatch.setattr(client_side, "CONNECT_SECONDS", 0.2)
-    assert "no Dask scheduler answers" in build("cifar", "no scheduler")[1]
+    assert "no Dask scheduler answers" in build("imagefolder", "no scheduler")[1]
     assert any((tmp_path / "no scheduler").rglob("checkpoints/*"))
 
 
