@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +22,7 @@ from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import IMAGE_CONTENTS, ScanOptions, Shard, owner_text
 from shardsmith.images.decode import decode_as_seen, encode_png
 from shardsmith.images.sniff import image_type
+from shardsmith.storage.content import readable
 
 T = TypeVar("T")
 
@@ -88,8 +88,7 @@ def fetch_from_shards(
 
 def fetch_rows(kind: Format, source: Source, rows: Sequence[int]) -> list[Preview | None]:
     """``source`` is what the format ``kind`` opened."""
-    with tempfile.TemporaryDirectory() as scratch:
-        store = source.store.take(np.array(rows, np.int64)).seekable(Path(scratch), Pool())
+    with readable(source.store.take(np.array(rows, np.int64)), Pool()) as (store, _):
         payloads = store.read()
     labels = source.labels[list(rows)].tolist()
     preview = functools.partial(_preview, kind, source.pixels, _has_fields(source))

@@ -42,6 +42,7 @@ from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.sidecars.client import CLIENT_PIPELINE
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, Manifest
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
+from shardsmith.storage.content import readable
 from shardsmith.transforms.base import Transform
 from shardsmith.transforms.cifar import AugmentAndNormalise
 from shardsmith.transforms.rotation import rotated
@@ -257,10 +258,7 @@ def _made_again(
     at_most = _SLOW_TASK_RECORDS if transform.is_slow else _TASK_RECORDS
     runs = [order[start:stop] for start, stop in windows(weights, _TASK_BYTES, at_most)]
     hashes, reasons = np.zeros(len(rows), np.uint64), dict[int, str]()
-    with tempfile.TemporaryDirectory() as scratch:
-        if source.store.unpacked_bytes and not pool.is_local:
-            pool = Pool()  # a cluster cannot see the scratch folder
-        store = source.store.seekable(Path(scratch), pool)
+    with readable(source.store, pool) as (store, pool):
         tasks = (
             (store.take(rows[run]), rows[run], None if labels is None else labels[run])
             for run in runs

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import pickle
 import tempfile
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TypeVar
@@ -25,6 +25,20 @@ _TASK_BYTES = 16 * 2**20
 _TASK_ROWS = 4096
 
 
+@contextlib.contextmanager
+def readable(store: Store, pool: Pool) -> Iterator[tuple[Store, Pool]]:
+    """Give the store ready to `read`, and a pool that can read it.
+
+    Files that cannot seek are unpacked into a temporary folder, which a cluster cannot see.
+    """
+    if not store.unpacked_bytes:
+        yield store, pool
+        return
+    local = pool if pool.is_local else Pool()
+    with tempfile.TemporaryDirectory() as folder:
+        yield store.seekable(Path(folder), local), local
+
+
 def map_rows(
     function: Callable[[Store], R], store: Store, rows: Ints, pool: Pool, title: str
 ) -> Generator[tuple[Ints, R], None, None]:
@@ -35,10 +49,7 @@ def map_rows(
     """
     spans = list(windows(store.sizes[rows], _TASK_BYTES, _TASK_ROWS))
     weights = [int(store.sizes[rows[start:stop]].sum()) for start, stop in spans]
-    with tempfile.TemporaryDirectory() as scratch:
-        if store.unpacked_bytes and not pool.is_local:
-            pool = Pool()  # a cluster cannot see the scratch folder
-        ready = store.seekable(Path(scratch), pool)
+    with readable(store, pool) as (ready, pool):
         tasks = (ready.take(rows[start:stop]) for start, stop in spans)
         with contextlib.closing(pool.map(function, tasks, weights, title)) as results:
             for (start, stop), result in zip(spans, results, strict=True):

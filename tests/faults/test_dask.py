@@ -133,4 +133,4 @@ def test_what_makes_a_worker_unfit(tmp_path, monkeypatch):
     assert afresh() == (f"cannot see {file}",)
     monkeypatch.setattr("PIL.__version__", "1.0")
     monkeypatch.setattr("simplejpeg.__version__", "2.0")
-    assert "with Pillow 1.0 and simplejpeg 2.0, not" in afresh()[0]
+    assert "with Pillow 1.0, simplejpeg 2.0 and pyarrow" in afresh()[0]
