@@ -26,7 +26,7 @@ from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.hashing import CHUNK_BYTES, chunks_of
 from shardsmith.core.index import RawPixels
 from shardsmith.core.plan import Part
-from shardsmith.formats.array import npy
+from shardsmith.formats import npy
 from shardsmith.formats.base import Format
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.writer import (

@@ -18,7 +18,7 @@ FORMATS = {
     "huggingface": "shardsmith.formats.huggingface.format:ArrowFormat",
     "pfllib": "shardsmith.formats.pfllib:PFLlibFormat",
     "npz": "shardsmith.formats.npz:NpzFormat",
-    "array": "shardsmith.formats.array.format:ArrayFormat",
+    "array": "shardsmith.formats.array:ArrayFormat",
     "pickle": "shardsmith.formats.worker_pickle.format:WorkerPickleFormat",
     "csv": "shardsmith.formats.table:TableFormat",
     "pairs": "shardsmith.formats.pairs.source:PairsFormat",

@@ -13,7 +13,7 @@ from shardsmith.core.plan import Part, Plan
 from shardsmith.engine.build import build
 from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary
-from shardsmith.formats.array.writer import ArrayOutput
+from shardsmith.formats.array import ArrayOutput
 from shardsmith.formats.folder.source import open_folder
 from shardsmith.formats.params import ReadParams, TreeParams
 from shardsmith.images.decode import Exif

@@ -18,7 +18,7 @@ from shardsmith.core.plan import Plan
 from shardsmith.engine.build import build
 from shardsmith.engine.job import Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
-from shardsmith.formats.array import npy
+from shardsmith.formats import npy
 from shardsmith.formats.indices import IndicesOutput
 from shardsmith.pipelines import split
 from shardsmith.pipelines.dividing import divide

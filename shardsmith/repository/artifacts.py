@@ -9,7 +9,7 @@ import numpy as np
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import DIGEST, ClassName, SampleIndex, consecutive
-from shardsmith.formats.array import npy
+from shardsmith.formats import npy
 
 LABELS = "labels.npy"
 INDEX = "index.json"

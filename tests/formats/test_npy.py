@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shardsmith.core.errors import DataError
-from shardsmith.formats.array import npy
+from shardsmith.formats import npy
 
 
 def saved(array):

@@ -17,8 +17,7 @@ import pyarrow.parquet as pq
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
-from shardsmith.formats import mnist
-from shardsmith.formats.array import npy
+from shardsmith.formats import mnist, npy
 from shardsmith.formats.cifar import batches as cifar
 from shardsmith.formats.cifar import safe_pickle
 from shardsmith.formats.cifar.archive import scan_archive

@@ -6,7 +6,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from shardsmith.formats.array import npy
+from shardsmith.formats import npy
 from shardsmith.formats.worker_pickle import codec as worker_pickle
 
 ARRAY_TYPES = {"numpy": np.ndarray, "mxnet": mx.nd.NDArray}

@@ -1,1 +1,0 @@
-"""NumPy arrays that load by memory-mapping."""
