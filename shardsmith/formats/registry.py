@@ -19,7 +19,7 @@ FORMATS = {
     "pfllib": "shardsmith.formats.pfllib:PFLlibFormat",
     "npz": "shardsmith.formats.npz:NpzFormat",
     "array": "shardsmith.formats.array:ArrayFormat",
-    "pickle": "shardsmith.formats.worker_pickle.format:WorkerPickleFormat",
+    "pickle": "shardsmith.formats.worker_pickle:WorkerPickleFormat",
     "csv": "shardsmith.formats.table:TableFormat",
     "pairs": "shardsmith.formats.pairs.source:PairsFormat",
     "folder": "shardsmith.formats.folder.format:FolderFormat",

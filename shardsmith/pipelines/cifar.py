@@ -20,8 +20,7 @@ from shardsmith.engine.summary import Summary
 from shardsmith.formats.cifar.batches import usual_place
 from shardsmith.formats.cifar.download import DownloadParams, fetched
 from shardsmith.formats.cifar.source import open_cifar
-from shardsmith.formats.worker_pickle.codec import ArrayType
-from shardsmith.formats.worker_pickle.writer import WorkerPickleOutput
+from shardsmith.formats.worker_pickle import ArrayType, WorkerPickleOutput
 from shardsmith.pipelines.holdouts import Holdouts
 from shardsmith.pipelines.partitioning import (
     draw_partition,

@@ -4,8 +4,8 @@ import pickletools
 import numpy as np
 import pytest
 
+from shardsmith.formats import worker_pickle
 from shardsmith.formats.cifar import safe_pickle
-from shardsmith.formats.worker_pickle import codec as worker_pickle
 
 
 def written(count, array_type):

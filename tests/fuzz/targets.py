@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.formats import mnist, npy
+from shardsmith.formats import worker_pickle as workers
 from shardsmith.formats.cifar import batches as cifar
 from shardsmith.formats.cifar import safe_pickle
 from shardsmith.formats.cifar.archive import scan_archive
@@ -28,7 +29,6 @@ from shardsmith.formats.registry import format_named
 from shardsmith.formats.tfrecord import example
 from shardsmith.formats.tfrecord.format import open_tfrecords
 from shardsmith.formats.webdataset.format import WebDatasetFormat
-from shardsmith.formats.worker_pickle import codec as workers
 from shardsmith.sidecars import manifest, partition, provenance
 from shardsmith.storage import text
 from shardsmith.tables.class_list import read_class_file

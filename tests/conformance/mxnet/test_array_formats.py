@@ -6,8 +6,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from shardsmith.formats import npy
-from shardsmith.formats.worker_pickle import codec as worker_pickle
+from shardsmith.formats import npy, worker_pickle
 
 ARRAY_TYPES = {"numpy": np.ndarray, "mxnet": mx.nd.NDArray}
 

@@ -1,1 +1,0 @@
-"""Worker pickles, as Zeno++ reads them."""
