@@ -13,7 +13,7 @@ FORMATS = {
     "mnist": "shardsmith.formats.mnist:MnistFormat",
     "cifar": "shardsmith.formats.cifar.source:CifarFormat",
     "tfrecord": "shardsmith.formats.tfrecord.format:TFRecordFormat",
-    "webdataset": "shardsmith.formats.webdataset.format:WebDatasetFormat",
+    "webdataset": "shardsmith.formats.webdataset:WebDatasetFormat",
     "parquet": "shardsmith.formats.huggingface.format:ParquetFormat",
     "huggingface": "shardsmith.formats.huggingface.format:ArrowFormat",
     "pfllib": "shardsmith.formats.pfllib:PFLlibFormat",

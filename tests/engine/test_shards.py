@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from shardsmith.core.errors import DataError
 from shardsmith.core.plan import Part
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
-from shardsmith.formats.webdataset.writer import WebDatasetOutput
+from shardsmith.formats.webdataset import WebDatasetOutput
 from shardsmith.formats.writer import RecordBatch, ShardTarget
 from shardsmith.pipelines.split import split
 from tests.support.files import put

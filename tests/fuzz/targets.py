@@ -28,7 +28,7 @@ from shardsmith.formats.recordio.format import open_recordio
 from shardsmith.formats.registry import format_named
 from shardsmith.formats.tfrecord import example
 from shardsmith.formats.tfrecord.format import open_tfrecords
-from shardsmith.formats.webdataset.format import WebDatasetFormat
+from shardsmith.formats.webdataset import WebDatasetFormat
 from shardsmith.sidecars import manifest, partition, provenance
 from shardsmith.storage import text
 from shardsmith.tables.class_list import read_class_file

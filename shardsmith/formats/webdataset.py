@@ -1,4 +1,7 @@
-"""WebDataset shards: tar files in which KEY.jpg and KEY.cls are one sample."""
+"""WebDataset shards: tar files in which KEY.jpg, with KEY.cls or KEY.mask.png, is one sample.
+
+In shards written here, KEY is the source's row, and times, owners and modes are fixed.
+"""
 
 import collections
 import dataclasses
@@ -11,23 +14,44 @@ from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.filetypes import is_ignored
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.limits import MAX_RECORD_BYTES
+from shardsmith.core.plan import Part
 from shardsmith.formats.base import Format
 from shardsmith.formats.pairs.record import join_pair
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import LABEL_WORDS, Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.series import require_no_gap, split_of_file
-from shardsmith.formats.webdataset.writer import MASK_FIELD, WebDatasetOutput
-from shardsmith.images.sniff import is_image_name
+from shardsmith.formats.writer import (
+    Output,
+    OutputFile,
+    OutputRequest,
+    Piece,
+    RecordBatch,
+    ShardTarget,
+    ShardWriter,
+)
+from shardsmith.images.sniff import image_type, is_image_name
+from shardsmith.sidecars.manifest import FileEntry
 from shardsmith.storage.files import is_file, read_bytes
 from shardsmith.storage.streams import Compression
+
+BLOCK_BYTES = 512
+TAR_END = bytes(2 * BLOCK_BYTES)
+
+_MODE_AND_OWNERS = b"0000644\0" + b"0000000\0" * 2
+_TIME = b"00000000000\0"
+_REST = (b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK_BYTES - 156, b"\0")
+_FIXED_SUM = sum(_MODE_AND_OWNERS + _TIME + b" " * 8 + _REST)
+
+MASK_FIELD = "mask.png"
 
 _LABEL_BYTES = 32
 _INFO = "_info.json"
@@ -37,6 +61,71 @@ _SCATTERED = (
     "Make the archive again with `tar --sort=name`."
 )
 _NOTES = ("readme", "license", "checksums", "md5sums", "sha256sums")
+
+
+def tar_member(name: str, content: bytes | memoryview) -> list[bytes | memoryview]:
+    """The header, content and padding of a regular file. ``name`` is under 100 bytes."""
+    encoded, size = name.encode(), b"%011o\0" % len(content)
+    assert len(encoded) < 100
+    checksum = b"%06o\0 " % (_FIXED_SUM + sum(encoded) + sum(size))
+    header = encoded.ljust(100, b"\0") + _MODE_AND_OWNERS + size + _TIME + checksum + _REST
+    return [header, content, bytes(-len(content) % BLOCK_BYTES)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WebDatasetOutput(Output):
+    """Takes encoded images of a known type, or mappings of such an "image" and a "mask"."""
+
+    format: ClassVar[str] = "webdataset"
+    is_streamed: ClassVar[bool] = True
+    takes: ClassVar[frozenset[str]] = Output.takes | {"max_per_file", "max_bytes"}
+    # Two headers, and the label's block.
+    record_overhead: ClassVar[int] = 3 * BLOCK_BYTES
+    shard_overhead: ClassVar[int] = len(TAR_END)
+
+    content: str = "classification"
+
+    @classmethod
+    def for_split(cls, request: OutputRequest) -> Output:
+        given = request.settings
+        return cls(
+            max_records=given.max_per_file, max_bytes=given.max_bytes, content=request.content
+        )
+
+    def encoding(self) -> dict[str, Any]:
+        return {} if self.content == "classification" else {"content": self.content}
+
+    def name(self, part: Part, number: int, count: int) -> str:
+        return f"{part.stem}-{number:06d}.tar"
+
+    def open(self, shard: ShardTarget) -> ShardWriter:
+        return _TarWriter(shard)
+
+    def record_sizes(self, lengths: Ints, labels: Ints | None) -> Ints:
+        return super().record_sizes(lengths + -lengths % BLOCK_BYTES, labels)
+
+
+class _TarWriter(ShardWriter):
+    def __init__(self, shard: ShardTarget) -> None:
+        self._part, self._count = shard.part, 0
+        self._file = OutputFile(shard.folder, shard.name)
+
+    def write(self, batch: RecordBatch) -> None:
+        labels = [None] * len(batch) if batch.labels is None else batch.labels.tolist()
+        pieces: list[Piece] = []
+        for value, row, label in zip(batch.values, batch.rows.tolist(), labels, strict=True):
+            if label is None:
+                image, field, target = value["image"], MASK_FIELD, value["mask"]
+            else:
+                image, field, target = value, "cls", b"%d" % label
+            pieces += tar_member(f"{row:08d}.{image_type(image)}", image)
+            pieces += tar_member(f"{row:08d}.{field}", target)
+        self._file.write([b"".join(pieces)])
+        self._count += len(batch)
+
+    def close(self) -> list[FileEntry]:
+        self._file.write([TAR_END])
+        return [self._file.entry(WebDatasetOutput.format, self._part, self._count)]
 
 
 @dataclass(frozen=True)
