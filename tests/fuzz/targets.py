@@ -21,7 +21,7 @@ from shardsmith.formats import mnist, npy
 from shardsmith.formats import worker_pickle as workers
 from shardsmith.formats.cifar import batches as cifar
 from shardsmith.formats.cifar import safe_pickle
-from shardsmith.formats.cifar.archive import scan_archive
+from shardsmith.formats.cifar.source import scan_archive
 from shardsmith.formats.index_file import IndexFile
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.recordio.format import open_recordio
