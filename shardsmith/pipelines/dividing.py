@@ -30,7 +30,7 @@ from shardsmith.pipelines.protocols import (
     pooled,
 )
 from shardsmith.pipelines.subsets import SubsetParams, classes_of
-from shardsmith.policy.classes.select import training_rows
+from shardsmith.policy.classes import training_rows
 from shardsmith.policy.duplicates import DuplicateParams, drop_duplicates
 from shardsmith.policy.filters import Dropped, Filter, apply_filters
 from shardsmith.policy.partition_params import (

@@ -18,7 +18,7 @@ from shardsmith.formats.folder.source import open_folder
 from shardsmith.formats.params import ReadParams, TreeParams
 from shardsmith.images.decode import Exif
 from shardsmith.pipelines.subsets import Subset, SubsetParams, subset_of
-from shardsmith.policy.classes.select import new_labels
+from shardsmith.policy.classes import new_labels
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.transforms.images import CHANNELS, PixelParams, ToPixels, check_pixels
 

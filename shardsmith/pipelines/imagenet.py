@@ -20,8 +20,7 @@ from shardsmith.engine.job import BuildParams, Job, Pipeline, Sidecars
 from shardsmith.engine.summary import Summary
 from shardsmith.formats.tfrecord.format import open_tfrecords
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
-from shardsmith.policy.classes.match import match_classes
-from shardsmith.policy.classes.select import new_labels, training_classes
+from shardsmith.policy.classes import match_classes, new_labels, training_classes
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.tables.class_list import CLASSES, SOURCE_LABEL_BASE, listed_classes
 

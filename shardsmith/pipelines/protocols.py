@@ -12,7 +12,7 @@ from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.params import Check, Params, between, option
 from shardsmith.pipelines.holdouts import Holdouts, column_in
-from shardsmith.policy.classes.select import new_labels
+from shardsmith.policy.classes import new_labels
 from shardsmith.policy.client_tests import deal_in_proportion
 from shardsmith.policy.counting import count_pairs, members, numbered, run_numbers
 from shardsmith.policy.partition_params import require_with

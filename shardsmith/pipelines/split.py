@@ -23,7 +23,7 @@ from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, o
 from shardsmith.pipelines.outputs import OutputParams, output_of, output_type, transform_of
 from shardsmith.pipelines.partitioning import partition_text, require_training_left, warn_of_moves
 from shardsmith.pipelines.protocols import pooled
-from shardsmith.policy.classes.select import new_labels, training_classes
+from shardsmith.policy.classes import new_labels, training_classes
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 from shardsmith.transforms.images import check_pixels

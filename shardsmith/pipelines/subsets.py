@@ -6,7 +6,7 @@ from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError, located
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.params import Params, at_least, option
-from shardsmith.policy.classes.select import select_classes, training_classes, training_rows
+from shardsmith.policy.classes import select_classes, training_classes, training_rows
 from shardsmith.tables.class_list import CLASSES, listed_classes
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.params import named_file, option
-from shardsmith.policy.classes.match import SYNSET
-from shardsmith.policy.classes.named import NAMED_SUBSETS
+from shardsmith.policy.classes import NAMED_SUBSETS, SYNSET
 from shardsmith.storage.files import (
     is_file,
 )

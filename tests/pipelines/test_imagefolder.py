@@ -6,7 +6,7 @@ from PIL import Image
 
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.pipelines.imagefolder import imagefolder
-from shardsmith.policy.classes.named import NAMED_SUBSETS
+from shardsmith.policy.classes import NAMED_SUBSETS
 from tests.support.files import files_below, json_of, put
 from tests.support.image_bytes import psnr
 from tests.support.trees import LABELS, flat, tree, tree_with_val

@@ -9,7 +9,7 @@ from PIL import Image
 from shardsmith.formats.recordio import codec as recordio
 from shardsmith.formats.tfrecord import codec as tfrecord
 from shardsmith.formats.tfrecord.example import encode_example
-from shardsmith.policy.classes.named import NAMED_SUBSETS
+from shardsmith.policy.classes import NAMED_SUBSETS
 from tests.support.files import put
 
 

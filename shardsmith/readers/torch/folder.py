@@ -14,7 +14,7 @@ from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline, located
 from shardsmith.core.index import ClassName, SampleIndex
 from shardsmith.core.progress import log
-from shardsmith.policy.classes.select import select_classes, training_rows
+from shardsmith.policy.classes import select_classes, training_rows
 from shardsmith.readers.torch.preload import Loader, Transform, default_loader, preload
 from shardsmith.storage.walk import Listing, contents, nothing_found, require_folder, walk
 from shardsmith.tables.class_list import read_class_file

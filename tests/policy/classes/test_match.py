@@ -2,7 +2,7 @@ import pytest
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import ClassName
-from shardsmith.policy.classes.match import match_classes
+from shardsmith.policy.classes import match_classes
 
 CLASSES = {
     0: ClassName("cafe\u0301"),

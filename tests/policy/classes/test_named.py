@@ -1,4 +1,4 @@
-from shardsmith.policy.classes.named import INDEX_OF_SYNSET, NAMED_SUBSETS
+from shardsmith.policy.classes import INDEX_OF_SYNSET, NAMED_SUBSETS
 
 
 def test_each_list_has_its_papers_number_of_distinct_classes():

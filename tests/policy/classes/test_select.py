@@ -2,8 +2,7 @@ import pytest
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import ClassName
-from shardsmith.policy.classes.named import NAMED_SUBSETS
-from shardsmith.policy.classes.select import select_classes
+from shardsmith.policy.classes import NAMED_SUBSETS, select_classes
 
 # The places in ILSVRC-2012 of the first classes of IDC's list: bonnet, green mamba, langur.
 FIRST = [452, 64, 374]

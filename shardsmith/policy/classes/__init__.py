@@ -1,1 +1,0 @@
-"""Choosing classes: by name, by a published list, or by seed."""
