@@ -8,8 +8,8 @@ from shardsmith.readers.datasets import (
     Masked,
     MaskedImages,
     Sample,
+    open_dataset,
 )
-from shardsmith.readers.opening import open_dataset
 
 __all__ = [
     "Arrays",

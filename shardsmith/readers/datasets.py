@@ -1,5 +1,6 @@
-"""The sequences of samples that `open_dataset` gives, one class for each kind of content."""
+"""Open any dataset that shardsmith wrote, and read its samples, with no framework."""
 
+import collections
 import functools
 import operator
 from abc import abstractmethod
@@ -11,12 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from shardsmith.core.arrays import Pixels
+from shardsmith.core.arrays import Ints, Pixels, distinct
+from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError
-from shardsmith.formats.pairs.record import pair_pixels
+from shardsmith.core.parallel import Pool
+from shardsmith.core.runtime import Runtime
+from shardsmith.formats.dataset import open_whole
+from shardsmith.formats.pairs.record import count_mask_classes, pair_pixels
+from shardsmith.formats.scan import IMAGE_CONTENTS
 from shardsmith.images.decode import decode_as_seen
 from shardsmith.readers.records import RecordReader
-from shardsmith.readers.selection import Selection
+from shardsmith.readers.selection import Selection, select
 from shardsmith.storage.packed import PackedFiles
 
 S = TypeVar("S")
@@ -163,3 +169,48 @@ class Examples(Dataset[dict[str, Any]]):
 
     def _sample(self, row: int) -> dict[str, Any]:
         return self.selection.dataset.format.fields_of(self.records.read(row))
+
+
+def open_dataset(path: StrPath, split: str = "train", client: int | None = None) -> Dataset[Any]:
+    """The samples of one split, in the order written.
+
+    ``path`` is a dataset folder, a client's folder, a worker's pickle, or an OUT that holds one
+    dataset folder. With no ``client``, it gives the split at the root or else all clients
+    together; labels that restart on each client are then numbered through.
+    """
+    return open_selection(select(path, split, client))
+
+
+def open_selection(selection: Selection) -> Dataset[Any]:
+    selection.require_sizes()
+    dataset, dtype = selection.dataset, selection.dataset.format.dtype
+    pool = Pool(Runtime(workers=1, quiet=True))  # the caller may itself be a worker
+    source = open_whole(dataset, selection.shards, pool, whole=dtype != "|u1")
+    fields = {
+        "selection": selection,
+        "records": RecordReader(dataset.root, source.store),
+        **_classes(selection, source.labels),
+    }
+    if pixels := source.pixels:
+        return Arrays(dtype=dtype, shape=(pixels.channels, pixels.height, pixels.width), **fields)
+    if source.content in IMAGE_CONTENTS:
+        return EncodedImages(**fields)
+    if source.content != "segmentation":
+        return Examples(**fields)
+    fields["nclass"] = count_mask_classes([each.label for each in selection.classes])
+    return MaskedImages(**fields)
+
+
+def _classes(selection: Selection, labels: Ints) -> dict[str, Any]:
+    """The fields ``labels``, ``nclass`` and ``class_names`` of a `Dataset`."""
+    labels, entries = labels.astype(np.int64), selection.classes
+    names = {each.label: each.name or str(each.source) for each in entries}
+    if len(names) < len(entries):  # several clients, each counting from 0
+        names = {label: each.name or str(each.source) for label, each in enumerate(entries)}
+        counts, first, start = collections.Counter(each.client for each in entries), 0, 0
+        for shard in selection.shards:  # such a client has one shard
+            stop = start + (shard.records or 0)
+            labels[start:stop] += first
+            first, start = first + counts[shard.client], stop
+    names = names or {label: str(label) for label in distinct(labels).tolist() if label >= 0}
+    return {"labels": labels, "nclass": max(names, default=-1) + 1, "class_names": names}

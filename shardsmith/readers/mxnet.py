@@ -6,8 +6,7 @@ import numpy as np
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import MissingExtraError
-from shardsmith.readers.datasets import Examples
-from shardsmith.readers.opening import open_dataset
+from shardsmith.readers.datasets import Examples, open_dataset
 
 try:
     import mxnet as mx

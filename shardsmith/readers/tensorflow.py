@@ -9,8 +9,7 @@ from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import MissingExtraError
 from shardsmith.formats.tfrecord.example import IMAGE_KEY, LABEL_KEY
 from shardsmith.images.decode import decode_as_seen
-from shardsmith.readers.datasets import Arrays, Dataset, Masked, MaskedImages
-from shardsmith.readers.opening import open_selection
+from shardsmith.readers.datasets import Arrays, Dataset, Masked, MaskedImages, open_selection
 from shardsmith.readers.selection import Selection, select
 
 try:

@@ -13,8 +13,7 @@ from torchvision.transforms import v2
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
-from shardsmith.readers.datasets import Arrays, EncodedImages, Examples, MaskedImages
-from shardsmith.readers.opening import open_dataset
+from shardsmith.readers.datasets import Arrays, EncodedImages, Examples, MaskedImages, open_dataset
 
 # torchvision's transforms that move pixels, by their names in both of its versions.
 _GEOMETRIC = {
