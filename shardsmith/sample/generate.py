@@ -10,10 +10,20 @@ from shardsmith.formats.recordio.codec import frame, pack_header
 from shardsmith.formats.tfrecord.codec import frame as frame_example
 from shardsmith.formats.tfrecord.example import encode_example
 from shardsmith.images.decode import encode_jpeg, encode_png
-from shardsmith.sample.drawing import OVERSAMPLING, IntegerRng, draw
-from shardsmith.sample.portraits import identities, portrait
-from shardsmith.sample.scenes import any_site, finished, landscape, put, scene
-from shardsmith.sample.things import THINGS, things_named
+from shardsmith.sample.drawing import (
+    OVERSAMPLING,
+    THINGS,
+    IntegerRng,
+    any_site,
+    draw,
+    finished,
+    identities,
+    landscape,
+    portrait,
+    put,
+    scene,
+    things_named,
+)
 
 _IMAGES_PER_FACE = (8, 16)
 _CIFAR_CLASSES = THINGS[::2]
