@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints
-from shardsmith.core.sequences import Ragged
+from shardsmith.core.arrays import Ints, Ragged
 
 
 @dataclass(frozen=True, slots=True)

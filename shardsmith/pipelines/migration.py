@@ -11,12 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, Ragged
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import counted, log, without_warnings
-from shardsmith.core.sequences import Ragged
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.policy.counting import numbered, run_numbers
 from shardsmith.policy.skew import skew

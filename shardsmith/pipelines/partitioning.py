@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, Ragged
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
-from shardsmith.core.sequences import Ragged
 from shardsmith.pipelines.holdouts import Holdouts, column_in, require_every_class
 from shardsmith.pipelines.migration import migrated
 from shardsmith.policy.assignment import assign_clients

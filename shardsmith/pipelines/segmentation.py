@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from shardsmith.core.arrays import Ragged
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, bullets
 from shardsmith.core.index import ClassName, SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, SEED, SHARE, between, option, options_of
 from shardsmith.core.plan import Plan
-from shardsmith.core.sequences import Ragged
 from shardsmith.engine.build import build
 from shardsmith.engine.job import Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary

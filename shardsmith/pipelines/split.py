@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints, distinct
+from shardsmith.core.arrays import Ints, Ragged, distinct
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import UsageError
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.plan import Part, Plan, client_folder
 from shardsmith.core.progress import log
-from shardsmith.core.sequences import Ragged
 from shardsmith.engine.build import build
 from shardsmith.engine.job import Job, Pipeline, Sidecars, Written
 from shardsmith.engine.summary import Summary

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from shardsmith.core.arrays import Floats, Ints, boundaries
-from shardsmith.core.sequences import Ragged
+from shardsmith.core.arrays import Floats, Ints, Ragged, boundaries
 from shardsmith.policy.shares import as_typed
 
 # Shares that miss 1 by no more than this were rounded, as in 0.333 three times.

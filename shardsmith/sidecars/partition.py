@@ -9,12 +9,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints, boundaries, distinct
+from shardsmith.core.arrays import Ints, Ragged, boundaries, distinct
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.filetypes import wrong_file_type
 from shardsmith.core.hashing import digest
 from shardsmith.core.index import SampleIndex, Skipped
-from shardsmith.core.sequences import Ragged
 from shardsmith.sidecars.typed_json import Constraints, Count, parse_json, typed
 
 FILE_NAME = "partition.json"

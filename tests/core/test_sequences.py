@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shardsmith.core.sequences import Ragged
+from shardsmith.core.arrays import Ragged
 
 
 def test_ragged():

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import xxhash
 
+from shardsmith.core.arrays import Ragged
 from shardsmith.core.errors import DataError
-from shardsmith.core.sequences import Ragged
 from shardsmith.sidecars.partition import PartitionFile, decode, encode, labels_digest
 
 LABELS = np.array([3, 0, 1, 1, 0, 2, 2], np.uint8)
