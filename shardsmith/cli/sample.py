@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from shardsmith.core.saving import fresh_folder
 from shardsmith.sample.generate import write_sample
-from shardsmith.storage.fresh import fresh_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:

@@ -14,8 +14,8 @@ from importlib import metadata
 from pathlib import Path
 
 from shardsmith.core.errors import DataError, UsageError
+from shardsmith.core.saving import fresh_folder
 from shardsmith.repository.files import BUNDLE, template_names, template_root
-from shardsmith.storage.fresh import fresh_folder
 
 _LIBRARY = Path(__file__).parents[1]
 _WHEELS = "vendor/shardsmith-*.whl"

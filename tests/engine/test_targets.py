@@ -10,10 +10,10 @@ import pytest
 
 from shardsmith.core.errors import ShardsmithError, UsageError
 from shardsmith.core.runtime import BuildRuntime
+from shardsmith.core.saving import fresh_folder
 from shardsmith.engine.build import Build, prepare
 from shardsmith.pipelines.imagenet import imagenet
 from shardsmith.pipelines.split import PIPELINE, SplitParams, split
-from shardsmith.storage.fresh import fresh_folder
 from tests.support.files import put
 from tests.support.plain_tfrecord import labelled, write_shard
 from tests.support.small_builds import tree, write_photos
