@@ -26,13 +26,13 @@ from shardsmith.core.plan import Part
 from shardsmith.formats.base import Format
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.writer import Output, OutputFile, RecordBatch, ShardTarget, ShardWriter
-from shardsmith.images.cifar import restore
 from shardsmith.sidecars.manifest import FileEntry
 from shardsmith.storage.files import (
     read_bytes,
     size_of,
 )
 from shardsmith.storage.walk import Contents
+from shardsmith.transforms.cifar import restore
 
 ArrayType = Literal["numpy", "mxnet"]
 

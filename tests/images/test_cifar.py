@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from shardsmith.images.cifar import augment
+from shardsmith.transforms.cifar import augment
 
 
 @pytest.mark.parametrize("mirrors", [[False], [True], [False, True]])

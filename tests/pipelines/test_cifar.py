@@ -9,8 +9,8 @@ import pytest
 from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.formats.cifar.download import ARCHIVES, Archive
-from shardsmith.images.cifar import draw_augmentation
 from shardsmith.pipelines.cifar import cifar
+from shardsmith.transforms.cifar import draw_augmentation
 from tests.support.files import files_below, json_of
 from tests.support.opened import IMPOSTORS, add_litter
 from tests.support.plain_cifar import FOLDERS, read_pickle, write_archive, write_cifar

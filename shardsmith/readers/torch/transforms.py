@@ -7,7 +7,7 @@ import torch
 from torchvision import transforms
 
 from shardsmith.core.errors import UsageError
-from shardsmith.images import cifar
+from shardsmith.transforms import cifar
 
 _CIFAR_NAMES = ("cifar", "cifar10", "cifar100")
 MEANS = {
