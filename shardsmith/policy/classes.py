@@ -1,4 +1,7 @@
-"""Choose a subset of the classes: by count and seed, by a published list, or by name."""
+"""Choose a subset of the classes: by count and seed, by a published list, or by name.
+
+The choice is that of IDC (Kim et al., ICML 2022). Each list is in its paper's label order.
+"""
 
 import bisect
 import re

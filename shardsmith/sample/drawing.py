@@ -1,4 +1,8 @@
-"""Draw the images of the sample sources: shapes, then things, scenes and portraits."""
+"""Draw the images of the sample sources: shapes, then things, scenes and portraits.
+
+Shapes lie on a grid of 100 by 100, and are drawn with integer arithmetic so that they never vary.
+The things are twenty ImageNet classes, as cartoons.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Folders of classes as a format: detect, scan and write them."""
+"""Folders of classes, in which each image is a file of its own.
+
+They are written as STEM/CLASS/ROW.jpg, where ROW is the record's row in the source.
+"""
 
 import itertools
 import re
