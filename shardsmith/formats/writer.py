@@ -62,7 +62,7 @@ class OutputSettings(Params):
         (0.5,), "pfllib: what to divide by after that", between(0.001, 1), released=(0.5,)
     )
     shuffle: bool | None = option(
-        None, "mix each client's records (default: for tfrecord and webdataset)"
+        None, "mix each client's records (default: for tfrecord, webdataset and parquet)"
     )
 
 

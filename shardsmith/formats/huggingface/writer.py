@@ -67,6 +67,7 @@ class ParquetOutput(_TableOutput):
     """CLIENT/SPLIT-00000-of-00001.parquet, and a card that makes each client a config."""
 
     format: ClassVar[str] = "parquet"
+    is_streamed: ClassVar[bool] = True
 
     def name(self, part: Part, number: int, count: int) -> str:
         return f"{_stem(part.split, part.client)}-{number:05d}-of-{count:05d}.parquet"

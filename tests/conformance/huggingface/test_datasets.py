@@ -18,6 +18,7 @@ from tests.support.files import files_below, json_of, put
 from tests.support.image_bytes import noise, saved
 from tests.support.known_images import CLASS_NAMES, QUIETLY, as_bytes
 
+IN_ORDER = {"shuffle": False, **QUIETLY}
 SIDES = ("parquet", "huggingface")
 
 
@@ -77,7 +78,7 @@ def save(dataset, form, folder):
 @pytest.mark.parametrize("kind", SIDES)
 def test_what_datasets_wrote_comes_back_whole_by_writer(made, femnist, tmp_path, form, kind):
     source, out = save(femnist, form, tmp_path / "source"), tmp_path / "out"
-    split(source, out, format=kind, partition="natural", by="writer_id", **QUIETLY)
+    split(source, out, format=kind, partition="natural", by="writer_id", **IN_ORDER)
     for client in range(3):
         found = load(out, kind, f"client_000{client}")["train"]
         assert found.features == femnist["train"].features
@@ -90,17 +91,17 @@ def test_what_datasets_wrote_comes_back_whole_by_writer(made, femnist, tmp_path,
 
 def test_a_source_that_was_mapped_in_place_gives_the_same_bytes(femnist, tmp_path):
     source = save(femnist, "save_to_disk", tmp_path / "source")
-    split(source, tmp_path / "before", **QUIETLY)
+    split(source, tmp_path / "before", **IN_ORDER)
     load_from_disk(source).map(lambda row: {"weight": 0.0})
     assert list(source.rglob("cache-*.arrow"))
-    split(source, tmp_path / "after", **QUIETLY)
+    split(source, tmp_path / "after", **IN_ORDER)
     assert files_below(tmp_path / "before") == files_below(tmp_path / "after")
 
 
 def test_parquet_that_only_names_its_images(made, tmp_path):
     loaded = load_dataset("imagefolder", data_dir=str(made.root / "tree"))["train"]
     loaded.to_parquet(tmp_path / "train.parquet")
-    split(tmp_path / "train.parquet", tmp_path / "out", **QUIETLY)
+    split(tmp_path / "train.parquet", tmp_path / "out", **IN_ORDER)
     assert pairs(load_dataset(str(tmp_path / "out"))["train"]) == pairs(loaded)
 
 
@@ -115,7 +116,7 @@ def test_an_imagefolder_with_its_metadata(made, tmp_path, name):
         lines = lines if name.endswith("csv") else map(json.dumps, rows)
         put(tmp_path / "source" / part / name, "\n".join(lines))
     theirs = load_dataset("imagefolder", data_dir=str(tmp_path / "source"))
-    split(tmp_path / "source", tmp_path / "out", format="huggingface", **QUIETLY)
+    split(tmp_path / "source", tmp_path / "out", format="huggingface", **IN_ORDER)
     ours = load_from_disk(tmp_path / "out")
     assert list(ours) == list(theirs)
     for part, expected in theirs.class_encode_column("label").items():
@@ -152,7 +153,7 @@ def test_clients_are_never_merged_in_silence(made):
 def test_a_rebuild_is_not_hidden_by_the_cache_of_load_dataset(made, tmp_path):
     for seed in (0, 1):
         split(
-            made.root / "tree", tmp_path / "out", format="parquet", clients=2, seed=seed, **QUIETLY
+            made.root / "tree", tmp_path / "out", format="parquet", clients=2, seed=seed, **IN_ORDER
         )
         rows = json_of(tmp_path / "out/partition.json")["clients"][0]
         found = load(tmp_path / "out", "parquet", "client_0000")["train"]
@@ -162,7 +163,7 @@ def test_a_rebuild_is_not_hidden_by_the_cache_of_load_dataset(made, tmp_path):
 def test_a_column_whose_type_parquet_changed(femnist, tmp_path):
     seconds = femnist.cast_column("seen", Value("timestamp[s]")).remove_columns("boxes")
     source = save(seconds, "to_parquet", tmp_path / "source")
-    split(source, tmp_path / "out", format="huggingface", **QUIETLY)
+    split(source, tmp_path / "out", format="huggingface", **IN_ORDER)
     assert load_from_disk(tmp_path / "out")["train"].to_list() == seconds["train"].to_list()
 
 
@@ -183,7 +184,7 @@ def test_a_dataset_that_was_mapped_or_split_in_place_still_validates(made, tmp_p
 def test_renamed_columns_and_arrays(tmp_path, kind):
     images = np.random.RandomState(0).randint(0, 256, (8, 6, 6), np.uint8)
     np.savez(source := tmp_path / "grey.npz", x=images, y=np.arange(8) % 2)
-    split(source, out := tmp_path / "out", format=kind, rename={"image": "img"}, **QUIETLY)
+    split(source, out := tmp_path / "out", format=kind, rename={"image": "img"}, **IN_ORDER)
     found = load_dataset(str(out)) if kind == "parquet" else load_from_disk(out)
     assert pairs(found["train"], "img") == as_bytes(zip(images, np.arange(8) % 2, strict=True))
 
@@ -198,8 +199,8 @@ def test_flower_datasets_takes_both(made, femnist, tmp_path):
     halves = [pairs(federated.load_partition(n)) for n in range(2)]
     assert halves[0] + halves[1] == as_bytes(made.clients[2])
     source = save(femnist, "to_parquet", tmp_path / "source")
-    split(source, tmp_path / "whole", format="huggingface", **QUIETLY)
-    split(source, tmp_path / "ours", partition="natural", by="writer_id", **QUIETLY)
+    split(source, tmp_path / "whole", format="huggingface", **IN_ORDER)
+    split(source, tmp_path / "ours", partition="natural", by="writer_id", **IN_ORDER)
     theirs = NaturalIdPartitioner("writer_id")
     theirs.dataset = load_from_disk(tmp_path / "whole")["train"]
     assert theirs.num_partitions == len(json_of(tmp_path / "ours/partition.json")["clients"])
@@ -214,7 +215,7 @@ def test_masks_load_as_images_of_their_labels(tmp_path, kind):
     for n, (image, mask) in drawn.items():
         put(tmp_path / f"in/images/{n}.png", saved(image))
         put(tmp_path / f"in/masks/{n}.png", saved(mask))
-    segmentation(tmp_path / "in", tmp_path / "out", format=kind, clients=2, **QUIETLY)
+    segmentation(tmp_path / "in", tmp_path / "out", format=kind, clients=2, **IN_ORDER)
     rows = [row for n in (0, 1) for row in load(tmp_path / "out", kind, f"client_000{n}")["train"]]
     assert sorted(row["image"].width for row in rows) == [5, 6, 7, 8]
     for row in rows:

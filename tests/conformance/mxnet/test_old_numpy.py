@@ -35,7 +35,7 @@ COMMANDS = [
     "split sample/cifar --format indices --clients 8 --partition dirichlet --target-skew 0.4",
     *(
         f"split sample/photos --clients 4 --test 0.1 --client-test 0.2 --size 16 --format {kind}"
-        for kind in FORMATS
+        for kind in (*FORMATS, "pfllib")
     ),
     *(
         f"split sample/photos --format indices --clients 2 --partition {name} "

@@ -31,6 +31,11 @@ def test_every_format_has_its_samples_and_a_known_number(made, kind, tmp_path):
     assert dataset.element_spec == specs
 
 
+def test_pfllib_files_give_their_pixels_back(made, tmp_path):
+    split(made.root / "tree", tmp_path, format="pfllib", clients=2, client_test=0.25, **QUIETLY)
+    assert pairs(load(tmp_path, "val")) == as_bytes(made.val)
+
+
 @pytest.mark.parametrize("kind", ["tfrecord", "webdataset"])
 def test_a_fixed_size_is_a_static_shape(made, kind, tmp_path):
     split(made.root / "tree", tmp_path, format=kind, size=6, **QUIETLY)

@@ -65,6 +65,11 @@ def test_shard_dataset_gives_tensors_and_a_transform_gets_pillow_images(made, ki
     assert from_planes(zip(loader.data, loader.targets, strict=True)) == expected
 
 
+def test_pfllib_files_give_their_pixels_back(made, tmp_path):
+    split(made.root / "tree", tmp_path, format="pfllib", clients=2, client_test=0.25, **QUIETLY)
+    assert from_planes(ShardDataset(tmp_path, "val")) == as_bytes(made.val)
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_read_every_format(made, method):
     every = torch.utils.data.ConcatDataset(ShardDataset(made.root / k, "val") for k in FORMATS)

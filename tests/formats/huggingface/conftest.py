@@ -8,6 +8,7 @@ def run(tmp_path):
     """Splits tmp_path/in, or what is named below it."""
 
     def run(source="", out="out", workers=1, **options):
+        options = {"shuffle": False, **options}  # so that tests can see the order
         split(tmp_path / "in" / source, tmp_path / out, workers=workers, **options)
         return tmp_path / out
 

@@ -102,6 +102,13 @@ def test_neither_batches_nor_workers_change_a_byte(run, source, kind):
     assert max(sizes) <= 40_000
 
 
+@pytest.mark.parametrize(("kind", "is_mixed"), [("parquet", True), ("huggingface", False)])
+def test_only_what_is_streamed_is_mixed_by_default(run, source, kind, is_mixed):
+    trees.tree(source)
+    labels = table_of(run(format=kind, shuffle=None))["label"].to_pylist()
+    assert (labels != sorted(labels)) == is_mixed
+
+
 def test_parquet_is_laid_out_as_the_hub_advises(run, source):
     put_table(source / "train.parquet", pa.concat_tables([hub_table()] * 10))
     footer = pq.read_metadata(run() / "train-00000-of-00001.parquet")
