@@ -10,9 +10,15 @@ from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Option, Params, options_of
 from shardsmith.core.progress import counted, human_bytes
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
+from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
 from shardsmith.sidecars.manifest import Manifest
 
 _MASKS = "the folder of masks; leave the flag out if SOURCE is CelebAMask-HQ's root"
+_PARTITION = "this dataset's partition.json, since no flag draws the first release's holdouts"
+# What a partition.json stands in for. The seed also orders the records, and so is still needed.
+_IN_PARTITION = {o.name for o in (*options_of(PartitionParams), *options_of(HoldoutParams))} - {
+    "seed"
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Rebuild:
     variables: dict[str, str]
     # The parameters whose values no flag can spell, such as a number in `meta`.
     inexact: list[str]
+    may_draw_other_holdouts: bool = False
 
     @property
     def line(self) -> str:
@@ -64,7 +71,12 @@ def rebuild_of(manifest: Manifest) -> Rebuild | None:
     if "masks" in declared:
         pieces.append('--masks "$MASKS"')
         variables["MASKS"] = _MASKS
-    for name, value in _changed(manifest).items():
+    changed, has_old_holdouts = _changed(manifest), _may_have_old_holdouts(manifest)
+    if has_old_holdouts and manifest.pipeline == "split":
+        pieces.append('--from-partition "$PARTITION"')
+        variables["PARTITION"] = _PARTITION
+        changed = {name: value for name, value in changed.items() if name not in _IN_PARTITION}
+    for name, value in changed.items():
         flag = f"--{name.replace('_', '-')}"
         if name not in declared:
             inexact.append(name)
@@ -76,7 +88,18 @@ def rebuild_of(manifest: Manifest) -> Rebuild | None:
         else:
             pieces += [_with(flag, word) for word in _words(value)]
             inexact += [name] * (not _reads_back(declared[name], value))
-    return Rebuild(pieces, variables, inexact)
+    return Rebuild(pieces, variables, inexact, has_old_holdouts and manifest.pipeline == "sweep")
+
+
+def _may_have_old_holdouts(manifest: Manifest) -> bool:
+    """Whether it has holdouts and may be the first release's, which drew them by position.
+
+    Every later default is recorded, so a manifest with none of the later keys is either that
+    release's or was built with flags that undo them all. Its partition.json is right for both.
+    """
+    later_keys = _params(manifest).with_released({})
+    holds_out = any(manifest.parameters.get(name) for name in ("val", "test", "client_test"))
+    return holds_out and later_keys.keys().isdisjoint(manifest.parameters)
 
 
 def _params(manifest: Manifest) -> type[Params]:

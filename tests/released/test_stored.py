@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 from collections import Counter
 
 import numpy as np
@@ -9,8 +10,11 @@ import pytest
 from PIL import Image
 
 from shardsmith.checks.validate import validate
+from shardsmith.cli.main import main
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
+from shardsmith.report.command import rebuild_of
+from shardsmith.sidecars.manifest import read_manifest
 from tests.released import sources as made
 from tests.released.cases import CASES, OUTPUTS, SOURCES, Builds, features_of
 from tests.released.release import NoReleaseError, build_with, extract_release
@@ -225,6 +229,19 @@ def test_a_released_partition_applies(sources, stored, tmp_path, file):
     out, options = tmp_path / "out", {"format": "webdataset", "workers": 1, "quiet": True}
     split(sources / SOURCES["folder"], out, shuffle=False, from_partition=stored / file, **options)
     assert_follows(out, json_of(stored / file))
+
+
+@pytest.mark.parametrize("name", named("split", "holdouts", "group-by"))
+def test_the_reports_command_rebuilds_released_holdouts(sources, stored, tmp_path, name):
+    old, new = stored / name, tmp_path / "out"
+    paths = {
+        "$SOURCE": sources / SOURCES["folder"],
+        "$OUT": new,
+        "$PARTITION": old / "partition.json",
+    }
+    _, *words = shlex.split(rebuild_of(read_manifest(old)).line)
+    assert main([*(str(paths.get(word, word)) for word in words), "--workers", "1"]) == 0
+    assert read_manifest(new).shards == read_manifest(old).shards
 
 
 def test_a_released_dataset_is_a_source(stored, tmp_path):

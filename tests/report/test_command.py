@@ -70,6 +70,13 @@ def test_only_what_differs_from_the_defaults_is_given(pipeline, given, flags):
     assert line == f'shardsmith {pipeline} "$SOURCE" "$OUT" {flags}'.strip()
 
 
+def test_a_sweep_of_the_first_release_is_said_to_have_other_holdouts():
+    new = manifest_of("sweep", clients=3, val=0.2)
+    old = dataclasses.replace(new, parameters={"clients": 3, "val": 0.2})
+    assert rebuild_of(old).may_draw_other_holdouts
+    assert not rebuild_of(new).may_draw_other_holdouts
+
+
 def test_values_that_no_flag_can_spell_are_named():
     assert rebuild_of(manifest_of("segmentation", meta={"year": 2020})).inexact == ["meta"]
     assert rebuild_of(manifest_of("imagenet", classes=["tench, Tinca"])).inexact == ["classes"]
