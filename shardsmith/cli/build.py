@@ -23,7 +23,9 @@ _EXAMPLES = {
     "segmentation": ("images out --masks masks --size 256", "CelebAMask-HQ out --official-split"),
     "split": (
         "photos out --clients 8 --partition dirichlet --alpha 0.3",
-        "photos out --format webdataset --val 0.1 --dry-run",
+        "photos out --clients 8 --val 0.1 --format huggingface",
+        "photos out --partition natural --by site --metadata sites.csv",
+        "photos out --format webdataset --dry-run",
     ),
     "sweep": ("photos out --alpha 0.1,0.5,1 --seed 0,1,2 --clients 10,20",),
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 from shardsmith.core.coerce import without_none
-from shardsmith.core.params import Option, P, Params, options_of
+from shardsmith.core.params import REQUIRED, Option, P, Params, options_of
 
 _METAVARS = {int: "N", float: "X"}
 
@@ -42,7 +42,7 @@ def choices_of(option: Option) -> tuple[str, ...]:
 
 def default_of(option: Option) -> str | None:
     """As a person would type it; None where there is nothing to say."""
-    if option.default is None or option.default is False:
+    if any(option.default is each for each in (None, False, REQUIRED)):
         return None
     if option.default is True:
         return "on"

@@ -51,7 +51,7 @@ def _text(found: Description) -> str:
         "classes": found.classes and f"{found.classes:,}",
         "labels": _labels(found),
         "names": inline(list(found.class_names.values()), 6),
-        "sizes": sizes and f"{inline(sizes, 4)}, among {measured}",
+        "sizes": sizes and f"{inline(sizes, 4)}, among {measured} measured",
         "bytes": human_bytes(found.bytes),
         "saved": found.extracted
         and f"{counted(len(found.extracted), 'file')} in {found.extracted[0].parent}",
@@ -63,7 +63,7 @@ def _text(found: Description) -> str:
 def _labels(found: Description) -> str:
     if not (counts := list(found.labels.values())):
         return ""
-    each = (
-        f"{min(counts):,} to {max(counts):,} records each (median {statistics.median(counts):,g})"
-    )
+    each = f"{counted(max(counts), 'record')} each"
+    if min(counts) < max(counts):
+        each = f"{min(counts):,} to {each} (median {statistics.median(counts):,g})"
     return f"{min(found.labels)} to {max(found.labels)}, with {each}"

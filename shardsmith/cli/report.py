@@ -4,8 +4,8 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-from shardsmith.checks.params import ValidateParams
 from shardsmith.cli.flags import add_examples, add_flags, take
+from shardsmith.cli.validate import add_check_flags
 from shardsmith.core.params import Params, option, options_of
 from shardsmith.core.progress import counted, human_bytes
 from shardsmith.core.runtime import Runtime
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     add_examples(parser, "out --out report.html")
     parser.add_argument("path", metavar="PATH", help="a dataset, or a folder above some")
     add_flags(parser, "the page", options_of(_Page))
-    add_flags(parser, "what to check", options_of(ValidateParams))
+    add_check_flags(parser)
     add_flags(parser, "how to run", options_of(Runtime))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.checks.findings import Validation
-from shardsmith.checks.params import ValidateParams
+from shardsmith.checks.params import ReadingParams, ValidateParams
 from shardsmith.checks.summary import junit_text, summary_text
 from shardsmith.checks.validate import validate
 from shardsmith.cli.flags import add_examples, add_flags, take
@@ -35,9 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="a dataset, or a folder above some"
     )
-    add_flags(parser, "what to check", options_of(ValidateParams))
+    add_check_flags(parser)
     add_flags(parser, "for CI", options_of(_Outputs))
     add_flags(parser, "how to run", options_of(Runtime))
+
+
+def add_check_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags that `report` shares, with those that most people need first."""
+    reading = options_of(ReadingParams)
+    add_flags(parser, "what to check", (o for o in options_of(ValidateParams) if o not in reading))
+    add_flags(parser, "for data that others wrote", reading)
 
 
 def run(command: str, arguments: argparse.Namespace) -> int:

@@ -37,7 +37,8 @@ class MissingExtraError(ShardsmithError, ImportError):
     @classmethod
     def of(cls, module: str, extra: str) -> "MissingExtraError":
         return cls(
-            f"{module} is not installed. In the shardsmith checkout, run: pip install '.[{extra}]'"
+            f"{module} is not installed. In the shardsmith checkout, run pip install '.[{extra}]'; "
+            "without one, give the path of shardsmith's wheel in place of the dot."
         )
 
 

@@ -50,7 +50,10 @@ class OutputSettings(Params):
         released=None,
     )
     drop_columns: tuple[str, ...] | None = option(
-        None, "parquet, huggingface: the source's columns to leave out", released=None
+        None,
+        "parquet, huggingface: the source's columns to leave out",
+        metavar="LIST",
+        released=None,
     )
     mean: tuple[float, ...] = option(
         (0.5,),

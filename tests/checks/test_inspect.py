@@ -121,3 +121,16 @@ def test_of_many_clients_only_those_with_a_sampled_image_are_opened(tmp_path):
         (out / f"client_{client:04d}/train_images.npy").unlink()
     (found,) = inspect(out, workers=1)
     assert (found.clients, found.picture_sizes) == (512, {"2x2": 256})
+
+
+@pytest.mark.parametrize(
+    ("counts", "said"),
+    [((2, 2), "with 2 records each\n"), ((1, 3), "with 1 to 3 records each (median 2)\n")],
+)
+def test_the_text_gives_a_range_only_for_classes_of_unequal_size(tmp_path, capsys, counts, said):
+    for label, count in enumerate(counts):
+        (tmp_path / f"class{label}").mkdir()
+        for number in range(count):
+            Image.new("RGB", (4, 4)).save(tmp_path / f"class{label}/{number}.png")
+    assert main(["inspect", str(tmp_path), "--workers", "1"]) == 0
+    assert said in capsys.readouterr().out

@@ -26,6 +26,10 @@ def help_of(capsys, *words):
     return capsys.readouterr().out
 
 
+def test_help_gives_no_default_for_a_required_flag(capsys):
+    assert "default" not in help_of(capsys, "plot", "--help")
+
+
 def test_help_before_a_command_describes_it(capsys):
     assert help_of(capsys, "help", "split") == help_of(capsys, "split", "--help")
 
@@ -54,6 +58,9 @@ def test_help_shows_each_flag_once_with_one_parenthesis(command, capsys):
         ("cifar", "--batch-size", "what to build"),
         ("cifar", "--url", "reading the source"),
         ("face", "--pool", "what to take"),
+        ("validate", "--quick", "what to check"),
+        ("validate", "--levels", "for data that others wrote"),
+        ("report", "--strict", "what to check"),
     ],
 )
 def test_help_groups_flags_by_topic(command, flag, heading, capsys):
