@@ -21,7 +21,9 @@ def dataset(tmp_path, monkeypatch):
     for name in ("cat", "dog"):
         (tmp_path / "photos" / name).mkdir(parents=True)
         Image.new("L", (8, 8), ord(name[0])).save(f"photos/{name}/0.png")
-    assert main(["split", "photos", "out", "--format", "tfrecord", "--workers", "1"]) == 0
+    assert (
+        main(["split", "photos", "out", "--format", "tfrecord", "--no-shuffle", "--workers=1"]) == 0
+    )
     return tmp_path / "out"
 
 
