@@ -215,7 +215,7 @@ def test_masks_load_as_images_of_their_labels(tmp_path, kind):
     for n, (image, mask) in drawn.items():
         put(tmp_path / f"in/images/{n}.png", saved(image))
         put(tmp_path / f"in/masks/{n}.png", saved(mask))
-    segmentation(tmp_path / "in", tmp_path / "out", format=kind, clients=2, **IN_ORDER)
+    segmentation(tmp_path / "in", tmp_path / "out", format=kind, clients=2, **QUIETLY)
     rows = [row for n in (0, 1) for row in load(tmp_path / "out", kind, f"client_000{n}")["train"]]
     assert sorted(row["image"].width for row in rows) == [5, 6, 7, 8]
     for row in rows:
