@@ -140,6 +140,9 @@ def _dataset_at(path: Path, params: ListingParams) -> ShardSet | None:
     if len(datasets) > 1:
         names = inline([str(each.path) for each in datasets], 4)
         raise DataError(f"{path}: holds {len(datasets):,} datasets: {names}. Name one of them.")
+    if datasets[0].is_refused:
+        fault = datasets[0].faults[0]
+        raise DataError(f"{datasets[0].path / (fault.file or '')}: {fault.message}")
     return datasets[0]
 
 

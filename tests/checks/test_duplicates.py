@@ -173,6 +173,14 @@ def test_the_list_replaces_only_a_list_and_never_lies_in_a_dataset(tree, tmp_pat
         duplicates(tmp_path / "all/two", **HERE)
 
 
+def test_a_damaged_dataset_is_refused_with_its_fault(tree, tmp_path):
+    split(tree, tmp_path / "out", format="tfrecord", **HERE)
+    manifest = tmp_path / "out/manifest.json"
+    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    with pytest.raises(DataError, match=r"^\S+out/manifest.json: .*99"):
+        duplicates(tmp_path / "out", **HERE)
+
+
 @pytest.mark.parametrize("kind", [None, "tfrecord"])
 def test_the_report_shows_each_pair_under_its_names(tree, tmp_path, kind):
     path = tree if kind is None else tmp_path / "out"

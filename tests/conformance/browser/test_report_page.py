@@ -162,7 +162,7 @@ def test_copy_takes_the_command_as_one_line(pages, visit):
 
 def test_charts_are_drawn_without_scripts(pages, visit, tmp_path):
     page = visit(pages["drawn"], java_script_enabled=False)
-    page.screenshot(path=tmp_path / "page.png")
+    page.screenshot(path=tmp_path / "page.png", full_page=True)
     box, shot = page.locator(".cells").bounding_box(), Image.open(tmp_path / "page.png")
     top, bottom = (
         shot.convert("L").getpixel((box["x"] + 5, box["y"] + y)) for y in (5, box["height"] - 5)
