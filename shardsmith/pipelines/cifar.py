@@ -56,19 +56,21 @@ class CifarParams(PartitionParams, DownloadParams, BuildParams):
     val: float = option(
         0.05, "the share of the batches that the server validates on", SHARE, common=True
     )
-    batch_size: int = option(10, "the images in a batch that is dealt", at_least(1))
+    batch_size: int = option(
+        10, "the images in a batch, which goes to one client whole", at_least(1)
+    )
     no_augment: bool = option(False, "neither crop nor mirror the training images")
     array_type: ArrayType = option("numpy", "the type of the pickled arrays")
     seed: int = option(0, "the seed of the shuffle, the augmentation and the partition", SEED)
     partition: SchemeName | None = option(  # type: ignore[assignment]
         None,
-        "divide by this scheme, and write partition.json (default: deal batches in turn)",
+        "divide by this scheme, and write partition.json (default: a batch to each client in turn)",
         common=True,
     )
 
     @property
     def scheme(self) -> PartitionParams | None:
-        """The partition that replaces the dealing, if any of its parameters is set."""
+        """The partition that replaces the batches in turn, if any of its parameters is set."""
         names = {each.name for each in options_of(PartitionParams)} - {"clients", "seed"}
         if not self.changed(*names):
             return None
@@ -88,8 +90,8 @@ class CifarParams(PartitionParams, DownloadParams, BuildParams):
 
 
 @dataclass(frozen=True)
-class _Deal:
-    """Rows in their shuffled order."""
+class _Assignment:
+    """The rows of the validation set and of each client, in their shuffled order."""
 
     val: Ints
     clients: list[Ints]
@@ -106,12 +108,12 @@ def open_source(params: CifarParams, pool: Pool) -> Source:
     return with_columns(open_cifar(path, pool), params.metadata, [params.by])
 
 
-def choose(params: CifarParams, index: SampleIndex) -> _Deal:
+def choose(params: CifarParams, index: SampleIndex) -> _Assignment:
     count = len(index.splits["train"])
     val, rest = shuffle_and_hold_out(count, params.batch_size, params.val, params.seed)
     if (scheme := params.scheme) is None:
         with located(index.path):
-            return _Deal(val, assign_batches(rest, params.batch_size, params.clients))
+            return _Assignment(val, assign_batches(rest, params.batch_size, params.clients))
     if path := scheme.from_partition:
         partition = read_partition(path, scheme.clients, index)
         if len(partition.test):
@@ -121,20 +123,20 @@ def choose(params: CifarParams, index: SampleIndex) -> _Deal:
         partition = draw_partition(scheme, index, held)
     place = np.argsort(np.concatenate([val, rest]))
     val, *clients = (rows[np.argsort(place[rows])] for rows in (partition.val, *partition.clients))
-    return _Deal(val, clients, partition)
+    return _Assignment(val, clients, partition)
 
 
-def plan_jobs(params: CifarParams, source: Source, deal: _Deal, _: Pool) -> list[Job]:
-    held = {Part(f"train/train_data_{n:03d}", "train", n): r for n, r in enumerate(deal.clients)}
-    held[Part("val/val_data", "val")] = deal.val
+def plan_jobs(params: CifarParams, source: Source, chosen: _Assignment, _: Pool) -> list[Job]:
+    held = {Part(f"train/train_data_{n:03d}", "train", n): r for n, r in enumerate(chosen.clients)}
+    held[Part("val/val_data", "val")] = chosen.val
     augmented = np.zeros(len(source), bool)
     augmented[np.concatenate([*held.values()])] = not params.no_augment
     held[Part("val/test_data", "test")] = source.rows("test")
     files = {}
-    if deal.partition:
-        warn_of_moves(deal.partition)
-        files[FILE_NAME] = [encode(deal.partition)]
-        tests = enumerate(deal.partition.client_test)
+    if chosen.partition:
+        warn_of_moves(chosen.partition)
+        files[FILE_NAME] = [encode(chosen.partition)]
+        tests = enumerate(chosen.partition.client_test)
         held |= {Part(f"test/test_data_{n:03d}", "test", n): r for n, r in tests if len(r)}
     labels = distinct(source.labels).tolist()
     classes = [ClassEntry(label, label, source.class_name(label).name) for label in labels]

@@ -16,7 +16,7 @@ from shardsmith.policy.counting import (
     totals,
 )
 from shardsmith.policy.groups import Groups
-from shardsmith.policy.partitioners.base import Cells, Samples, assign_counts, scale_rows
+from shardsmith.policy.partitioners.base import Samples, SparseCounts, assign_counts, scale_rows
 from shardsmith.policy.shares import as_typed
 
 
@@ -75,7 +75,7 @@ def deal_in_proportion(owners: Ints, classes: Ints, test_classes: Ints, rng: Ran
     """
     count = int(max(classes.max(), test_classes.max())) + 1
     stock, trained = (np.bincount(each, minlength=count) for each in (test_classes, classes))
-    held = Cells(*count_pairs(classes, owners))
+    held = SparseCounts(*count_pairs(classes, owners))
     dealt = scale_rows(held, np.where(trained > 0, stock, 0), rng)
     excess = dealt.counts - np.divide(held.counts * stock[held.rows], trained[held.rows])
     _fill_empty_clients(dealt, excess)
@@ -83,7 +83,7 @@ def deal_in_proportion(owners: Ints, classes: Ints, test_classes: Ints, rng: Ran
     return assign_counts(samples, dealt, rng)
 
 
-def _fill_empty_clients(dealt: Cells, excess: Floats) -> None:
+def _fill_empty_clients(dealt: SparseCounts, excess: Floats) -> None:
     """Give each empty client a sample of a class of its own, from who is most over its share."""
     classes, clients, counts = dealt
     sizes, bounds = totals(clients, counts), boundaries(np.bincount(classes))

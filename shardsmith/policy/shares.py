@@ -40,7 +40,7 @@ def assign_batches(rows: Ints, batch_size: int, clients: int) -> list[Ints]:
     """Return each client's rows: a batch to each in turn, as in Zeno++ (Xie et al., ICML 2020)."""
     if (batches := math.ceil(len(rows) / batch_size)) < clients:
         raise DataError(
-            f"has {batches:,} batches of {batch_size} to deal, but clients is {clients:,}. "
+            f"has {batches:,} batches of {batch_size} to assign, but clients is {clients:,}. "
             "Lower clients, batch_size or val."
         )
     owners = np.arange(len(rows)) // batch_size % clients

@@ -134,7 +134,7 @@ def test_a_bad_batch_is_named_in_a_folder_or_an_archive(form, content, message, 
 
 
 def test_too_few_batches(tmp_path):
-    with pytest.raises(DataError, match="8 batches of 10 to deal, but clients is 9"):
+    with pytest.raises(DataError, match="8 batches of 10 to assign, but clients is 9"):
         split(write_cifar(tmp_path).folder, tmp_path / "out", 9)
 
 

@@ -40,7 +40,7 @@ class _Type(_Inert):
     pass
 
 
-class _Array(_Inert):
+class _PickledArray(_Inert):
     def array(self) -> NDArray[Any]:
         if self.state is None:  # ndarray(shape, type, buffer)
             return _array(self.arguments[2], self.arguments[1], self.arguments[0])
@@ -48,17 +48,17 @@ class _Array(_Inert):
         return _array(data, kind, shape, "F" if is_fortran else "C")
 
 
-class _BufferArray(_Array):
+class _BufferArray(_PickledArray):
     def array(self) -> NDArray[Any]:
         return _array(*self.arguments)
 
 
-class _Scalar(_Array):
+class _Scalar(_PickledArray):
     def array(self) -> NDArray[Any]:
         return _array(self.arguments[1], self.arguments[0], ())
 
 
-class _MXNetArray(_Array):
+class _MXNetArray(_PickledArray):
     def array(self) -> NDArray[Any]:
         data = memoryview(self.state["handle"])
         (dimensions,) = struct.unpack_from("<B", data, 8)
@@ -77,8 +77,8 @@ class _Fields(dict[str | bytes, Any]):
 
 _NAMES: dict[str, Any] = {
     "numpy.dtype": _Type,
-    "numpy.ndarray": _Array,
-    "numpy.core.multiarray._reconstruct": _Array,
+    "numpy.ndarray": _PickledArray,
+    "numpy.core.multiarray._reconstruct": _PickledArray,
     "numpy.core.multiarray.scalar": _Scalar,
     "numpy.core.numeric._frombuffer": _BufferArray,
     "mxnet.ndarray.ndarray.NDArray": _MXNetArray,
@@ -160,8 +160,8 @@ def loads(content: bytes) -> Any:
 
 def _with_arrays(value: Any) -> Any:
     if isinstance(value, list):
-        return [each.array() if isinstance(each, _Array) else each for each in value]
-    return value.array() if isinstance(value, _Array) else value
+        return [each.array() if isinstance(each, _PickledArray) else each for each in value]
+    return value.array() if isinstance(value, _PickledArray) else value
 
 
 def _array(data: Any, kind: Any, shape: tuple[int, ...], order: Any = "C") -> NDArray[Any]:

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import ClassName, Skipped, Source, named_splits
-from shardsmith.formats.folder.layout import Layout
+from shardsmith.formats.folder.layout import FolderLayout
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.table import TABLE_ENDINGS, ImageFinder
 from shardsmith.images.sniff import is_image_name
@@ -117,7 +117,9 @@ def names_of_folders(source: Source) -> dict[int, ClassName]:
     return {label: ClassName(label, name) for label, name in sorted(pairs)}
 
 
-def refuse_label_table(path: Path, top: Folder, layout: Layout | None, params: ReadParams) -> None:
+def refuse_label_table(
+    path: Path, top: Folder, layout: FolderLayout | None, params: ReadParams
+) -> None:
     """Raise if a table beside the folders lists their images and agrees with them in no column.
 
     Without a ``layout``, the images have no class folders.

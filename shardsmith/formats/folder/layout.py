@@ -35,7 +35,7 @@ class ClassFolder:
 
 
 @dataclass
-class Layout:
+class FolderLayout:
     """``root`` holds the splits, or else the classes."""
 
     root: Folder
@@ -50,7 +50,7 @@ class UnlabelledError(DataError):
     """No folders give the classes, so a table may."""
 
 
-def find_layout(source: Path, top: Folder, params: ReadParams) -> Layout:
+def find_layout(source: Path, top: Folder, params: ReadParams) -> FolderLayout:
     """``top`` is the tree at ``source``."""
     guesses = params.source_rules == "v2"
     if params.levels:
@@ -126,8 +126,8 @@ def _one_each(place: Path, splits: dict[str, list[Folder]]) -> dict[str, Folder]
     return {split: folders[0] for split, folders in splits.items()}
 
 
-def _found(source: Path, root: Folder) -> Layout:
-    layout = Layout(root)
+def _found(source: Path, root: Folder) -> FolderLayout:
+    layout = FolderLayout(root)
     _refuse_masks(source, root)
     splits = _split_folders(source / root.path, root)
     train = _within_split(splits["train"], lambda only: not _is_class(only)) if splits else root
@@ -257,14 +257,14 @@ def _refuse_examples(source: Path, folder: Folder, above: list[str]) -> None:
         )
 
 
-def _by_levels(source: Path, top: Folder, levels: list[str], guesses: bool) -> Layout:
+def _by_levels(source: Path, top: Folder, levels: list[str], guesses: bool) -> FolderLayout:
     root = top
     while guesses and levels[0] != "_" and len(root.holders) == 1:
         only = root.holders[0]
         if only.depth < len(levels) or (levels[0] == "split" and _has_train(root)):
             break
         root = only
-    layout = Layout(root)
+    layout = FolderLayout(root)
 
     def visit(folder: Folder, above: dict[str, str], depth: int) -> Iterator[ClassFolder]:
         if depth == len(levels):
@@ -294,7 +294,7 @@ def _by_levels(source: Path, top: Folder, levels: list[str], guesses: bool) -> L
     return layout
 
 
-def _as_v1(source: Path, root: Folder) -> Layout:
+def _as_v1(source: Path, root: Folder) -> FolderLayout:
     """Only train/, val/ and test/ by their plain names are splits, and every folder is a class."""
     splits = _one_each(source / root.path, _plain_splits(root))
     train = splits.get("train")
@@ -302,7 +302,7 @@ def _as_v1(source: Path, root: Folder) -> Layout:
         splits = {"train": root}
     if not splits["train"].holders:
         raise _no_classes(source, splits["train"])
-    layout = Layout(root)
+    layout = FolderLayout(root)
     known = [each.name for each in splits["train"].folders]
     for split, folder in splits.items():
         names = [each.name for each in folder.folders]

@@ -13,7 +13,7 @@ from shardsmith.core.filetypes import is_sidecar
 from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, consecutive, named_splits
 from shardsmith.core.progress import log
 from shardsmith.formats.folder import labels
-from shardsmith.formats.folder.layout import ClassFolder, Layout, UnlabelledError, find_layout
+from shardsmith.formats.folder.layout import ClassFolder, FolderLayout, UnlabelledError, find_layout
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.table import open_metadata
 from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, is_image_name, why_unreadable
@@ -63,7 +63,7 @@ def _is_any_image(name: str) -> bool:
     return is_image_name(name) or why_unreadable(name) is not None
 
 
-def _only(path: Path, layout: Layout, wanted: Sequence[str]) -> Layout:
+def _only(path: Path, layout: FolderLayout, wanted: Sequence[str]) -> FolderLayout:
     """Without the splits that are not asked for, and a test split that has no labels."""
     unread = set(SPLITS).difference(wanted)
     if "test" in layout.flat and "test" in wanted:
@@ -72,7 +72,7 @@ def _only(path: Path, layout: Layout, wanted: Sequence[str]) -> Layout:
     left_out = [each.folder for each in layout.classes if each.split in unread]
     for split, folder in {**layout.splits, **layout.flat}.items():
         left_out += [folder] * (split in unread and folder is not layout.root)
-    return Layout(
+    return FolderLayout(
         layout.root,
         [each for each in layout.classes if each.split not in unread],
         {split: each for split, each in layout.splits.items() if split not in unread},
@@ -81,7 +81,7 @@ def _only(path: Path, layout: Layout, wanted: Sequence[str]) -> Layout:
     )
 
 
-def _by_folders(path: Path, top: Folder, layout: Layout, params: ReadParams) -> Source:
+def _by_folders(path: Path, top: Folder, layout: FolderLayout, params: ReadParams) -> Source:
     base = _base(top, layout.root)
     training = [each for each in layout.classes if each.split == "train"]
     classes = _ordered(path / layout.root.path, {each.name for each in training}, params)
@@ -187,7 +187,7 @@ def _paths_below(folders: Iterable[Folder]) -> set[str]:
 
 
 def _bad_items(
-    top: Folder, layout: Layout, read: list[Folder], is_strict: bool
+    top: Folder, layout: FolderLayout, read: list[Folder], is_strict: bool
 ) -> Iterator[Skipped]:
     """Each file that is neither read nor known to be no sample. Named relative to ``top``."""
     inside, unread = _paths_below(read), _paths_below(layout.left_out)

@@ -79,7 +79,7 @@ def scan_table(file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]
 
 
 def _rows(
-    table: tables.Table, image_key: str, label_key: str | None, mask_key: str | None
+    table: tables.TableFile, image_key: str, label_key: str | None, mask_key: str | None
 ) -> Iterator[tuple[int, int, bytes, str | None, Any]]:
     """Each row's number, its image's offset in its unpacked piece, that image, path and label."""
     for position, groups in table.pieces():

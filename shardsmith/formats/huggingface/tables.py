@@ -161,7 +161,7 @@ class _Bounded:
         return getattr(self._file, name)
 
 
-class Table:
+class TableFile:
     """An open Parquet or Arrow file. Make one with `open_table`."""
 
     def __init__(self, file: _Bounded, is_parquet: bool) -> None:
@@ -206,7 +206,7 @@ class Table:
 
 
 @contextlib.contextmanager
-def open_table(path: Path) -> Iterator[Table]:
+def open_table(path: Path) -> Iterator[TableFile]:
     """A fault in the file, also one that shows only later, becomes an error that names it."""
     head, is_parquet = read_head(path), path.suffix.lower() == ".parquet"
     kind = "Parquet" if is_parquet else "Arrow"
@@ -222,7 +222,7 @@ def open_table(path: Path) -> Iterator[Table]:
             raise DataError(f"{path}: is cut short: it lacks the end of its {kind} data. {_FIX}")
         file.seek(8 if end == _ARROW_FILE else 0)  # that form wraps a stream
         try:
-            yield Table(_Bounded(file, size), is_parquet)
+            yield TableFile(_Bounded(file, size), is_parquet)
         except DataError as error:
             raise DataError(f"{path}: {error}") from None
         except (pa.ArrowException, OSError, UnicodeError) as error:

@@ -57,7 +57,7 @@ class Folders(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class PairLayout:
     """Images are named relative to ``images``, and masks to ``masks``."""
 
     images: Path
@@ -78,7 +78,7 @@ class Layout:
     has_parts: bool = False
 
 
-def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> Layout:
+def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> PairLayout:
     """The layout of a dataset's root, or of the folder of images that ``masks`` belong to.
 
     With ``has_suffix``, masks are known by their names, so they may lie among the images.
@@ -94,25 +94,25 @@ def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> Lay
         if pair := _images_and_masks(holders):
             return plain_layout(root / pair.images, root / str(pair.masks))
         if not has_suffix and (folders := _by_split(root, holders)):
-            return Layout(root, root, folders)
+            return PairLayout(root, root, folders)
     if has_suffix:
-        return Layout(path, path)
+        return PairLayout(path, path)
     raise UsageError(
         f"masks is missing. Give the folder of masks for the images in {path}, "
         "or mask_suffix if they lie among them."
     )
 
 
-def plain_layout(path: Path, masks: Path | None) -> Layout:
+def plain_layout(path: Path, masks: Path | None) -> PairLayout:
     """Two folders: those named, CelebAMask-HQ's, or else images/ and masks/ in ``path``."""
     if root := celebamask.find_root(path):
         path, masks = root / celebamask.IMAGES, masks or root / celebamask.MASKS
     elif masks is None:
         path, masks = path / "images", path / "masks"
-    return Layout(path, masks, has_parts=celebamask.holds_parts(masks))
+    return PairLayout(path, masks, has_parts=celebamask.holds_parts(masks))
 
 
-def _known_layout(path: Path, masks: Path | None = None) -> Layout | None:
+def _known_layout(path: Path, masks: Path | None = None) -> PairLayout | None:
     """The layout of CelebAMask-HQ, Pascal VOC, Cityscapes or ADE20K, if ``path`` is such a root."""
     if celebamask.find_root(path):
         return plain_layout(path, masks)
@@ -128,7 +128,7 @@ def is_known_root(found: Contents) -> bool:
     return {celebamask.IMAGES, celebamask.MASKS} <= set(found.folders) or bool(_reader_of(found))
 
 
-def _reader_of(found: Contents) -> Callable[[Path], Layout] | None:
+def _reader_of(found: Contents) -> Callable[[Path], PairLayout] | None:
     folders = set(found.folders)
     if "JPEGImages" in folders and folders.intersection(_VOC_MASKS):
         return _voc
@@ -139,7 +139,7 @@ def _reader_of(found: Contents) -> Callable[[Path], Layout] | None:
     return None
 
 
-def _voc(root: Path) -> Layout:
+def _voc(root: Path) -> PairLayout:
     images = root / "JPEGImages"
     masks = next(root / name for name in reversed(_VOC_MASKS) if is_folder(root / name))
     lists = {s: root / f"ImageSets/Segmentation/{s}.txt" for s in ("train", "val", "test")}
@@ -150,14 +150,16 @@ def _voc(root: Path) -> Layout:
         names = [name for _, name in read_lines(names_file)]
     elif lists and all(_VOC_ID.fullmatch(Path(name).stem) for name in contents(masks).files):
         names = _VOC_CLASSES  # many other datasets borrow the layout, but not VOC's file names
-    return Layout(images, masks, lists=lists, names=dict(enumerate(names)), names_file=names_file)
+    return PairLayout(
+        images, masks, lists=lists, names=dict(enumerate(names)), names_file=names_file
+    )
 
 
-def _cityscapes(root: Path) -> Layout:
+def _cityscapes(root: Path) -> PairLayout:
     images = root / "leftImg8bit"
     # The test masks hold no labels, and train_extra has only coarse ones.
     folders = [Folders(n, n if n in ("train", "val") else None) for n in contents(images).folders]
-    return Layout(
+    return PairLayout(
         images,
         root / "gtFine",
         folders,
@@ -169,7 +171,7 @@ def _cityscapes(root: Path) -> Layout:
     )
 
 
-def _ade20k(root: Path) -> Layout:
+def _ade20k(root: Path) -> PairLayout:
     path = root / _ADE_CLASSES
     names: dict[int, str] = {}
     # Not a CSV: tabs set the columns apart, and a name has spaces and commas.
@@ -185,7 +187,7 @@ def _ade20k(root: Path) -> Layout:
         names[number] = cells[4]
     if not names:
         raise DataError(f"{path}: lists no classes. Copy the file again.")
-    return Layout(
+    return PairLayout(
         root / "images", root / "annotations", names=names, names_file=path, renumbers=True
     )
 
@@ -234,8 +236,8 @@ def _named_pair(folders: Sequence[Folder], masks_name: str) -> Folders | None:
     return Folders(images[0].path, masks[0].path) if len(images) == len(masks) == 1 else None
 
 
-def _in_split_folders(path: Path, masks: Path) -> Layout | None:
+def _in_split_folders(path: Path, masks: Path) -> PairLayout | None:
     """Where ``masks`` is SPLIT/NAME below ``path``, each split's masks are in its own NAME."""
     root = descend(path, lambda at, _: real_path(at) == real_path(masks.absolute().parent.parent))
     folders = _by_split(root, _image_folders(root), masks.name) if root else []
-    return Layout(root, root, folders) if root and folders else None
+    return PairLayout(root, root, folders) if root and folders else None

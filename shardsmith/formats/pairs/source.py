@@ -19,7 +19,7 @@ from shardsmith.formats.base import Format
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.pairs.layout import (
     Folders,
-    Layout,
+    PairLayout,
     find_layout,
     is_known_root,
     plain_layout,
@@ -75,7 +75,7 @@ class PairSource(Source):
     """Images with their masks. Within a split, rows are sorted by the image's relative path."""
 
     store: PairFiles
-    layout: Layout
+    layout: PairLayout
 
     def with_splits(self, split_of_row: Sequence[str]) -> "PairSource":
         """The same pairs, in these splits."""
@@ -140,7 +140,7 @@ def open_pairs(
     return _source(path, layout, pairing, splits)
 
 
-def _layout(path: Path, params: PairParams, as_v1: bool) -> Layout:
+def _layout(path: Path, params: PairParams, as_v1: bool) -> PairLayout:
     if as_v1:
         layout = plain_layout(path, params.masks)
     else:
@@ -154,7 +154,7 @@ def _layout(path: Path, params: PairParams, as_v1: bool) -> Layout:
 
 
 def _pair_folders(
-    layout: Layout, folders: Folders, extensions: frozenset[str], pairing: _Pairing
+    layout: PairLayout, folders: Folders, extensions: frozenset[str], pairing: _Pairing
 ) -> None:
     if folders.masks is None:
         _warn_of_unlabelled(layout.images / folders.images)
@@ -307,7 +307,7 @@ def _folder_splits(pairing: _Pairing) -> dict[str, list[str]]:
     return {split: found[split] for split in (*SPLITS, "") if split in found}
 
 
-def _require_training_split(layout: Layout, splits: dict[str, list[str]]) -> None:
+def _require_training_split(layout: PairLayout, splits: dict[str, list[str]]) -> None:
     if "" in splits or not splits.get("train"):
         fault = f"{splits[''][0]} is in none" if "" in splits else "none is for training"
         raise DataError(
@@ -316,7 +316,7 @@ def _require_training_split(layout: Layout, splits: dict[str, list[str]]) -> Non
         )
 
 
-def _listed_splits(layout: Layout, pairing: _Pairing) -> dict[str, list[str]]:
+def _listed_splits(layout: PairLayout, pairing: _Pairing) -> dict[str, list[str]]:
     """The images of each split, by the lists. Other images are not of this task."""
     names = list(pairing.masks_of)
     by_id = _grouped(names, _bare)
@@ -342,7 +342,7 @@ def _listed_splits(layout: Layout, pairing: _Pairing) -> dict[str, list[str]]:
 
 
 def _labelled(
-    layout: Layout, pairing: _Pairing, splits: dict[str, list[str]]
+    layout: PairLayout, pairing: _Pairing, splits: dict[str, list[str]]
 ) -> dict[str, list[str]]:
     """Without a validation or test split that has no masks at all."""
     kept = {}
@@ -359,7 +359,7 @@ def _warn_of_unlabelled(place: Path | str) -> None:
 
 
 def _source(
-    path: Path, layout: Layout, pairing: _Pairing, splits: dict[str, list[str]]
+    path: Path, layout: PairLayout, pairing: _Pairing, splits: dict[str, list[str]]
 ) -> PairSource:
     split_of = {name: split for split, names in splits.items() for name in names}
     matches = {name: pairing.masks_of[name] for name in split_of}
@@ -395,7 +395,7 @@ def _source(
     )
 
 
-def _folder_columns(layout: Layout, images: list[str]) -> dict[str, list[str]]:
+def _folder_columns(layout: PairLayout, images: list[str]) -> dict[str, list[str]]:
     """The name of the folder that holds each image, and of those at the layout's levels."""
     paths = [name.split("/")[:-1] for name in images]
     if shallow := [

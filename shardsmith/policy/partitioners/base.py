@@ -83,7 +83,7 @@ class Partitioner(Params, ABC):
         return None
 
 
-class Cells(NamedTuple):
+class SparseCounts(NamedTuple):
     """A sparse table of counts. A pair of row and column may occur more than once."""
 
     rows: Ints
@@ -91,20 +91,20 @@ class Cells(NamedTuple):
     counts: Ints
 
     @classmethod
-    def joined(cls, parts: "list[Cells]") -> "Cells":
+    def joined(cls, parts: "list[SparseCounts]") -> "SparseCounts":
         return cls(*(compact(np.concatenate(each)) for each in zip(*parts, strict=True)))
 
-    def take(self, places: Ints) -> "Cells":
-        return Cells(self.rows[places], self.columns[places], self.counts[places])
+    def take(self, places: Ints) -> "SparseCounts":
+        return SparseCounts(self.rows[places], self.columns[places], self.counts[places])
 
 
-def scale_rows(cells: Cells, sums: Ints, rng: RandomState) -> Cells:
+def scale_rows(cells: SparseCounts, sums: Ints, rng: RandomState) -> SparseCounts:
     """Scale each row to add up to ``sums[row]``, rounding each count up or down without bias."""
     rows, columns, counts = cells.take(stable_order(cells.rows))
     old = totals(rows, counts, len(sums))
     offset = (rng.random_sample(len(sums)) * old).astype(np.int64)[rows]
     start, new, old = sum_before(rows, counts) * sums[rows] + offset, sums[rows], old[rows]
-    return Cells(rows, columns, (start + counts * new) // old - start // old)
+    return SparseCounts(rows, columns, (start + counts * new) // old - start // old)
 
 
 def assign_runs(order: Ints, sizes: Ints) -> Ints:
@@ -114,7 +114,7 @@ def assign_runs(order: Ints, sizes: Ints) -> Ints:
     return owners
 
 
-def assign_counts(samples: Samples, cells: Cells, rng: RandomState) -> Ints:
+def assign_counts(samples: Samples, cells: SparseCounts, rng: RandomState) -> Ints:
     """Return each sample's client, drawn to fill a table of classes (rows) by clients."""
     shuffled = shuffled_within(samples.classes, rng)
     classes, clients, counts = cells.take(stable_order(cells.rows))

@@ -10,9 +10,9 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.params import REQUIRED, at_least, option
 from shardsmith.policy.counting import fill_evenly, shuffled_within, sum_before
 from shardsmith.policy.partitioners.base import (
-    Cells,
     Partitioner,
     Samples,
+    SparseCounts,
     assign_counts,
     assign_runs,
 )
@@ -39,7 +39,7 @@ class PathologicalPartitioner(Partitioner):
         classes, holders = self.draw_holders(samples, clients, rng)
         base, extra = np.divmod(samples.class_sizes[classes], np.bincount(classes)[classes])
         counts = base + (sum_before(classes, np.ones_like(classes)) < extra)
-        return assign_counts(samples, Cells(classes, holders, counts), rng)
+        return assign_counts(samples, SparseCounts(classes, holders, counts), rng)
 
     def draw_holders(self, samples: Samples, clients: int, rng: RandomState) -> tuple[Ints, Ints]:
         """Return pairs of a class and a client that holds it, as two arrays sorted by class."""

@@ -10,9 +10,9 @@ from shardsmith.core.errors import UsageError
 from shardsmith.core.params import between, option
 from shardsmith.policy.counting import compact, run_numbers, sum_before, totals
 from shardsmith.policy.partitioners.base import (
-    Cells,
     Partitioner,
     Samples,
+    SparseCounts,
     assign_counts,
     scale_rows,
 )
@@ -63,7 +63,7 @@ class DirichletPartitioner(AlphaPartitioner):
             counts = dirichlet_counts(samples.class_sizes, clients, self.alpha, rng)
         return assign_counts(samples, counts, rng)
 
-    def _balanced_counts(self, samples: Samples, clients: int, rng: RandomState) -> Cells:
+    def _balanced_counts(self, samples: Samples, clients: int, rng: RandomState) -> SparseCounts:
         room = np.full(clients, -(-len(samples) // clients))
         every_class = np.arange(len(samples.class_sizes))
         given = []
@@ -75,10 +75,10 @@ class DirichletPartitioner(AlphaPartitioner):
                 drawn = drawn.take(np.lexsort((drawn.rows, drawn.columns)))
                 in_time = sum_before(drawn.columns, drawn.counts) < room[takers[drawn.columns]]
                 rows, columns, counts = drawn.take(np.flatnonzero(in_time))
-                given.append(Cells(classes[rows], takers[columns], counts))
+                given.append(SparseCounts(classes[rows], takers[columns], counts))
                 np.subtract.at(room, takers[columns], counts)
                 left = left - totals(rows, counts, len(left))
-        return Cells.joined(given)
+        return SparseCounts.joined(given)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,15 +98,17 @@ class InnerDirichletPartitioner(SizedPartitioner, AlphaPartitioner):
             if not len(takers):
                 break
             mixes = dirichlet_counts(lacking[takers], len(classes), self.alpha, rng)
-            asked = Cells(classes[mixes.columns], takers[mixes.rows], mixes.counts)
+            asked = SparseCounts(classes[mixes.columns], takers[mixes.rows], mixes.counts)
             demand = totals(asked.rows, asked.counts, len(stock))
             given.append(granted := scale_rows(asked, np.minimum(stock, demand), rng))
             stock = stock - totals(granted.rows, granted.counts, len(stock))
             lacking = lacking - totals(granted.columns, granted.counts, len(lacking))
         # Anything is left only if each round emptied just a few classes, so go on class by class.
         order, last = rng.permutation(len(stock)), run_numbers(lacking)
-        given.append(Cells(np.repeat(order, stock[order])[: len(last)], last, np.ones_like(last)))
-        return assign_counts(samples, Cells.joined(given), rng)
+        given.append(
+            SparseCounts(np.repeat(order, stock[order])[: len(last)], last, np.ones_like(last))
+        )
+        return assign_counts(samples, SparseCounts.joined(given), rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,16 +125,16 @@ class ExtendedDirichletPartitioner(PathologicalPartitioner, AlphaPartitioner):
         widths = np.bincount(classes, minlength=len(samples.class_sizes))
         floor = -(-samples.min_size // self.classes_per_client)
         first = np.minimum(floor, samples.class_sizes // np.maximum(widths, 1))
-        given, starts = [Cells(classes, holders, first[classes])], boundaries(widths)
+        given, starts = [SparseCounts(classes, holders, first[classes])], boundaries(widths)
         for width in np.unique(widths[widths > 0]).tolist():
             alike = np.flatnonzero(widths == width)
             rest = samples.class_sizes[alike] - first[alike] * width
             rows, columns, counts = dirichlet_counts(rest, width, self.alpha, rng)
-            given.append(Cells(alike[rows], holders[starts[alike[rows]] + columns], counts))
-        return assign_counts(samples, Cells.joined(given), rng)
+            given.append(SparseCounts(alike[rows], holders[starts[alike[rows]] + columns], counts))
+        return assign_counts(samples, SparseCounts.joined(given), rng)
 
 
-def dirichlet_counts(sizes: Ints, parts: int, alpha: float, rng: RandomState) -> Cells:
+def dirichlet_counts(sizes: Ints, parts: int, alpha: float, rng: RandomState) -> SparseCounts:
     """Divide each row's size among ``parts`` columns by its own Dirichlet(alpha) draw.
 
     A count is its exact share rounded up or down, and on average equals it.
@@ -147,10 +149,10 @@ def dirichlet_counts(sizes: Ints, parts: int, alpha: float, rng: RandomState) ->
     for start, stop in windows(np.minimum(sizes, parts), _ITEMS_AT_ONCE):
         cells = _halve(sizes[start:stop], parts, alpha, rng)
         found.append(cells._replace(rows=compact(cells.rows + start)))
-    return Cells.joined(found)
+    return SparseCounts.joined(found)
 
 
-def _halve(sizes: Ints, parts: int, alpha: float, rng: RandomState) -> Cells:
+def _halve(sizes: Ints, parts: int, alpha: float, rng: RandomState) -> SparseCounts:
     # A span is the parts from `first`, `width` of them. It holds the whole numbers in (low, high].
     rows = np.arange(len(sizes))
     first, width = np.zeros_like(rows), np.full_like(rows, parts)
@@ -160,10 +162,10 @@ def _halve(sizes: Ints, parts: int, alpha: float, rng: RandomState) -> Cells:
     while True:
         counts = high.astype(np.int64) - low.astype(np.int64)
         done = np.flatnonzero((counts > 0) & (width == 1))
-        found.append(Cells(rows, first, counts).take(done))
+        found.append(SparseCounts(rows, first, counts).take(done))
         wide = np.flatnonzero((counts > 0) & (width > 1))
         if not len(wide):
-            return Cells.joined(found)
+            return SparseCounts.joined(found)
         rows, first, width, low, high = rows[wide], first[wide], width[wide], low[wide], high[wide]
         left = width // 2
         share = rng.beta(left * alpha, (width - left) * alpha)

@@ -11,7 +11,13 @@ from shardsmith.core.arrays import Floats, Ints
 from shardsmith.core.errors import DataError, UsageError, bullets, did_you_mean, inline
 from shardsmith.core.params import REQUIRED, option
 from shardsmith.policy.counting import ROUNDING, counts_for_shares
-from shardsmith.policy.partitioners.base import Cells, Matrix, Partitioner, Samples, assign_counts
+from shardsmith.policy.partitioners.base import (
+    Matrix,
+    Partitioner,
+    Samples,
+    SparseCounts,
+    assign_counts,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +53,9 @@ class DistributionPartitioner(Partitioner):
         titles = matrix.classes or tuple(map(str, samples.class_labels.tolist()))
         counts = _counts(matrix.values, samples.class_sizes[classes], titles, rng)
         rows, columns = np.nonzero(counts)
-        return assign_counts(samples, Cells(classes[columns], rows, counts[rows, columns]), rng)
+        return assign_counts(
+            samples, SparseCounts(classes[columns], rows, counts[rows, columns]), rng
+        )
 
 
 def _checked(matrix: Matrix | None) -> Matrix:
