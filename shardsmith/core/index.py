@@ -83,7 +83,10 @@ class RawPixels:
 
 
 class Store(Protocol):
-    """Where the bytes of a source's rows lie. It is pickled to reach a worker."""
+    """Where the bytes of a source's rows lie. It is pickled to reach a worker.
+
+    A subclass whose files can all seek needs neither `seekable` nor `unpacked_bytes`.
+    """
 
     @property
     def sizes(self) -> Ints:
@@ -92,10 +95,12 @@ class Store(Protocol):
     @property
     def has_exact_sizes(self) -> bool:
         """Whether `sizes` are the very lengths of the payloads."""
+        return False
 
     @property
     def unpacked_bytes(self) -> int:
         """About how much `seekable` will write."""
+        return 0
 
     def take(self, rows: Ints) -> "Store":
         """Just these rows, in this order: small enough to send to a worker."""
@@ -117,6 +122,7 @@ class Store(Protocol):
 
     def seekable(self, scratch: Path, pool: Pool) -> "Store":
         """The same rows, ready to `read`: files that cannot seek are unpacked into ``scratch``."""
+        return self
 
     def require_unchanged(self, rows: Ints) -> None:
         """Raise if a file behind these rows is not as it was when it was indexed."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
-from shardsmith.core.index import Fingerprint, Origins, Source
+from shardsmith.core.index import Fingerprint, Origins, Source, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.storage.identity import fingerprint
 
@@ -42,7 +42,7 @@ def _arrive(pickled: bytes) -> Portable[Any]:
 
 
 @dataclass(frozen=True)
-class Items:
+class Items(Store):
     """Each row's payload is the item itself."""
 
     items: Portable[Sequence[Any]]
@@ -50,14 +50,6 @@ class Items:
     @property
     def sizes(self) -> Ints:
         return np.broadcast_to(np.int64(_ASSUMED_BYTES), len(self.items.value))
-
-    @property
-    def has_exact_sizes(self) -> bool:
-        return False
-
-    @property
-    def unpacked_bytes(self) -> int:
-        return 0
 
     def take(self, rows: Ints) -> "Items":
         return Items(Portable([self.items.value[row] for row in rows.tolist()]))
@@ -76,9 +68,6 @@ class Items:
 
     def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
         return fingerprint([])
-
-    def seekable(self, scratch: Path, pool: Pool) -> "Items":
-        return self
 
     def require_unchanged(self, rows: Ints) -> None:
         """There are no files to watch."""

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from shardsmith.core.arrays import Ints, distinct, windows
-from shardsmith.core.index import DIGEST, Digests, Fingerprint, Origins, Rejection
+from shardsmith.core.index import DIGEST, Digests, Fingerprint, Origins, Rejection, Store
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.parallel import Pool
 from shardsmith.storage import cache
@@ -31,7 +31,7 @@ _UNREAD = bytes(DIGEST.itemsize)
 
 
 @dataclass(frozen=True)
-class LooseFiles:
+class LooseFiles(Store):
     """Each row's payload is a whole file. ``listed_in`` are the files that give their labels."""
 
     listing: Listing
@@ -44,10 +44,6 @@ class LooseFiles:
     @property
     def has_exact_sizes(self) -> bool:
         return True
-
-    @property
-    def unpacked_bytes(self) -> int:
-        return 0
 
     def take(self, rows: Ints) -> "LooseFiles":
         return LooseFiles(self.listing.take(rows))
@@ -84,9 +80,6 @@ class LooseFiles:
             known[missing] = _hash_in_parallel(listing, missing, pool)
             _cache_digests(listing, known)
         return known[rows]
-
-    def seekable(self, scratch: Path, pool: Pool) -> "LooseFiles":
-        return self
 
     def require_unchanged(self, rows: Ints) -> None:
         for row in distinct(rows):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from shardsmith.core.arrays import Ints, boundaries, ranges
-from shardsmith.core.index import Fingerprint, Origins, Rejection
+from shardsmith.core.index import Fingerprint, Origins, Rejection, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.storage.identity import combined
 from shardsmith.storage.loose import LooseFiles
@@ -22,7 +22,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class PairFiles:
+class PairFiles(Store):
     """Row i is ``images[i]`` with ``masks[bounds[i]:bounds[i + 1]]``."""
 
     images: LooseFiles
@@ -33,14 +33,6 @@ class PairFiles:
     def sizes(self) -> Ints:
         sizes: Ints = self.images.sizes + np.diff(boundaries(self.masks.sizes)[self.bounds])
         return sizes
-
-    @property
-    def has_exact_sizes(self) -> bool:
-        return False
-
-    @property
-    def unpacked_bytes(self) -> int:
-        return 0
 
     def take(self, rows: Ints) -> "PairFiles":
         bounds = boundaries(np.diff(self.bounds)[rows])
@@ -66,9 +58,6 @@ class PairFiles:
     def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
         images = self.images.fingerprint(rows, pool)
         return combined(images, self.masks.fingerprint(self._masks_of(rows), pool))
-
-    def seekable(self, scratch: Path, pool: Pool) -> "PairFiles":
-        return self
 
     def require_unchanged(self, rows: Ints) -> None:
         self.images.require_unchanged(rows)
