@@ -14,7 +14,7 @@ from typing import Any
 
 from shardsmith.core.errors import MissingExtraError, ShardsmithError, WorkerLostError, bullets
 from shardsmith.core.progress import log
-from shardsmith.core.remote import UNFIT, Call, View, answer_if_fit, differences
+from shardsmith.core.worker import UNFIT, Call, View, answer_if_fit, differences
 
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 600  # a batch queue may be slow to start it

@@ -26,8 +26,7 @@ from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.names import NameIndex, keys_of
 from shardsmith.storage.text import folded, whole_number
 from shardsmith.storage.walk import list_files, read_tree, require_folder
-from shardsmith.tables.columns import Cells
-from shardsmith.tables.samples import image_and_label, open_table, read_splits, split_columns
+from shardsmith.tables.samples import Cells, image_and_label, open_table, read_splits, split_columns
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl")
 

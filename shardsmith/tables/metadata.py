@@ -16,7 +16,7 @@ from shardsmith.core.index import Source
 from shardsmith.policy.columns import column_of
 from shardsmith.storage.names import NameIndex, key_of, keys_of
 from shardsmith.storage.text import Row, Table, folded, read_table
-from shardsmith.tables.columns import Cells
+from shardsmith.tables.samples import Cells
 
 _LABEL = "label"
 _TRAIN = "train/"

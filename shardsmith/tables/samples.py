@@ -3,10 +3,11 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.text import Row, Table, folded, stream_lines, top_rows
-from shardsmith.tables.columns import Cells
 
 _IMAGE_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
 LABEL_TITLES = ("label", "class", "target", "classid", "category", "labels")
@@ -28,6 +28,35 @@ _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no"
 _PATH_AND_LABEL = ("path", "label")
 _ROWS_SAMPLED = 100
 _NO_OPINION, _NOT_TRAIN = -1, -2
+
+
+class Cells(list[str]):
+    """A text for each row. ``place(row)`` is its table and line, for a message."""
+
+    def __init__(self, texts: Iterable[str], place: Callable[[int], str]) -> None:
+        super().__init__(texts)
+        self.place = place
+
+    def take(self, rows: Ints) -> "Cells":
+        return Cells(map(self.__getitem__, rows), lambda row: self.place(int(rows[row])))
+
+    def unify_spelling(self, title: str) -> None:
+        """Give equal text one encoding, and refuse Cat beside cat, which would count as two."""
+        first_of: dict[str, str] = {}
+        same_as: dict[str, str] = {}
+        for text in dict.fromkeys(self):
+            key = " ".join(normalize("NFKC", text).casefold().rstrip(".\0").split()) or text
+            if (first := first_of.setdefault(key, text)) == text:
+                continue
+            if normalize("NFC", first) != normalize("NFC", text):
+                raise DataError(
+                    f"{self.place(self.index(text))}: {title} is {text!r}, but {first!r} in "
+                    f"{self.place(self.index(first))}. Spell them alike, or give "
+                    "--literal-labels if they differ on purpose."
+                )
+            same_as[text] = first
+        if same_as:
+            self[:] = [same_as.get(text, text) for text in self]
 
 
 @dataclass(frozen=True)

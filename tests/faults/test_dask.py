@@ -13,8 +13,8 @@ from shardsmith.core import cluster as client_side
 from shardsmith.core import parallel
 from shardsmith.core.errors import WorkerLostError
 from shardsmith.core.parallel import Pool
-from shardsmith.core.remote import View, differences
 from shardsmith.core.runtime import Runtime
+from shardsmith.core.worker import View, differences
 from tests.support.dask_cluster import DaskCluster
 from tests.support.small_builds import COMMANDS, command, tree
 
