@@ -66,7 +66,7 @@ def compare_label_counts(found: Recount, counted: Sequence[LabelCounts], check: 
 
 
 def partition_names(found: Recount) -> list[str]:
-    """Those of a sweep."""
+    """The names of a sweep's partition files."""
     paths = found.dataset.root.glob(f"*/{FILE_NAME}")
     return sorted(f"{path.parent.name}/{FILE_NAME}" for path in paths)
 

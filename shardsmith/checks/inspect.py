@@ -46,7 +46,7 @@ _MEASURED = 256
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """``labels`` counts the records of each label as written, over all splits and clients.
+    """What `inspect` finds. ``labels`` counts each label as written, over all splits and clients.
 
     ``picture_sizes`` counts "WIDTHxHEIGHT" among some evenly spaced records.
     """
@@ -127,7 +127,7 @@ def _size(image: Preview) -> str | None:
 
 
 def _readable(splits: dict[str, tuple[int, Fetch]]) -> dict[str, tuple[int, Fetch]]:
-    """The same, but a fault in fetching is a warning, once for each split."""
+    """The splits, changed so that a fault in fetching is a warning, once for each split."""
     failed: set[str] = set()
 
     def fetch(split: str, indices: Sequence[int]) -> list[Preview | None]:

@@ -55,7 +55,7 @@ def origin_keys(origins: Origins, numbers: dict[str, int]) -> Hashes:
 
 
 def check_overlap(found: Recount, training: Sequence[Recount] = ()) -> None:
-    """``training`` are other datasets that must share nothing with this one."""
+    """Log the samples that two sides of a dataset share, or that it shares with ``training``."""
     prefixes = [f"../{other.dataset.root.name}/" for other in training]
     sides = [*zip(training, prefixes, strict=True), (found, "")]
     if found.origins and found.dataset.shards and found.dataset.manifest:

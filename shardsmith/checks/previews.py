@@ -51,7 +51,7 @@ Fetch = Callable[[Sequence[int]], list[Preview | None]]
 
 @dataclass(frozen=True)
 class Previews:
-    """Those of one split of one client. ``labels`` are all -1 where records have no class."""
+    """The records of one split of one client. ``labels`` are all -1 where they have no class."""
 
     labels: Ints
     fetch: Fetch
@@ -63,7 +63,7 @@ class Previews:
 def previews_of(
     dataset: ShardSet, split: str, client: int | None, params: ReadParams | None = None
 ) -> Previews:
-    """With no ``client``: the split at the root or, if there is none, all clients together."""
+    """Open a split for viewing. With no ``client``: that at the root, or else all clients."""
     shards = [each for each in dataset.shards if each.owner == (split, client)]
     shards = shards or [each for each in dataset.shards if each.split == split and client is None]
     if not shards:
@@ -75,7 +75,7 @@ def previews_of(
 def fetch_from_shards(
     dataset: ShardSet, shards: Sequence[Shard], params: ReadParams, indices: Sequence[int]
 ) -> list[Preview | None]:
-    """By index in ``shards``, whose counts are known. Opens only those that hold one."""
+    """A preview of each record at ``indices`` of ``shards``. Opens only shards that hold one."""
     bounds = boundaries([shard.records or 0 for shard in shards])
     holder = np.searchsorted(bounds, indices, "right") - 1
     used, place = np.unique(holder, return_inverse=True)
@@ -87,7 +87,7 @@ def fetch_from_shards(
 
 
 def fetch_rows(kind: Format, source: Source, rows: Sequence[int]) -> list[Preview | None]:
-    """``source`` is what the format ``kind`` opened."""
+    """A preview of each of these rows of ``source``, which the format ``kind`` opened."""
     with readable(source.store.take(np.array(rows, np.int64)), Pool()) as (store, _):
         payloads = store.read()
     labels = source.labels[list(rows)].tolist()

@@ -41,7 +41,7 @@ def choices_of(option: Option) -> tuple[str, ...]:
 
 
 def default_of(option: Option) -> str | None:
-    """As a person would type it; None where there is nothing to say."""
+    """An option's default as a person would type it; None where there is nothing to say."""
     if any(option.default is each for each in (None, False, REQUIRED)):
         return None
     if option.default is True:

@@ -45,7 +45,7 @@ def run_script(main: Callable[[], int | None]) -> NoReturn:
 
 
 def _require_same_versions() -> None:
-    """Else dvc.lock would record one version for the bytes of another."""
+    """Refuse other output versions, or dvc.lock would record one for the bytes of another."""
     installed, listed = read_yaml(template_root() / VERSIONS), read_yaml(VERSIONS)
     if not isinstance(listed, dict) or any(listed.get(key) != installed[key] for key in installed):
         raise UsageError(

@@ -29,7 +29,7 @@ def even_sizes(total: int, runs: int) -> NDArray[np.int64]:
 
 
 def distinct(values: NDArray[T]) -> NDArray[T]:
-    """In ascending order. `numpy.unique` is slower at it, and first imports all of `numpy.ma`."""
+    """The distinct values, ascending. `numpy.unique` is slower, and imports all of `numpy.ma`."""
     return _without_repeats(
         np.sort(_without_repeats(values), kind="stable" if values.itemsize == 1 else None)
     )
@@ -49,7 +49,7 @@ def ranges(starts: Ints, sizes: Ints) -> NDArray[np.int64]:
 
 
 def views_of(view: memoryview, starts: Ints, stops: Ints) -> Iterator[memoryview]:
-    """Without a line of Python for each, which would cost more than hashing a small record."""
+    """Slices of ``view``, made with no Python loop, which would be slow for small records."""
     return map(view.__getitem__, map(slice, starts.tolist(), stops.tolist()))
 
 
@@ -108,7 +108,7 @@ class Ragged(Sequence[Ints]):
         return Ragged(self.values[ranges(self.bounds[members], sizes)], boundaries(sizes))
 
     def without(self, places: Ints) -> "Ragged":
-        """Less these ascending places of `values`."""
+        """A copy that lacks the items at these ascending places of `values`."""
         bounds = self.bounds - np.searchsorted(places, self.bounds)
         return Ragged(np.delete(self.values, places), bounds)
 

@@ -80,19 +80,19 @@ def _members(value: Any) -> list[Any]:
 
 
 def _choice(choices: tuple[Any, ...], value: Any) -> Any:
-    """In any case, and "0" for 0."""
+    """The choice that ``value`` spells, in upper or lower case, and with "0" for 0."""
     return choices[list(map(str, choices)).index(str(value).strip().lower())]
 
 
 def _number(value: Any) -> int | float:
-    """Through `float`, which also reads the 1e3 that YAML leaves as text."""
+    """Read a number through `float`, which also takes the 1e3 that YAML leaves as text."""
     if isinstance(value, bool):
         raise TypeError(value)
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def _whole_number(value: Any) -> int | float:
-    """To much of the world, 1.000 is a thousand."""
+    """Read a whole number, but never 1.000, which to much of the world is a thousand."""
     if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}\.000\s*", value):
         raise ValueError(value)
     return _number(value)

@@ -59,7 +59,7 @@ def code_digest() -> str:
 
 
 def code_version() -> str:
-    """All the code that decides a byte of output: the library's own, and the codecs."""
+    """A text that names all the code that decides a byte of output: the library and the codecs."""
     from importlib.metadata import version  # far quicker than importing pyarrow
 
     import PIL

@@ -103,7 +103,7 @@ class Store(Protocol):
         return 0
 
     def take(self, rows: Ints) -> "Store":
-        """Just these rows, in this order: small enough to send to a worker."""
+        """A store of just these rows, in this order: small enough to send to a worker."""
 
     def read(self) -> Sequence[Any]:
         """Every row's payload, or a `Rejection`. Raises if a file has changed since indexing."""
@@ -118,7 +118,7 @@ class Store(Protocol):
         """The provenance of every row."""
 
     def fingerprint(self, rows: Ints, pool: Pool) -> Fingerprint:
-        """Of the files that are read to index the source and to fetch these rows."""
+        """One digest of the files that are read to index the source and to fetch these rows."""
 
     def seekable(self, scratch: Path, pool: Pool) -> "Store":
         """The same rows, ready to `read`: files that cannot seek are unpacked into ``scratch``."""

@@ -112,7 +112,7 @@ class Pool:
     def _executor(
         self, task_count: int, on_tick: OnTick
     ) -> contextlib.AbstractContextManager[Executor] | None:
-        """None if this process may as well do the work itself."""
+        """The workers for this many tasks, or None if this process may as well do them itself."""
         if self._cluster:
             return self._cluster.executor()
         if min(self.workers, task_count) <= 1:

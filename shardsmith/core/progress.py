@@ -40,7 +40,7 @@ def human_bytes(count: float) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """``1 file``, ``1,200 files``."""
+    """A count with its noun: ``1 file``, ``1,200 files``."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 

@@ -67,7 +67,7 @@ def replaceable(target: Path) -> Manifest | None:
 
 
 def _own_names(manifest: Manifest) -> Iterator[str]:
-    """With the folders, whose files may have been deleted."""
+    """The names that a dataset may hold: its files, and their folders even if those are empty."""
     yield MANIFEST
     previous = ""
     for file in manifest.files:

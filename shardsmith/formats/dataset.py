@@ -32,7 +32,10 @@ from shardsmith.storage.walk import Contents
 
 
 class WrittenDataset(Format):
-    """As a source: all clients together, with the original labels if each client's restart."""
+    """An output as a source: all clients together.
+
+    Where each client's labels restart, the first source's are used.
+    """
 
     name, noun, has_shards = "dataset", "a dataset that shardsmith wrote", False
 

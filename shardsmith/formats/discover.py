@@ -27,7 +27,7 @@ _INDEX_FOLDER = "idx_files"
 
 
 def find_datasets(path: Path, params: ReadParams | None = None) -> list[ShardSet]:
-    """In name order. Hidden folders, such as a build's scratch, are passed over."""
+    """The datasets at or below ``path``, in name order. Hidden folders are passed over."""
     require_exists(path)
     found = (
         _below(path, params or ReadParams(), frozenset()) if is_folder(path) else lone_shard(path)

@@ -26,7 +26,10 @@ _TITLES_AT_MOST = 5
 
 @dataclass(frozen=True)
 class IndexFile:
-    """``needs`` names the two numbers of a line, and ``fix`` is what to do about a bad file."""
+    """A text index.
+
+    ``needs`` names a line's two numbers; ``fix`` is what to do about a bad file.
+    """
 
     path: Path
     needs: str
@@ -47,7 +50,10 @@ class IndexFile:
         return np.fromiter((line for line, _, _ in self._entries()), np.int64)
 
     def _as_programs_write_it(self) -> Ints | None:
-        """None if a spreadsheet saved the file, or a line is bad."""
+        """The numbers of a plain file, read at once.
+
+        None if a spreadsheet saved it or a line is bad.
+        """
         with contextlib.suppress(ValueError, Warning), warnings.catch_warnings():
             warnings.simplefilter("error")  # older NumPy only warns that it cuts 1.5 to 1
             pairs = np.loadtxt(self.path, np.int64, comments=None, ndmin=2, encoding="ascii")

@@ -49,7 +49,7 @@ def has_idx_files(found: Contents) -> bool:
 
 
 def open_mnist(path: Path, pool: Pool) -> Source:
-    """``path`` is a folder that holds one set, or one file of a set among others."""
+    """Open a set of idx files: ``path`` is its folder, or one of its files among other sets."""
     given = None if is_folder(path) else _NAME.fullmatch(path.name)
     folder = path.parent if given else path
     stores, labels, counts, shapes = [], [], {}, set()

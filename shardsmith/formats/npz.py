@@ -75,7 +75,7 @@ class _Array:
 
 
 def _words(name: str) -> set[str]:
-    """Less those of a split."""
+    """The words of an array's name, less those that name a split."""
     words = re.findall(r"[^\W_]+", name.lower())
     return set(words) - set(named_splits(words))
 
@@ -373,7 +373,7 @@ def _unpack(images: Sequence[_Images], path: Path, target: Path) -> None:
 
 
 def _image_bytes(path: Path, images: _Images) -> Iterator[bytes]:
-    """Only an array whose images are not stored one by one is held in memory."""
+    """The bytes of an array's images. It is held in memory only if they are not stored in turn."""
     with _opened(path) as file, contextlib.closing(_members(path, file)) as members:
         if path.suffix.lower() == ".mat":
             whole = _matlab(path, file, images.array.key)

@@ -66,7 +66,7 @@ class _Scale:
         return np.array([self.mean, self.std], np.float32)[:, :, None]
 
     def apply(self, planes: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """``planes`` end in the axes channel and pixel."""
+        """Scale ``planes``, whose last two axes are channel and pixel."""
         mean, std = self._terms
         return np.asarray((planes.astype(np.float32) / np.float32(255) - mean) / std, "<f4")
 
@@ -232,7 +232,7 @@ class _Writer(ShardWriter):
 
 
 def _shape_in(head: bytes) -> Shape | None:
-    """That of the images in a file that `_Writer` wrote; None for any other."""
+    """The shape of the images in a file that `_Writer` wrote; None for any other."""
     found = _SIDES.search(head, _LOCAL_BYTES + npy.HEADER_BYTES)
     shape = tuple(int.from_bytes(side, "little") for side in found.groups()) if found else (0,)
     is_sane = 0 < math.prod(shape) < 2**60 and max(shape) < 2**31

@@ -28,7 +28,7 @@ FORMATS = {
 
 
 def format_named(name: str) -> Format:
-    """``name`` is a key of `FORMATS`."""
+    """The format of this name, which is a key of `FORMATS`."""
     found: Format = pkgutil.resolve_name(FORMATS[name])()
     return found
 

@@ -55,7 +55,7 @@ class Shard:
 
     @property
     def names(self) -> Sequence[str]:
-        """All its files."""
+        """The names of all the shard's files."""
         return self.members or [self.name, *filter(None, [self.companion])]
 
 
@@ -83,7 +83,7 @@ class ShardFile(contextlib.ExitStack):
 
 @dataclass(frozen=True, kw_only=True)
 class ScanOptions:
-    """The same for every shard of a dataset."""
+    """How to scan the shards of one dataset. It is the same for all of them."""
 
     params: ReadParams = field(default_factory=ReadParams)
     # What is known of the shards beforehand, under the keys of a manifest's ``encoding``.
@@ -124,7 +124,7 @@ class Batch:
 
     @classmethod
     def of_rows(cls, rows: "array[int] | Ints", is_labelled: bool = True, **more: Any) -> "Batch":
-        """From the position, offset, size and label of one record after another."""
+        """A batch from the position, offset, size and label of one record after another."""
         position, offset, size, label = np.array(rows, np.int64).reshape(-1, 4).T
         return cls(
             position=position.astype(np.uint32),
@@ -136,7 +136,7 @@ class Batch:
 
     @classmethod
     def regular(cls, labels: Ints, first: int, size: int, **more: Any) -> "Batch":
-        """For records of one size, back to back from the offset ``first``."""
+        """A batch of records of one size, back to back from the offset ``first``."""
         numbers = np.arange(len(labels))
         sizes = np.full(len(labels), size)
         return cls(
@@ -171,7 +171,7 @@ class Fault:
         check: str = "framing",
         file: str | None = None,
     ) -> "Fault":
-        """From an error in reading ``path``, whether or not it names that path."""
+        """The fault for an error in reading ``path``, whether or not the error names that path."""
         if isinstance(error, OSError):
             message = f"cannot be read ({error.strerror}). Mend or restore it."
             return cls(message, None, effect, check, file)

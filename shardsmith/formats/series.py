@@ -25,7 +25,7 @@ def split_of_folder(name: str) -> str | None:
 
 
 def split_of_file(name: str) -> str | None:
-    """By the last word of the name that is a split's, as in imagenet2012-train.tfrecord-00000."""
+    """The split that a name's last such word gives, as in imagenet2012-train.tfrecord-00000."""
     words = re.findall("[a-z]+", PurePosixPath(name).name.lower())
     return next((_SPLIT_OF_WORD[word] for word in reversed(words) if word in _SPLIT_OF_WORD), None)
 
@@ -67,7 +67,7 @@ def shards_by_split(
 
 
 def extra_split(names: Sequence[str]) -> list[str]:
-    """Those named like the training shards, but for another word: svhn-extra.tfrecord-00000."""
+    """The names like the training shards', but for another word: svhn-extra.tfrecord-00000."""
     shapes = {
         (
             re.escape(_without_digits(name[: word.start()])),

@@ -38,7 +38,7 @@ class ShardIndex:
 def scan_shard(
     scan: Scanner, file: ShardFile, options: ScanOptions, report: Callable[[Fault], None]
 ) -> Batch:
-    """All batches as one. ``report`` gets each fault, also one that ends the scan."""
+    """Scan a shard into one batch. ``report`` gets each fault, also one that ends the scan."""
     batches = []
     for each in _guarded(scan, file, options):
         if isinstance(each, Batch):
@@ -167,7 +167,7 @@ def _to_entry(records: Batch, faults: Sequence[Fault], digests: list[str]) -> En
 def _from_entry(
     shard: Shard, files: tuple[Container, ...], entry: Entry, named: set[int]
 ) -> ShardIndex:
-    """``named`` are the labels that earlier shards have named. It gains this one's."""
+    """A shard's index from its cache entry. ``named``, the labels named so far, gains its own."""
     arrays, facts, classes = entry.arrays, entry.facts, {}
     if new := set(arrays["named"].tolist()) - named:
         listed = json.loads(arrays["classes"].tobytes())

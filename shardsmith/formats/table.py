@@ -253,7 +253,7 @@ def _is_unlabelled(labels: Cells, rows: Ints) -> bool:
 
 
 def _bad_labels(counts: Counter[str], is_literal: bool) -> set[str]:
-    """Those that stand for no value, and stray words among numbers."""
+    """The labels that stand for no value, and stray words among numbers."""
     if is_literal:
         return {""} & set(counts)
     missing = set(filter(_NO_VALUE.fullmatch, counts))

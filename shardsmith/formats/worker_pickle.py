@@ -165,7 +165,7 @@ class WorkerPickleFormat(Format):
         return _NAME.fullmatch(path.name) is not None
 
     def detect_file(self, path: Path) -> bool:
-        """Also under another name, since a worker's whole share is this one file."""
+        """Any .pkl file counts, since a worker's whole share is one file that may be renamed."""
         return path.suffix == ".pkl"
 
     def shard_at(
@@ -177,7 +177,7 @@ class WorkerPickleFormat(Format):
         return super().shard_at(root, name, split, client)
 
     def detect_folder(self, folder: Path, found: Contents) -> bool:
-        """Without its manifest, a folder of them is no source: the folders misname the splits."""
+        """Never: without its manifest, the folders would misname the splits."""
         return False
 
     def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:

@@ -110,7 +110,7 @@ def _load_leaves(image: ImageFile.ImageFile, pattern: bytes) -> bool:
 
 
 def _check_png_checksums(data: bytes) -> None:
-    """Of the pixel chunks, which are the ones that Pillow passes over."""
+    """Check the CRCs of the pixel chunks, which are the ones that Pillow passes over."""
     start = _PNG_SIGNATURE_BYTES
     while start + 8 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, start)

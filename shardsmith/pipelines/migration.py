@@ -43,7 +43,7 @@ def with_v1_rows(source: Source, params: AnySourceParams, path: Path, pool: Pool
 
 
 def migrated(partition: PartitionFile, index: SampleIndex, path: Path) -> PartitionFile:
-    """With today's indices. A sample that is new to the training split is unused."""
+    """The partition with today's indices. A sample that is new to the training split is unused."""
     rows, labels = index.v1_rows, index.labels_of("train")
     if rows is None:
         return partition

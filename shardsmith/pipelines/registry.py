@@ -1,4 +1,4 @@
-"""The pipelines by name. Each is imported on use, so that a stage depends on its own alone."""
+"""The pipelines by name. Each is imported on use, so a command loads only its own."""
 
 import importlib
 from typing import Any

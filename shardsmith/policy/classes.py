@@ -140,7 +140,7 @@ def has_only_numbers(classes: Mapping[int, ClassName]) -> bool:
 
 
 def _lookups(classes: Mapping[int, ClassName]) -> list[dict[str, list[int]]]:
-    """By identifier, by whole name, and by each of the synonyms in a name such as ImageNet's."""
+    """Tables of labels: by identifier, by whole name, and by each synonym in a name."""
     lookups: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(3)]
     for label, each in classes.items():
         name = _folded(each.name or "")
@@ -187,7 +187,7 @@ def _label_of_synset(synset: str, classes: Mapping[int, ClassName], base: int | 
 
 
 def training_classes(index: SampleIndex) -> Mapping[int, ClassName]:
-    """By ascending label. An empty class folder counts, as it does in torchvision."""
+    """The training classes by ascending label. An empty folder counts, as in torchvision."""
     folders = [label for label, each in index.classes.items() if isinstance(each.source, str)]
     present = distinct(index.labels_of("train")).astype(np.int64)
     return _Classes(distinct(np.concatenate([present, np.array(folders, np.int64)])), index)
@@ -241,7 +241,7 @@ def select_classes(
 
 
 def _is_imagenet(classes: Mapping[int, ClassName]) -> bool:
-    """It has the ids of imagenet100, or else the labels 0 to 999 or 1 to 1,000 and no ids."""
+    """Whether these have the ids of imagenet100, or no ids and the labels 0-999 or 1-1,000."""
     if len(classes) == IMAGENET_CLASSES and has_only_numbers(classes):
         numbers = [int(each.source) for each in classes.values()]
         return (min(numbers), max(numbers)) in ((0, 999), (1, 1000))

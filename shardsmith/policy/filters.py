@@ -30,7 +30,7 @@ Filter = Callable[[SampleIndex, Ints], Iterable[Dropped]]
 
 @dataclass(frozen=True, eq=False)
 class Filtered:
-    """``listed`` has the ascending rows that the manifest names, by reason."""
+    """What the filters dropped. ``listed`` has the ascending rows for the manifest, by reason."""
 
     is_kept: NDArray[np.bool_]
     listed: dict[str, Ints]

@@ -74,7 +74,10 @@ class Selection:
 
 
 def select(path: StrPath, split: str, client: int | None) -> Selection:
-    """``path`` is a dataset folder, a client's folder, one shard, or an OUT with one dataset."""
+    """Find a split's shards.
+
+    ``path`` is a dataset, a client's folder, one shard, or an OUT with one dataset.
+    """
     folder = Path(path).expanduser().absolute()
     split = "val" if split == "validation" else split
     client = _client_number(client)
@@ -134,7 +137,7 @@ def _unlisted(folder: Path, split: str, client: int | None) -> Selection:
 
 
 def _chosen(dataset: ShardSet, split: str, client: int | None) -> ShardSet:
-    """Only these shards, also in the manifest: a reader is pickled for each worker."""
+    """The dataset cut down to one split and client, since a reader is pickled for each worker."""
     shards, manifest = _shards_of(dataset, split, client), dataset.manifest
     if manifest:
         names = {name for shard in shards for name in shard.members or [shard.name]}

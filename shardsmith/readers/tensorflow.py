@@ -63,7 +63,7 @@ def _parsed(selection: Selection, record: Any) -> dict[str, Any]:
 
 
 def _by_row(dataset: Dataset[Any], shuffle: bool, seed: int) -> Any:
-    """By random access, so that a shuffle mixes all records, as no buffer would."""
+    """A dataset that reads by row, so that a shuffle mixes all records, as no buffer would."""
     labels = tf.constant(dataset.labels)
 
     def element(row: Any) -> dict[str, Any]:

@@ -22,7 +22,7 @@ _TABLE_ROWS, _TABLE_COLUMNS = 24, 24
 
 @dataclass(frozen=True)
 class Tick:
-    """``at`` is a percentage of the axis."""
+    """A mark on an axis. ``at`` is a percentage of its length."""
 
     at: float
     text: str
@@ -34,7 +34,7 @@ def round_step(span: float, at_most: int) -> int:
 
 
 def count_ticks(largest: int) -> list[int]:
-    """From 0 to the first round number at or above ``largest``."""
+    """Round numbers for an axis, from 0 to the first at or above ``largest``."""
     step = round_step(largest, 6)
     return list(range(0, max(largest, 1) + step, step))
 

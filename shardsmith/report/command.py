@@ -60,7 +60,7 @@ def settings_of(manifest: Manifest) -> list[Setting]:
 
 
 def rebuild_of(manifest: Manifest) -> Rebuild | None:
-    """None where no command makes such a dataset, as for `pack_tfrecords`."""
+    """The command that makes this dataset; None where none does, as for `pack_tfrecords`."""
     if manifest.pipeline not in PIPELINES:
         return None
     declared, source = _declared(manifest), manifest.source

@@ -44,7 +44,7 @@ class Thumbnail:
 
 @dataclass(frozen=True)
 class Gallery:
-    """``legend`` is the name and colour of each class that the masks show."""
+    """Sample images. ``legend`` is the name and colour of each class that the masks show."""
 
     noun: Noun
     strips: list[tuple[str, list[Thumbnail]]]

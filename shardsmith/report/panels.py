@@ -51,7 +51,7 @@ class Panel:
 
 
 def panels_at(path: Path) -> Iterator[Panel]:
-    """Those of a dataset, a sweep, one combination of a sweep, or all datasets below a folder."""
+    """The panels of a dataset, a sweep, one combination of it, or all datasets below a folder."""
     if is_file(path / FILE_NAME) and is_file((sweep := real_path(path).parent) / TABLE):
         yield from sweep_panels(sweep, [real_path(path).name])
         return
@@ -125,7 +125,7 @@ def partition_in(folder: Path) -> PartitionFile | None:
 
 
 def _dataset_panel(dataset: ShardSet) -> Panel | None:
-    """None for a dataset without labels. Only one without a manifest has to be read."""
+    """A dataset's panel; None without labels. Only one without a manifest has to be read."""
     classes: Sequence[ClassEntry] = dataset.classes
     partition = None
     if dataset.manifest:

@@ -175,7 +175,7 @@ class Detail:
 
 @dataclass(frozen=True)
 class Section:
-    """Without a ``detail``, a dataset has only its line in the overview."""
+    """A dataset's part of the page. Without a ``detail``, it has only its line in the overview."""
 
     name: str
     anchor: str

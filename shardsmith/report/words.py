@@ -14,7 +14,7 @@ class Noun:
         return counted(count, self.one, self.many)
 
     def named(self, name: str) -> str:
-        """``client 3``, but ``goldfish``."""
+        """A name for display: ``client 3`` for a number, but just ``goldfish`` for a word."""
         return f"{self.one} {name}" if name.isdigit() else clipped(name, 80)
 
 

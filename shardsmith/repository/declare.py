@@ -81,7 +81,7 @@ def require_declared_files(variant: Variant, opened: OpenedSource) -> None:
 
 
 def _find(variant: Variant, before: Inputs | None, repository: Repository, pool: Pool) -> Inputs:
-    """Without the data, as in a fresh clone, what was declared with it still stands."""
+    """A variant's inputs. Without the data, as in a fresh clone, those declared before stand."""
     opened, wanted = None, needs_source(variant, repository)
     if wanted:
         # The source may be a stage's output that is yet to be made. The scan reports any fault.

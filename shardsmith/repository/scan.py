@@ -30,7 +30,7 @@ def fingerprint_of(opened: OpenedSource, pool: Pool) -> dict[str, Any]:
 
 
 def _of_samples(source: Source, pool: Pool) -> dict[str, Any]:
-    """Of the store's files, and of the labels, splits and columns that they give."""
+    """Digests of the store's files, and of the labels, splits and columns that they give."""
     files = source.store.fingerprint(np.arange(len(source)), pool)
     contents = [digest(content) for content in artifacts.index_files(source).values()]
     index = digest(repr((contents, list(source.rejected))).encode())

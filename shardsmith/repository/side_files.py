@@ -24,7 +24,7 @@ _watchers: list[set[str]] = []
 
 
 class OpenedSource(NamedTuple):
-    """``side_files`` are absolute, and neither the store nor a parameter names them."""
+    """A source and its ``side_files``: absolute, and named by neither the store nor a parameter."""
 
     source: Source
     side_files: list[Path]

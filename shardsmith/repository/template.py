@@ -151,5 +151,5 @@ def _wheel(template: dict[str, bytes]) -> tuple[str, bytes]:
 
 
 def _sha256(content: bytes) -> str:
-    """As a wheel's RECORD spells it."""
+    """The SHA-256 of ``content``, as a wheel's RECORD spells it."""
     return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")

@@ -82,7 +82,7 @@ def parse_client_file(text: bytes, path: Path) -> tuple[Manifest, list[ClassEntr
 
 
 def _listed(classes: Sequence[ClassEntry]) -> int | list[dict[str, Any]]:
-    """Only their count if they are the bare numbers from 0, as a face set's millions are."""
+    """The classes as JSON, or only their count if they are bare numbers from 0, as faces are."""
     if all(each == ClassEntry(label, label) for label, each in enumerate(classes)):
         return len(classes)
     return [{"label": each.label, "source": each.source, "name": each.name} for each in classes]

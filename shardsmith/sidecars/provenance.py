@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 2**18
 
 
 def provenance_bytes(origins: Origins, rows: Ints) -> Iterator[bytes]:
-    """For these rows of a source, in pieces. Only the files that they come from are named."""
+    """The provenance of these rows of a source, in pieces. It names only their own files."""
     is_used = np.zeros(len(origins.names), bool)
     is_used[origins.file[rows]] = True
     number = np.cumsum(is_used) - 1

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Constraints:
-    """For `Annotated`, with the keywords of pydantic's `Field`, but without importing it."""
+    """Limits for `Annotated`, in the keywords of pydantic's `Field`, without importing it."""
 
     def __init__(self, **constraints: Any) -> None:
         self._constraints = constraints
@@ -39,7 +39,7 @@ _IN_JSON_TERMS = {
 
 
 def parse_json(text: bytes, fix: str) -> Any:
-    """``fix`` is the sentence that ends a message."""
+    """Parse JSON, or raise `DataError` with ``fix`` as the message's last sentence."""
     try:
         return json.loads(text)
     except (RecursionError, ValueError) as error:
@@ -65,7 +65,7 @@ def _adapter(kind: Any) -> "TypeAdapter[Any]":
 
 
 def _first_fault(error: "ValidationError") -> str:
-    """Such as: files[0].bytes is "9", but should be a valid integer"""
+    """Word the first fault, such as: files[0].bytes is "9", but should be a valid integer"""
     fault = error.errors(include_url=False)[0]
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
     place = "".join(steps).removeprefix(".") or "its content"

@@ -43,7 +43,7 @@ class Container:
         require_signature(self.path, self.signature)
 
     def cache_name(self, recipe: str) -> str:
-        """For what ``recipe`` makes of this file. It stays the same if the file is moved."""
+        """The cache's name for what ``recipe`` makes of this file. A move does not change it."""
         with reading(self.path):
             status = self.path.stat()
         return f"{recipe} {status.st_dev} {status.st_ino}"
@@ -78,7 +78,7 @@ def index_containers(
 
 
 def hash_containers(root: Path, names: Sequence[str], pool: Pool) -> list[Container]:
-    """The same, for files that need no index."""
+    """Each named file below ``root`` with its digest, for files that need no index."""
     return [file for file, _ in index_containers(root, names, _no_index, "hash", pool)]
 
 

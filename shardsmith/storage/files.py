@@ -11,7 +11,7 @@ from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
 
 
 def exists(path: Path | str) -> bool:
-    """False also for a broken link, and where access is denied."""
+    """Whether anything is there. False also for a broken link, and where access is denied."""
     return os.path.exists(path)
 
 

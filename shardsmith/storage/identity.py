@@ -54,7 +54,7 @@ def fingerprint(files: Iterable[tuple[str, SupportsInt, bytes]]) -> Fingerprint:
 
 
 def fingerprint_of_file(path: Path) -> Fingerprint:
-    """Of its content alone: for a list of labels, whose name and place do not matter."""
+    """A fingerprint of content alone, for a list of labels, whose name and place do not matter."""
     return fingerprint([("", size_of(path), bytes.fromhex(file_digest(path)))])
 
 

@@ -73,7 +73,10 @@ class LooseFiles(Store):
         return combined(*map(fingerprint_of_file, self.listed_in), own) if self.listed_in else own
 
     def digests(self, rows: Ints, pool: Pool) -> Digests:
-        """Of each of these files; zeros if it cannot be read. Cached ones are not read again."""
+        """The digest of each row's file; zeros if it cannot be read.
+
+        Cached ones are not read again.
+        """
         listing = self.listing
         known = _cached_digests(listing) if len(rows) else np.zeros(0, DIGEST)
         if len(missing := distinct(rows[known[rows] == np.void(_UNREAD)])):
@@ -128,7 +131,7 @@ def _hash_each(files: LooseFiles) -> bytes:
 
 
 def _cached_digests(listing: Listing) -> Digests:
-    """For each file, by its stat signature; zeros where the cache has none."""
+    """Each file's digest from the cache, by its stat signature; zeros where there is none."""
     known = np.zeros(len(listing.names), DIGEST)
     if entry := cache.load(_entry_name(listing), ""):
         places = NameIndex(entry.arrays["signatures"]).find(listing.signatures)
@@ -137,7 +140,7 @@ def _cached_digests(listing: Listing) -> Digests:
 
 
 def _cache_digests(listing: Listing, known: Digests) -> None:
-    """Only this listing's, so that files which are gone are forgotten."""
+    """Cache the digests of this listing alone, so that files which are gone are forgotten."""
     kept = listing.settled & (known != np.void(_UNREAD))
     arrays = {"signatures": listing.signatures[kept], "digests": known[kept]}
     cache.store(_entry_name(listing), "", cache.Entry(arrays))

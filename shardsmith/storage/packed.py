@@ -157,7 +157,7 @@ class PackedFiles:
 
 
 def _unpack(task: tuple[Container, Path, int]) -> Container:
-    """Unless an earlier run has, and its copy is whole. Hashing is far quicker than inflating."""
+    """Unpack a file, unless an earlier run's copy is whole: hashing is quicker than inflating."""
     file, target, length = task
     assert file.unpack
     marker = target.with_suffix(".done")

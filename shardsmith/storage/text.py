@@ -67,7 +67,7 @@ def folded(title: str) -> str:
 
 
 def whole_number(cell: str) -> int | None:
-    """As spreadsheets write one: 12, 12.0, 12,00 or 1.2E+01. Never 12.000, which is ambiguous."""
+    """Read a spreadsheet's 12, 12.0, 12,00 or 1.2E+01. None for others, such as 12.000."""
     if not _WHOLE.fullmatch(cell):
         return None
     numerator, denominator = Decimal(cell.replace(",", ".")).as_integer_ratio()

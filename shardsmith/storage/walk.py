@@ -125,7 +125,7 @@ def hidden_among(folders: Iterable[Folder], wanted: Callable[[str], bool]) -> li
 
 
 def count_files(folder: Path) -> int:
-    """At any depth, hidden ones too, without following links."""
+    """Count the files at any depth, hidden ones too, without following links."""
     return sum(len(names) for _, _, names in os.walk(folder))
 
 

@@ -31,7 +31,7 @@ _REMARK = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$).*|sep=.?")
 
 
 def listed_classes(classes: tuple[str, ...]) -> list[str]:
-    """From a file with a class on each line, the name of a published subset, or the list itself."""
+    """The classes that a file lists, or a published subset has, or else the list itself."""
     if path := named_file(classes):
         if not is_file(path):
             raise DataError(

@@ -46,7 +46,7 @@ def read_matrix(path: Path) -> Matrix:
 
 
 def _numbers_last(rows: list[Row]) -> list[Row]:
-    """With a client column moved to the front, and columns of notes taken out.
+    """The rows, with a client column moved to the front and columns of notes taken out.
 
     Each is known by its title, or by being the last and having other words in every row.
     """

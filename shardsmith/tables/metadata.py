@@ -142,7 +142,7 @@ def _hits(rows: Iterable[Row], column: int, samples: NameIndex) -> int:
 
 
 def _read(table: Table, key: int, place: int) -> tuple[Ints, Ints, NDArray[np.object_]]:
-    """Of each row: the key of its path, its line, and its cell. Equal cells share a string."""
+    """Each row's key of its path, its line and its cell, as columns. Equal cells share a string."""
     keys, lines = array("Q"), array("I")
     cells: list[str] = []
     seen: dict[str, str] = {}

@@ -49,7 +49,7 @@ def _body(path: Path, rows: list[Row]) -> tuple[list[int], list[Row]]:
 
 
 def _check_no_other_header(path: Path, above: list[Row]) -> None:
-    """Under a header that we cannot read, the columns may be in any order."""
+    """Refuse a header that is not understood, since its columns may be in any order."""
     for row in above:
         if len(row.cells) >= len(_COLUMNS):
             raise DataError(

@@ -52,7 +52,7 @@ def augment(images: Pixels, top: Ints, left: Ints, mirror: NDArray[np.bool_]) ->
 
 @functools.cache
 def _stencils() -> Pixels:
-    """By top and left: 255 for each value of a crop that is of the image, and 0 for padding."""
+    """A mask for each top and left: 255 where the crop shows the image, and 0 where padding."""
     white = np.pad(np.full((SIDE, SIDE), 255, np.uint8), PADDING)
     crops = np.lib.stride_tricks.sliding_window_view(white, (SIDE, SIDE))
     return np.tile(crops.reshape(*crops.shape[:2], -1), 3)
@@ -89,7 +89,10 @@ def restore(normalised: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class AugmentAndNormalise(Transform):
-    """``augmented`` has a bit for each row of the source, as `numpy.packbits` packs them."""
+    """Normalises every image, and augments some.
+
+    ``augmented`` has a bit for each row of the source, as `numpy.packbits` packs them.
+    """
 
     seed: int
     augmented: bytes

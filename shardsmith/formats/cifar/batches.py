@@ -36,7 +36,7 @@ def binary_batch(content: bytes | memoryview, classes: int) -> tuple[Pixels, Int
 
 
 def python_batch(batch: Any, classes: int) -> tuple[Pixels, Ints]:
-    """The same, from what a pickled batch held."""
+    """The images and labels in the content of a pickled batch."""
     fields = text_keys(batch)
     label_key = "labels" if classes == 10 else "fine_labels"
     if "data" not in fields or label_key not in fields:
@@ -100,7 +100,10 @@ class Form:
         return python_batch(safe_pickle.loads(bytes(content)), self.classes)
 
     def class_names(self, meta: bytes) -> list[str]:
-        """From the content of the meta file. They are a courtesy, so a bad file gives none."""
+        """The class names in the meta file's content.
+
+        They are a courtesy, so a bad file gives none.
+        """
         names: object = meta.split() if self.is_binary else None
         if not self.is_binary:
             with contextlib.suppress(DataError):

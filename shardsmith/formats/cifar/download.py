@@ -45,7 +45,7 @@ class DownloadParams(Params):
 
 
 def fetched(params: DownloadParams, source: Path, runtime: Runtime) -> Path:
-    """``source`` or, if a download is asked for, the archive in it."""
+    """The path to open: ``source`` or, if a download is asked for, the archive fetched into it."""
     if params.download is None:
         return source
     archive = ARCHIVES[params.download]
@@ -91,7 +91,7 @@ def download(archive: Archive, folder: Path, url: str | None, quiet: bool) -> Pa
 
 
 def _fetch(url: str, target: Path, quiet: bool) -> None:
-    """Not by `pooch.retrieve`, which replaces a file that differs and knows no file:// address."""
+    """Download a file. `pooch.retrieve` would replace one that differs, and knows no file://."""
     from urllib import parse, request  # these are slow to import
 
     import pooch

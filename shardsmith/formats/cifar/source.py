@@ -45,7 +45,7 @@ _FORM_OF_META = {form.meta: form for form in FORMS}
 
 @dataclasses.dataclass(frozen=True)
 class _Batch:
-    """``offsets`` are those of its images in ``files[file]``, once that is unpacked."""
+    """One batch. ``offsets`` are those of its images in ``files[file]``, once that is unpacked."""
 
     file: int
     offsets: Ints

@@ -45,7 +45,7 @@ def find_labels(root: Path, folder: Path) -> Path:
 
 
 def by_class(path: Path, names: Sequence[str], rejected: list[Skipped]) -> dict[str, list[str]]:
-    """``names`` as class folders would sort them. One without a line is added to ``rejected``."""
+    """Group ``names`` by class, as folders would. One without a line is added to ``rejected``."""
     stems = [PurePosixPath(name).stem for name in names]
     class_of, found = _classes_by_stem(path, set(stems)), defaultdict(list)
     for name, stem in zip(names, stems, strict=True):

@@ -36,7 +36,7 @@ class ClassFolder:
 
 @dataclass
 class FolderLayout:
-    """``root`` holds the splits, or else the classes."""
+    """What the folders of a source stand for. ``root`` holds the splits, or else the classes."""
 
     root: Folder
     classes: list[ClassFolder] = field(default_factory=list)
@@ -51,7 +51,7 @@ class UnlabelledError(DataError):
 
 
 def find_layout(source: Path, top: Folder, params: ReadParams) -> FolderLayout:
-    """``top`` is the tree at ``source``."""
+    """Work out what the folders stand for in ``top``, the tree at ``source``."""
     guesses = params.source_rules == "v2"
     if params.levels:
         return _by_levels(source, top, params.levels.split("/"), guesses)
@@ -148,7 +148,7 @@ def _found(source: Path, root: Folder) -> FolderLayout:
 
 
 def _split_folders(place: Path, root: Folder) -> dict[str, Folder]:
-    """None if the folders are classes: CIFAR-100 and VOC have one called train."""
+    """Each split's folder. None if they are classes: CIFAR-100 and VOC have one called train."""
     named, count = _by_split(root.holders), len(root.holders)
     if (splits := sum(map(len, named.values()))) < count:
         is_likely = len(named) > 1 or any(map(_has_classes, named.get("train", [])))
@@ -295,7 +295,7 @@ def _by_levels(source: Path, top: Folder, levels: list[str], guesses: bool) -> F
 
 
 def _as_v1(source: Path, root: Folder) -> FolderLayout:
-    """Only train/, val/ and test/ by their plain names are splits, and every folder is a class."""
+    """The first release's layout: only train/, val/ and test/ are splits, and the rest classes."""
     splits = _one_each(source / root.path, _plain_splits(root))
     train = splits.get("train")
     if train is None or (len(splits) == 1 and len(root.folders) > 2 and not train.folders):

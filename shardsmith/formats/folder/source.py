@@ -59,12 +59,12 @@ def open_folder(
 
 
 def _is_any_image(name: str) -> bool:
-    """Also one that cannot be read, which must become a bad item."""
+    """Whether the name is an image's, even of a type that cannot be read and is a bad item."""
     return is_image_name(name) or why_unreadable(name) is not None
 
 
 def _only(path: Path, layout: FolderLayout, wanted: Sequence[str]) -> FolderLayout:
-    """Without the splits that are not asked for, and a test split that has no labels."""
+    """The layout less the splits that are not asked for, and a test split that has no labels."""
     unread = set(SPLITS).difference(wanted)
     if "test" in layout.flat and "test" in wanted:
         log.warning("%s: has no class folders, so it is not read.", path / layout.flat["test"].path)

@@ -61,7 +61,7 @@ class _TableFormat(Format):
         hashes: bool = True,
         whole: bool = False,
     ) -> ShardSource:
-        """With the tables' scalar columns as metadata."""
+        """Open these shards, with the tables' scalar columns as metadata."""
         from shardsmith.formats.huggingface.store import ScalarColumns, TableStore
 
         source = super().open_shards(root, shards, options, pool, hashes=hashes, whole=whole)
@@ -117,7 +117,7 @@ class ParquetFormat(_TableFormat):
     has_configs = True
 
     def detect_folder(self, folder: Path, found: Contents) -> bool:
-        """Not for a table of labels beside folders of images."""
+        """Whether the folder holds such tables. One of labels beside folders of images is none."""
         first = layout.first_parquet(folder, found)
         return first is not None and _may_hold_images(first)
 

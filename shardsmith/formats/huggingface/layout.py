@@ -117,7 +117,7 @@ def _chosen(root: Path, names: list[str], wanted: str | None, defaults: Sequence
 
 
 def _listed_configs(root: Path, card: Mapping[str, Any], names: list[str]) -> dict[str, Files]:
-    """By the card's globs, which can name nothing outside the folder."""
+    """The files of each config, by the card's globs, which can name nothing outside the folder."""
     by_top = defaultdict(list)  # so that thousands of configs do not each try every name
     for name in names:
         by_top[name.partition("/")[0]].append(name)
@@ -157,7 +157,7 @@ def _matches(parts: list[str], glob: list[str]) -> bool:
 
 
 def _named_configs(root: Path, names: list[str]) -> dict[str, Files]:
-    """Without a card: each folder is a config, but for data/ and those of splits."""
+    """The files of each config without a card: a folder is one, but for data/ and the splits'."""
     grouped = defaultdict(list)
     for name in names:
         folders = PurePosixPath(name).parts[:-1]
@@ -174,7 +174,7 @@ def _named_configs(root: Path, names: list[str]) -> dict[str, Files]:
 
 
 def by_split(names: Sequence[str]) -> Files:
-    """By SPLIT/0000.parquet or SPLIT-00000-of-00002.parquet. Files that say nothing are "data"."""
+    """Group names such as SPLIT/0000.parquet or SPLIT-00000-of-00002.parquet; others are "data"."""
     files = defaultdict(list)
     for name in names:
         path = PurePosixPath(name)

@@ -235,7 +235,7 @@ class ScalarColumns(Mapping[str, Sequence[str]]):
 
     @functools.cached_property
     def _class_names(self) -> dict[str, list[str]]:
-        """Of each column. A class is given by its name, but for the label itself."""
+        """The class names of each scalar column; none for the label, which stays a number."""
         columns = tables.columns_of(self._store.tables[0].path)
         return {
             name: [] if name == self._store.label_key else columns.class_names(name)

@@ -60,7 +60,7 @@ class Columns:
         return found.value_type if pa.types.is_dictionary(found) else found
 
     def feature(self, name: str) -> str | None:
-        """Such as "Image" or "ClassLabel"."""
+        """The `datasets` feature of a column, such as "Image" or "ClassLabel"."""
         found = self.features.get(name)
         return found.get("_type") if isinstance(found, dict) else None
 

@@ -29,7 +29,7 @@ def find_root(path: Path) -> Path | None:
 
 
 def holds_parts(masks: Path) -> bool:
-    """By content, so that a renamed or linked folder is the same source."""
+    """Whether the folder holds CelebAMask-HQ's part masks, whatever it is named."""
     folders = contents(masks).folders if is_folder(masks) else []
     names = (name for each in folders for name in contents(masks / each).files)
     return any(_SKIN.match(name) for name in names)

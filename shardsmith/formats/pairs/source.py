@@ -98,7 +98,7 @@ class _Pairing:
 
 
 class PairsFormat(Format):
-    """Only ever a source. It detects just the layouts that cannot be folders of classes."""
+    """Images with masks, only ever a source. It detects just what cannot be folders of classes."""
 
     name, noun, has_shards = "pairs", "images with masks", False
     content = "segmentation"
@@ -247,7 +247,10 @@ def _any_paired(matches: list[Match]) -> bool:
 
 
 def _match(images: list[str], masks: list[str], mask_names: list[str]) -> list[Match]:
-    """By the whole id, which is a path, or else by a last part that is unique on both sides."""
+    """Pair each image with its mask.
+
+    They match by the whole id, or else by a last part that is unique on both sides.
+    """
     by_path, by_stem = _grouped(masks, str), _grouped(masks, _last)
     namesakes = _grouped(images, _last)
 
@@ -344,7 +347,7 @@ def _listed_splits(layout: PairLayout, pairing: _Pairing) -> dict[str, list[str]
 def _labelled(
     layout: PairLayout, pairing: _Pairing, splits: dict[str, list[str]]
 ) -> dict[str, list[str]]:
-    """Without a validation or test split that has no masks at all."""
+    """The splits, less a validation or test split that has no masks at all."""
     kept = {}
     for split, names in splits.items():
         if split == "train" or any(pairing.masks_of[n] != celebamask.NO_MASK for n in names):

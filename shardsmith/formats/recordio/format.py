@@ -159,7 +159,7 @@ def open_recordio(path: Path, pool: Pool, layout: Layout | None = None) -> Sourc
 def _lesser_faults(
     shard: Shard, options: ScanOptions, records: RecordTable, is_image: Marks, layout: Layout
 ) -> Iterator[Fault]:
-    """Those that do not hinder reading."""
+    """The faults of a shard that do not hinder reading it."""
     if not shard.companion:
         yield Fault("has no .idx, which MXNet needs to shuffle or seek.", None, "warning", "index")
     yield from header_faults(records, is_image, layout, options.is_ours, shard.client)

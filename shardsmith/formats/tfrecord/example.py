@@ -54,7 +54,7 @@ def labelled_image_pieces(image: Piece, label: int) -> list[Piece]:
 
 @functools.lru_cache(maxsize=2**12)
 def _label_entry(label: int) -> bytes:
-    """Its key sorts before the image's."""
+    """An Example's entry for the label, whose key sorts before the image's."""
     return b"".join(example_pieces({LABEL_KEY: label})[1:])
 
 

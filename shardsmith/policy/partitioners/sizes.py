@@ -65,7 +65,7 @@ class SizedPartitioner(Partitioner):
 
 @dataclass(frozen=True)
 class _Rule:
-    """``kind`` is a curve, ``lognormal`` (with ``sigma``), ``counts`` or ``shares``."""
+    """A rule for sizes. ``kind`` is a curve, lognormal (with ``sigma``), counts or shares."""
 
     kind: str
     sigma: float = 0.0
