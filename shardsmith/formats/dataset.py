@@ -51,7 +51,7 @@ class WrittenDataset(Format):
         shards = [each for split in SPLITS for each in dataset.shards if each.split == split]
         if not any(each.split == "train" for each in shards):  # a probe set or a gallery
             shards = [dataclasses.replace(each, split="train") for each in dataset.shards]
-        source = open_whole(dataset, shards, pool, hashes=True)
+        source = open_intact(dataset, shards, pool, hashes=True)
         if any(each.client is not None for each in classes):
             are_named = all(isinstance(each.source, str) for each in classes)
             folders = sorted({str(each.source) for each in classes}) if are_named else []
@@ -88,14 +88,14 @@ def scan_options(dataset: ShardSet, params: ReadParams | None = None) -> ScanOpt
     return ScanOptions(encoding=encoding, is_ours=True)
 
 
-def open_whole(
+def open_intact(
     dataset: ShardSet,
     shards: Sequence[Shard],
     pool: Pool,
     hashes: bool = False,
     whole: bool = False,
 ) -> ShardSource:
-    """Some shards of a dataset, none of whose records may be bad or missing."""
+    """As `Format.open_shards`, but raises if any record of these shards is bad or missing."""
     root, options = dataset.root, scan_options(dataset)
     if not shards:
         raise _inconsistent(root / MANIFEST, "lists no shards")

@@ -12,7 +12,7 @@ import numpy as np
 
 from shardsmith.core.index import Digests, Fingerprint
 from shardsmith.core.parallel import Pool
-from shardsmith.formats.dataset import listed_dataset, open_whole
+from shardsmith.formats.dataset import listed_dataset, open_intact
 from shardsmith.sidecars.manifest import read_classes, read_manifest
 from shardsmith.storage.content import content_digests
 
@@ -47,5 +47,5 @@ class Population:
 
 def _image_digests(folder: Path, pool: Pool) -> Digests:
     dataset = listed_dataset(folder)
-    images = open_whole(dataset, dataset.shards, pool, hashes=True)
+    images = open_intact(dataset, dataset.shards, pool, hashes=True)
     return content_digests(images, np.arange(len(images)), pool)

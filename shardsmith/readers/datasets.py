@@ -27,7 +27,7 @@ from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import Rejection, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
-from shardsmith.formats.dataset import open_whole
+from shardsmith.formats.dataset import open_intact
 from shardsmith.formats.pairs.record import count_mask_classes, pair_pixels
 from shardsmith.formats.scan import IMAGE_CONTENTS
 from shardsmith.images.decode import decode_as_seen
@@ -270,7 +270,7 @@ def open_selection(selection: Selection) -> Dataset[Any]:
     selection.require_sizes()
     dataset, dtype = selection.dataset, selection.dataset.format.dtype
     pool = Pool(Runtime(workers=1, quiet=True))  # the caller may itself be a worker
-    source = open_whole(dataset, selection.shards, pool, whole=dtype != "|u1")
+    source = open_intact(dataset, selection.shards, pool, whole=dtype != "|u1")
     fields = {
         "selection": selection,
         "records": RecordReader(dataset.root, source.store),
