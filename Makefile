@@ -33,7 +33,8 @@ shards: inputs ## Build and validate all that params.yaml describes; FLAGS=--pul
 
 validate: $(BUILD_ENV) | data/shards ## Recheck the shards on disk and write data/ci/junit.xml; FLAGS go to the command
 	@mkdir -p data/ci
-	$(BIN)/shardsmith validate data/shards --junit data/ci/junit.xml $(FLAGS)
+	$(BIN)/shardsmith validate data/shards --junit data/ci/junit.xml --markdown data/ci/failure.md $(FLAGS)
+	@rm -f data/ci/failure.md
 
 committed: ## After `make shards`: fail if dvc.lock, inputs/ or reports/ differ from the last commit
 	@test -z "$$(git status --porcelain -- dvc.lock inputs reports)" || { \

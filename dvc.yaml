@@ -313,7 +313,7 @@ stages:
   # --- report -------------------------------------------------------------------------------------
 
   report:
-    desc: Write one page about every dataset
+    desc: Write one page about every dataset, and fail if an expectation is broken
     cmd: ${run_stage} stages.report
     deps: [stages/report.py, data/work/validated, requirements/pillow.txt]
     params: [stages/versions.yaml: [report]]

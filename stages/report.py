@@ -1,21 +1,18 @@
-"""Write one page about every dataset, from what the validate stages found."""
+"""Write one page about every dataset, and then fail if an expectation is broken.
 
-from pathlib import Path
+This stage is the last, so a broken one keeps no variant from being built and looked at.
+"""
 
-from shardsmith.checks.findings import Validation
 from shardsmith.cli.repository import run_script
 from shardsmith.report.page import write_report
 from shardsmith.repository import layout
-from shardsmith.repository.artifacts import read_file
-from shardsmith.repository.variants import all_variants
+from shardsmith.repository.publish import recorded_validation, require_expectations
 
 
 def main() -> None:
-    paths = [variant.below(layout.VALIDATED) / "validation.json" for variant in all_variants()]
-    validations = [Validation.from_json(read_file(path), Path()) for path in paths]
-    datasets = [dataset for each in validations for dataset in each.datasets]
-
-    write_report(Validation(datasets, deep=True), layout.REPORT, base=layout.SHARDS)
+    validation = recorded_validation()
+    write_report(validation, layout.REPORT, base=layout.SHARDS)
+    require_expectations(validation)
 
 
 if __name__ == "__main__":

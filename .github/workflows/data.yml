@@ -49,7 +49,15 @@ jobs:
             make shards validate committed
           fi
 
-      # Also after a failure, when it is needed most.
+      # These run after a failure too, when they are needed most.
+      - name: Show the verdict and the findings as the job's summary
+        if: ${{ !cancelled() }}
+        run: |
+          if [ -f data/ci/failure.md ]; then cat data/ci/failure.md
+          elif [ -f data/ci/summary.md ]; then cat data/ci/summary.md
+          else echo "## Failed before validation. The job's log says why."
+          fi >> "$GITHUB_STEP_SUMMARY"
+
       - name: Write the report, without thumbnails
         if: ${{ !cancelled() }}
         run: make report

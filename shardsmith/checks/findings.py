@@ -20,6 +20,9 @@ FORMAT_VERSION = 1
 # For one check of one file. A wrong index may be wrong on each of millions of lines.
 LISTED_AT_MOST = 100
 
+# The one check whose errors say nothing against a dataset's soundness.
+EXPECTATIONS = "expectations"
+
 # Every check by name, in the order in which they are shown, and what it proves.
 CHECKS = {
     "manifest": "the manifest and the files that describe the data can be read",
@@ -35,6 +38,7 @@ CHECKS = {
     "near_duplicates": "no two splits hold the same photograph",
     "decode": "every image decodes, with the right shape and mask values",
     "source": "each record is the one that its provenance names, rightly labelled",
+    EXPECTATIONS: "the data keeps the rules that were given as expect",
 }
 
 
@@ -49,6 +53,8 @@ class Finding:
     message: str
 
     def __str__(self) -> str:
+        if self.check == EXPECTATIONS:  # which is of the whole dataset, and its position the rule
+            return f"{self.position}: {self.message}"
         return f"{self.file}{f', {self.position}' if self.position else ''}: {self.message}"
 
 
@@ -132,6 +138,7 @@ class DatasetResult:
 
     ``pipeline`` is None for data that others wrote. ``label_counts`` has the labels as written, for
     each split of each client. ``skew`` is that of the clients' training sets, if there are clients.
+    ``class_sizes`` has the training samples of each of the ``classes``, by name and true label.
 
     ``duplicates`` counts the pairs of identical images that lie across splits, ``near_duplicates``
     the further pairs of near ones, and ``label_conflicts`` the groups of identical images whose
@@ -152,6 +159,8 @@ class DatasetResult:
     near_duplicates: int | None = None
     label_conflicts: int | None = None
     pairs: Sequence[SamplePair] = ()
+    classes: int = 0
+    class_sizes: dict[str, int] = field(default_factory=dict)
 
     @property
     def errors(self) -> list[Finding]:

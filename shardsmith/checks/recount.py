@@ -149,6 +149,21 @@ class Recount:
         return known.get((client, label), known.get((None, label)))
 
     @functools.cached_property
+    def class_sizes(self) -> dict[str, int]:
+        """The training samples of every class, by its name unless two classes share one."""
+        names = {each.source: each.name or str(each.source) for each in self.classes}
+        uses = Counter(names.values())
+        names = {key: name if uses[name] == 1 else f"{name} ({key})" for key, name in names.items()}
+        sizes = dict.fromkeys(names.values(), 0)
+        for each in self.true_counts:
+            for label, count in zip(each.labels, each.counts, strict=True):
+                if label >= 0:
+                    source = self.source_class(each.client, label)
+                    name = str(label) if source is None else names[source]
+                    sizes[name] = sizes.get(name, 0) + count * (each.split == "train")
+        return sizes
+
+    @functools.cached_property
     def skew(self) -> float | None:
         numbers: dict[int | str, int] = {}
         restarts = any(each.client is not None for each in self.classes)

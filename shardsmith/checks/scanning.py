@@ -31,6 +31,8 @@ from shardsmith.storage.content import map_rows
 
 # XXH3-64, one for each record.
 Hashes = NDArray[np.uint64]
+# A row for each record: its image's width and height, or zeros where they are not known.
+Sides = NDArray[np.uint32]
 
 # Small files share a task. Decoding takes far longer than reading, so its tasks are smaller.
 _TASK_BYTES = 32 * 2**20
@@ -49,6 +51,7 @@ class Reading:
     size: int | None = None  # the side that images must have
     hashes_images: bool = False
     hashes_records: bool = False
+    keeps_sides: bool = False  # needs decodes
 
 
 @dataclass
@@ -65,6 +68,7 @@ class ShardResult:
     labels: Ints | None = None
     image_hashes: Hashes | None = None
     record_hashes: Hashes | None = None
+    sides: Sides | None = None
     mask_values: set[int] = field(default_factory=set)
     encoding: dict[str, Any] = field(default_factory=dict)
 
@@ -155,6 +159,9 @@ def _scan(reading: Reading, shard: Shard, result: ShardResult) -> _Records | Non
             result.files[shard.name] = file.path.stat().st_size, file.digest()
         result.count, result.positions, result.labels = len(index), index.position, index.label
         result.encoding = dict(index.encoding)
+        if reading.keeps_sides and len(index):
+            known = (index.pixels.width, index.pixels.height) if index.pixels else 0
+            result.sides = np.full((len(index), 2), known, np.uint32)
         wants_more = reading.decodes or reading.hashes_images or reading.hashes_records
         if len(index) and (wants_more or not reading.format.is_framed):
             encoding = {"content": "classification", **options.encoding, **index.encoding}
@@ -184,7 +191,10 @@ def _look_at(records: _Records, shard: Shard, result: ShardResult, pool: Pool) -
     work = functools.partial(_look_at_some, reading, records.are_images)
     hashes = np.zeros((2, result.count if reading.hashes_images else 0), np.uint64)
     with result.log.catching("framing", shard.name, reading.root / shard.name):
-        for some, (own, faults, values) in map_rows(work, records.store, rows, pool, "decoding"):
+        looks = map_rows(work, records.store, rows, pool, "decoding")
+        for some, (own, sides, faults, values) in looks:
+            if result.sides is not None and sides.any():
+                result.sides[some] = sides
             if reading.hashes_images:
                 hashes[:, some] = own
             result.mask_values |= values
@@ -197,8 +207,9 @@ def _look_at(records: _Records, shard: Shard, result: ShardResult, pool: Pool) -
 
 def _look_at_some(
     reading: Reading, are_images: bool, store: Store
-) -> tuple[Hashes, list[tuple[int, str, str]], set[int]]:
-    """The images' and the records' hashes, each fault's row, check and text, and mask values."""
+) -> tuple[Hashes, Sides, list[tuple[int, str, str]], set[int]]:
+    """Hashes of images and of records, sides, each fault's row, check and text, and mask values."""
+    sides = np.zeros((len(store.sizes), 2), np.uint32)
     hashes, faults, values = np.zeros((2, len(store.sizes)), np.uint64), [], set[int]()
     for row, record in enumerate(store.read()):
         if isinstance(record, Rejection):
@@ -213,38 +224,34 @@ def _look_at_some(
         is_suspect = not (reading.format.is_framed or ends_whole(image))
         if not (reading.decodes or is_suspect):
             continue
-        if are_images:
-            fault = _decoding_fault(image, reading.size)
-        elif reading.options.content == "segmentation":
-            fault = _pair_fault(reading.format.fields_of(record), reading.size, values)
-        else:
-            fault = reading.format.record_fault(record)
+        try:
+            if are_images:
+                sides[row] = _decoded_sides(image)
+            elif reading.options.content == "segmentation":
+                sides[row] = _pair_sides(reading.format.fields_of(record), values)
+            width, height = sides[row].tolist()
+            fault = _size_fault(width, height, reading.size) or reading.format.record_fault(record)
+        except DataError as failure:
+            fault = str(failure)
         if fault:
             faults.append((row, "framing" if is_suspect else "decode", fault))
-    return hashes, faults, values
+    return hashes, sides, faults, values
 
 
-def _decoding_fault(image: bytes, size: int | None) -> str | None:
+def _decoded_sides(image: bytes) -> tuple[int, int]:
     from shardsmith.images.decode import check_decodes  # a quick run needs no Pillow
 
-    try:
-        width, height = check_decodes(image)
-    except DataError as fault:
-        return str(fault)
-    return _size_fault(width, height, size)
+    return check_decodes(image)
+
+
+def _pair_sides(fields: dict[str, Any], mask_values: set[int]) -> tuple[int, int]:
+    """Of a segmentation record, whose values are added to ``mask_values``."""
+    _, mask = pair_pixels(fields)
+    mask_values.update(np.flatnonzero(np.bincount(mask.ravel())).tolist())
+    return mask.shape[1], mask.shape[0]
 
 
 def _size_fault(width: int, height: int, size: int | None) -> str | None:
-    if size is not None and (width, height) != (size, size):
+    if width and size is not None and (width, height) != (size, size):
         return f"is {width} x {height}, but the manifest says {size} x {size}. Rebuild it."
     return None
-
-
-def _pair_fault(fields: dict[str, Any], size: int | None, mask_values: set[int]) -> str | None:
-    """Of a segmentation record, whose values are added to ``mask_values``."""
-    try:
-        _, mask = pair_pixels(fields)
-    except DataError as fault:
-        return str(fault)
-    mask_values.update(np.flatnonzero(np.bincount(mask.ravel())).tolist())
-    return _size_fault(mask.shape[1], mask.shape[0], size)

@@ -1,9 +1,11 @@
-"""A validation as text: the lines that a person reads, and JUnit XML."""
+"""A validation as text: the lines that a person reads, Markdown, and JUnit XML."""
 
+import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from shardsmith.checks.findings import DatasetResult, Validation, printable, shown_path
+from shardsmith.core.errors import LISTED_AT_MOST
 from shardsmith.core.progress import counted, human_bytes, shown_splits
 from shardsmith.sidecars.manifest import count_client_tests
 
@@ -15,20 +17,46 @@ def summary_text(validation: Validation, base: Path | None = None) -> str:
         verdict = "ok    " if dataset.ok else "FAILED"
         lines.append(f"{verdict} {shown_path(dataset.path, base)}: {_figures(dataset)}")
         lines += [f"  {each.severity} [{each.check}] {each}" for each in dataset.findings]
+    return "\n".join(map(printable, [*lines, f"{_verdict(validation)}."]))
+
+
+def markdown_text(validation: Validation, base: Path | None = None) -> str:
+    """The verdict, then each dataset with its findings. Those that failed come first."""
+    blocks = [f"## {_verdict(validation)}"]
+    for dataset in sorted(validation.datasets, key=lambda each: each.ok):
+        name = code(shown_path(dataset.path, base))
+        blocks += [f"### {name}: {'ok' if dataset.ok else 'failed'}", f"{_figures(dataset)}."]
+        lines = [
+            f"- **{each.severity}**, {each.check}: {code(str(each))}"
+            for each in dataset.findings[:LISTED_AT_MOST]
+        ]
+        if more := len(dataset.findings) - len(lines):
+            lines.append(f"- and {more:,} more, which `shardsmith validate` lists")
+        blocks += ["\n".join(lines)] * bool(lines)
+    return "\n\n".join(blocks) + "\n"
+
+
+def code(text: str) -> str:
+    """A Markdown code span. Backslashes would not stop GitHub from linking @name or an address."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    gap = " " * bool({text[:1], text[-1:]} & {"`", " ", ""})
+    return f"{fence}{gap}{printable(text)}{gap}{fence}"
+
+
+def _verdict(validation: Validation) -> str:
     counts = (
         counted(len(validation.datasets), "dataset"),
         counted(len(validation.errors), "error"),
         counted(len(validation.warnings), "warning"),
     )
-    lines.append(f"{'Passed' if validation.ok else 'Failed'}: {', '.join(counts)}.")
-    return "\n".join(map(printable, lines))
+    return f"{'Passed' if validation.ok else 'Failed'}: {', '.join(counts)}"
 
 
 def _figures(dataset: DatasetResult) -> str:
     shown = shown_splits(dataset.records, count_client_tests(dataset.label_counts))
     figures = [dataset.format, *(f"{count:,} {split}" for split, count in shown.items())]
     if dataset.skew is not None:
-        figures += [counted(len(dataset.client_sizes), "client"), f"skew {dataset.skew:g}"]
+        figures += [counted(len(dataset.client_sizes), "client"), f"label skew {dataset.skew:g}"]
     return ", ".join([*figures, human_bytes(dataset.bytes)])
 
 

@@ -3,14 +3,15 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from shardsmith.checks.copies import check_copies
 from shardsmith.checks.counts import PAIR_LIST, check_counts
+from shardsmith.checks.expectations import Expectations, judge, unjudged
 from shardsmith.checks.files import check_files
-from shardsmith.checks.findings import CHECKS, DatasetResult, Validation
+from shardsmith.checks.findings import CHECKS, EXPECTATIONS, DatasetResult, Finding, Validation
 from shardsmith.checks.labels import check_labels
 from shardsmith.checks.leakage import check_overlap
 from shardsmith.checks.params import ValidateParams
@@ -29,12 +30,15 @@ from shardsmith.storage.walk import require_exists
 
 __all__ = ["Validation", "validate"]
 
+_NEED_DECODING = {"min_side", "max_side", "max_near_duplicates"}
+
 
 def validate(
     *paths: StrPath,
     quick: bool = False,
     source: StrPath | None = None,
     strict: bool = False,
+    expect: Mapping[str, Any] | StrPath | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     quiet: bool = False,
@@ -42,9 +46,16 @@ def validate(
 ) -> Validation:
     """Check each dataset at or below ``paths``. ``options`` are further `ValidateParams`.
 
+    ``expect`` has rules such as ``{"min_per_class": 10}``, or is a YAML file of them.
+
     Bad data gives findings. Only a path that holds nothing to check raises `DataError`.
     """
     params = ValidateParams.parse({"quick": quick, "source": source, "strict": strict, **options})
+    rules = Expectations.of(expect)
+    if params.quick and (slow := rules.rules.keys() & _NEED_DECODING):
+        raise UsageError(f"quick decodes no image, but {min(slow)} needs them all. Remove one.")
+    if rules.max_near_duplicates is not None:
+        params = dataclasses.replace(params, deep=True)
     runtime = Runtime.parse({"workers": workers, "scheduler": scheduler, "quiet": quiet})
     if not paths:
         raise UsageError("a path is missing. Give a dataset, or a folder above some.")
@@ -57,12 +68,12 @@ def validate(
     )
     with Pool(runtime) as pool:
         pool.require_visible([path.absolute() for path in (*(d.path for d in datasets), *inputs)])
-        results = dict(_results(datasets, params, pool))
+        results = dict(_results(datasets, params, rules, pool))
     return Validation([results[n] for n in range(len(datasets))], params.decodes, params.strict)
 
 
 def _results(
-    datasets: Sequence[ShardSet], params: ValidateParams, pool: Pool
+    datasets: Sequence[ShardSet], params: ValidateParams, expect: Expectations, pool: Pool
 ) -> Iterator[tuple[int, DatasetResult]]:
     """One dataset is in memory at a time, but for training sets that wait for their probes."""
     checks: list[Callable[[Recount], None]] = [check_files, check_counts, check_labels]
@@ -72,7 +83,9 @@ def _results(
         checks.append(SourceCheck(params, pool))
     probes = [each for each in datasets if _face_role(each) == "probe"]
     waiting: list[Recount] = []
-    for number, dataset in sorted(enumerate(datasets), key=lambda p: _face_role(p[1]) == "probe"):
+    in_turn = sorted(enumerate(datasets), key=lambda each: _face_role(each[1]) == "probe")
+    judged: set[str] = set()
+    for number, dataset in in_turn:
         if dataset.is_refused:
             findings = listing_log(dataset).findings()
             names = sorted({each.check for each in findings})
@@ -80,7 +93,7 @@ def _results(
             continue
         is_probed = any(_is_probed_by(dataset, probe) for probe in probes)
         training = [each for each in waiting if _is_probed_by(each.dataset, dataset)]
-        found = recount(dataset, _reading(dataset, params), pool)
+        found = recount(dataset, _reading(dataset, params, expect), pool)
         for check in checks:
             check(found)
         check_overlap(found, training)
@@ -89,7 +102,17 @@ def _results(
         deep = scan_options(dataset, params) if params.deep else None
         copies = check_copies(found, training, deep, pool)
         waiting += [found] * is_probed
-        yield number, dataclasses.replace(_result(found, params.strict), **copies)
+        result = dataclasses.replace(_result(found, params.strict), **copies)
+        verdicts = judge(expect, found, result)
+        judged.update(verdicts)
+        broken = [each for each in verdicts.values() if each]
+        broken += unjudged(expect, judged) if number == in_turn[-1][0] else []
+        yield number, _with_broken(result, broken) if verdicts or broken else result
+
+
+def _with_broken(result: DatasetResult, broken: list[Finding]) -> DatasetResult:
+    findings = [*result.errors, *broken, *result.warnings]
+    return dataclasses.replace(result, findings=findings, checks=[*result.checks, EXPECTATIONS])
 
 
 def _face_role(dataset: ShardSet) -> str | None:
@@ -140,7 +163,7 @@ def _check_not_pretrained(found: Recount, pretraining: Iterable[ShardSet], pool:
                 found.log.error("identities", CLASSES, message)
 
 
-def _reading(dataset: ShardSet, params: ValidateParams) -> Reading:
+def _reading(dataset: ShardSet, params: ValidateParams, expect: Expectations) -> Reading:
     size = dataset.manifest.parameters.get("size") if dataset.manifest else None
     return Reading(
         root=dataset.root,
@@ -150,6 +173,7 @@ def _reading(dataset: ShardSet, params: ValidateParams) -> Reading:
         size=size if type(size) is int else None,
         hashes_images=True,
         hashes_records=params.source is not None,
+        keeps_sides=bool(expect.min_side or expect.max_side),
     )
 
 
@@ -170,4 +194,6 @@ def _result(found: Recount, strict: bool) -> DatasetResult:
         len(found.files),
         sum(size for size, _ in found.files.values()),
         found.skew,
+        classes=len(found.class_sizes),
+        class_sizes=found.class_sizes if any(found.class_sizes.values()) else {},
     )

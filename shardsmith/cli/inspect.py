@@ -47,7 +47,7 @@ def _text(found: Description) -> str:
         "format": found.format + (f", written by {found.pipeline}" if found.pipeline else ""),
         "layout": ", ".join(f"{key} {value}" for key, value in found.layout.items()),
         "records": ", ".join(f"{count:,} {split}" for split, count in splits.items()),
-        "clients": found.clients and f"{found.clients:,}, with a skew of {found.skew or 0:g}",
+        "clients": found.clients and f"{found.clients:,}, with a label skew of {found.skew or 0:g}",
         "classes": found.classes and f"{found.classes:,}",
         "labels": _labels(found),
         "names": inline(list(found.class_names.values()), 6),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shardsmith.checks.findings import Validation
 from shardsmith.checks.params import ReadingParams, ValidateParams
-from shardsmith.checks.summary import junit_text, summary_text
+from shardsmith.checks.summary import junit_text, markdown_text, summary_text
 from shardsmith.checks.validate import validate
 from shardsmith.cli.flags import add_examples, add_flags, take
 from shardsmith.core.errors import UsageError
@@ -17,16 +17,25 @@ from shardsmith.sidecars.manifest import MANIFEST
 
 
 @dataclass(frozen=True, kw_only=True)
+class _Rules(Params):
+    expect: Path | None = option(
+        None, "fail unless the data keeps these rules, such as min_per_class", metavar="FILE.yaml"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class _Outputs(Params):
     json: Path | None = option(None, "write the findings and the figures here", metavar="FILE")
     junit: Path | None = option(None, "write the findings here, as JUnit XML", metavar="FILE")
+    markdown: Path | None = option(None, "write a summary here, for a CI job", metavar="FILE")
 
     def check_together(self) -> None:
-        for path in filter(None, (self.json, self.junit)):
+        paths = [path for path in (self.json, self.junit, self.markdown) if path]
+        for path in paths:
             if path.is_dir():
                 raise UsageError(f"{path}: is a folder. Name a file.")
-        if self.json and self.json == self.junit:
-            raise UsageError(f"{self.json}: is given for both json and junit. Name two files.")
+            if paths.count(path) > 1:
+                raise UsageError(f"{path}: is given for two outputs. Name two files.")
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
@@ -36,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         "paths", nargs="*", metavar="PATH", help="a dataset, or a folder above some"
     )
     add_check_flags(parser)
+    add_flags(parser, "your own rules", options_of(_Rules))
     add_flags(parser, "for CI", options_of(_Outputs))
     add_flags(parser, "how to run", options_of(Runtime))
 
@@ -56,6 +66,8 @@ def run(command: str, arguments: argparse.Namespace) -> int:
         _write(outputs.json, validation.to_json(), validation)
     if outputs.junit:
         _write(outputs.junit, junit_text(validation), validation)
+    if outputs.markdown:
+        _write(outputs.markdown, markdown_text(validation), validation)
     return 0 if validation.ok else 1
 
 

@@ -17,6 +17,7 @@ from dvc_data.hashfile.tree import Tree
 
 from shardsmith.core.errors import DataError, bullets, inline
 from shardsmith.repository import layout
+from shardsmith.repository.publish import recorded_validation, require_expectations
 
 _OURS = (layout.SAMPLE, layout.WORK, layout.SHARDS, layout.REPORT)
 
@@ -36,13 +37,19 @@ def check() -> None:
             ours = [stage.addressing for stage in stages if any(map(_is_ours, stage.outs))]
     except DvcException as error:
         raise DataError(f"DVC cannot load the pipeline: {error}") from None
-    if changes:
-        raise DataError(
-            "dvc.lock is stale. Where the sources are, run `make shards` and `dvc push`, "
-            f"then commit dvc.lock, inputs/ and reports/.{bullets(changes)}"
-        )
+    stale = DataError(
+        "dvc.lock is stale. Where the sources are, run `make shards` and `dvc push`, "
+        f"then commit dvc.lock, inputs/ and reports/.{bullets(changes)}"
+    )
+    if any(not each.startswith(f"{layout.LAST_STAGE}: ") for each in changes):
+        raise stale
+    # A broken expectation fails the last stage, which leaves it stale. Name the cause instead.
+    ours = [name for name in ours if not changes or name != layout.LAST_STAGE]
     if subprocess.run([sys.executable, "-m", "dvc", "pull", *ours], check=False).returncode:
         raise DataError("`dvc pull` failed. Its message is above.")
+    require_expectations(recorded_validation())
+    if changes:
+        raise stale
     print("dvc.lock matches the stages, the parameters and the recorded inputs.")
     if unseen:
         print(f"Not checked, since only a build reads it: {inline(sorted(set(unseen)), 5)}.")

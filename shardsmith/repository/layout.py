@@ -16,6 +16,7 @@ SHARDS = DATA / "shards"
 SCRATCH = DATA / "scratch"  # outside every DVC out, so that unfinished work is never cached
 REPORT = DATA / "report.html"
 CI = DATA / "ci"
+SUMMARY = CI / "summary.md"
 
 DECLARED = WORK / "declared.txt"
 VALIDATED = WORK / "validated"

@@ -11,12 +11,14 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shardsmith.checks.findings import Validation
+from shardsmith.checks.findings import EXPECTATIONS, Validation, printable
+from shardsmith.checks.summary import markdown_text
 from shardsmith.core.errors import DataError, UsageError, bullets
 from shardsmith.core.filetypes import is_system_file
 from shardsmith.core.hashing import digest
 from shardsmith.core.index import Source
 from shardsmith.core.runtime import BuildRuntime
+from shardsmith.core.saving import save_file
 from shardsmith.engine.build import Build
 from shardsmith.engine.disk import exchange
 from shardsmith.engine.job import Job
@@ -24,7 +26,7 @@ from shardsmith.engine.summary import Summary
 from shardsmith.engine.target import files_below, replaceable
 from shardsmith.repository import artifacts, layout
 from shardsmith.repository.scan import require_scanned_params, require_scanned_source
-from shardsmith.repository.variants import Variant
+from shardsmith.repository.variants import Variant, all_variants
 from shardsmith.sidecars.manifest import MANIFEST
 
 
@@ -61,7 +63,7 @@ def write_and_publish(
 
 
 def validation_of(variant: Variant) -> Validation:
-    """The verdict on a variant's published datasets. Raises if they are not sound.
+    """The verdict on a variant's published datasets. Raises if they are not sound, and only then.
 
     Files that are just as they were validated before publishing are not read a second time.
     """
@@ -73,6 +75,24 @@ def validation_of(variant: Variant) -> Validation:
     with contextlib.suppress(OSError):
         handed_over.parent.rmdir()
     return validation
+
+
+def recorded_validation() -> Validation:
+    """What the validate stages found, for all variants."""
+    paths = [variant.below(layout.VALIDATED) / "validation.json" for variant in all_variants()]
+    validations = [Validation.from_json(artifacts.read_file(path), Path()) for path in paths]
+    return Validation([dataset for each in validations for dataset in each.datasets], deep=True)
+
+
+def require_expectations(validation: Validation) -> None:
+    """Write the summary for CI, and then raise if an expectation is broken."""
+    save_file(layout.SUMMARY, markdown_text(validation))
+    broken = [f"{each.path}: {rule}" for each in validation.datasets for rule in each.errors]
+    if broken:
+        raise DataError(
+            f"the shards are sound and in place, but break an expectation. Mend the data, or "
+            f"change expect in {layout.PARAMS}.{bullets(list(map(printable, broken)))}"
+        )
 
 
 def holds_only_datasets(folder: Path) -> bool:
@@ -146,20 +166,28 @@ def _validate(variant: Variant, out: Path) -> Validation:
     """``out`` stands for ``variant.out``, which is what the result names."""
     from shardsmith.checks.validate import validate  # a handed-over verdict needs no decoders
 
-    found = validate(*(out / each.relative_to(variant.out) for each in variant.datasets), deep=True)
+    folders = [out / each.relative_to(variant.out) for each in variant.datasets]
+    found = validate(*folders, deep=True, expect=variant.expect)
     datasets = [
         dataclasses.replace(each, path=variant.out / each.path.relative_to(out))
         for each in found.datasets
     ]
-    if errors := [f"{each.path}/{finding}" for each in datasets for finding in each.errors]:
+    found = dataclasses.replace(found, datasets=datasets)
+    if errors := [
+        f"{each.path}/{finding}"
+        for each in datasets
+        for finding in each.errors
+        if finding.check != EXPECTATIONS
+    ]:
+        save_file(layout.SUMMARY, markdown_text(found))
         outcome = "" if out == variant.out else " as it was just built, so it is not published"
         raise DataError(f"{variant.out}: is not sound{outcome}.{bullets(errors)}")
-    return dataclasses.replace(found, datasets=datasets)
+    return found
 
 
 def _verdict_path(variant: Variant, folders: Sequence[Path]) -> Path:
-    """Named for the files' names, sizes and times, which publishing does not change."""
-    lines = []
+    """Named for the rules, and the files' names, sizes and times, which publishing keeps."""
+    lines = [repr(variant.expect)]
     for number, folder in enumerate(folders):
         for name in files_below(folder):
             status = (folder / name).lstat()

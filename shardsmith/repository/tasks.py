@@ -20,7 +20,12 @@ from shardsmith.pipelines.registry import PIPELINES
 from shardsmith.repository import artifacts, layout, scan
 from shardsmith.repository.declare import declare, declared_inputs
 from shardsmith.repository.inputs import Repository
-from shardsmith.repository.publish import discard, holds_only_datasets
+from shardsmith.repository.publish import (
+    discard,
+    holds_only_datasets,
+    recorded_validation,
+    require_expectations,
+)
 from shardsmith.repository.sample import remove_sample
 from shardsmith.repository.variants import Variant, all_variants, variant_folders
 from shardsmith.sidecars.manifest import read_manifest
@@ -36,6 +41,7 @@ _REPORT_FILES = ("metrics.json", "clients.csv")
 
 def declare_inputs() -> None:
     """Check params.yaml, and bring inputs/dvc.yaml up to date."""
+    layout.SUMMARY.unlink(missing_ok=True)  # a run that stops early must not show the last one's
     runtime, variants = BuildRuntime.parse({}), all_variants()
     if not variants:
         raise UsageError(f"{layout.PARAMS}: every pipeline is turned off. Add a variant.")
@@ -75,6 +81,7 @@ def _require_obtainable() -> None:
 
 def summary() -> None:
     """Say what was built, and where."""
+    require_expectations(recorded_validation())  # DVC may have passed over the last stage
     variants = all_variants()
     print("\nBuilt and validated:")
     for folder in (folder for variant in variants for folder in variant.datasets):
@@ -147,7 +154,7 @@ def clean() -> None:
     for folder in (*variant_folders(layout.SCRATCH), layout.SCRATCH):
         _remove_scratch(folder)
     remove_sample()
-    _remove(layout.CI, ("junit.xml", "report.html"))
+    _remove(layout.CI, ("junit.xml", "report.html", "failure.md", layout.SUMMARY.name))
     _remove(layout.WORK, [layout.DECLARED.name])
     layout.REPORT.unlink(missing_ok=True)
     for parent in (layout.VALIDATED, layout.WORK, layout.SHARDS, layout.SCRATCH):

@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,18 +29,23 @@ _VARIANT = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 @dataclass(frozen=True)
 class Variant:
-    """One entry of params.yaml. ``params`` is an instance of ``pipeline.params``."""
+    """One entry of params.yaml. ``params`` is an instance of ``pipeline.params``.
+
+    ``expect`` has its rules. They change no byte, so no stage before validation sees them.
+    """
 
     pipeline: Pipeline[Any, Any]
     name: str
     params: Any
+    expect: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def load(cls, sections: Sections, section: str, name: str) -> "Variant":
         where = f"{PARAMS}, {section}.{name}"
         if name not in sections[section]:
             raise UsageError(f"{where}: is not there.{did_you_mean(name, sections[section])}")
-        values, pipeline = sections[section][name], pipeline_named(section)
+        values, pipeline = dict(sections[section][name]), pipeline_named(section)
+        expect = values.pop("expect", None)
         if running := [each.name for each in options_of(BuildRuntime) if each.name in values]:
             raise UsageError(
                 f"{where}: {running[0]} changes no output, so it has no place here. "
@@ -49,12 +54,13 @@ class Variant:
         outs = [layout.SHARDS / each / other for each in sections for other in sections[each]]
         outs.remove(layout.SHARDS / section / name)
         try:
-            params = pipeline.params.parse(values)
+            params = pipeline.params.parse(values, also_known=["expect"])
+            rules = {} if expect is None else _rules(expect)
             for path in params.paths():
                 _require_not_ours(path, outs)
         except UsageError as error:
             raise UsageError(f"{where}: {error}") from None
-        return cls(pipeline, name, params)
+        return cls(pipeline, name, params, rules)
 
     def __str__(self) -> str:
         return f"{self.pipeline.name}.{self.name}"
@@ -127,6 +133,13 @@ def read_yaml(path: Path) -> Any:
             f"{path}{place}: is not YAML ({problem}). Indent with spaces, and put single quotes "
             "around a value that holds a colon, # or a backslash, or begins with a symbol."
         ) from None
+
+
+def _rules(expect: Any) -> dict[str, Any]:
+    from shardsmith.checks.expectations import Expectations  # most stages need no checks
+
+    # Not a file, as on the command line: DVC would not see it change.
+    return Expectations.of(expect if isinstance(expect, Mapping) else [expect]).rules
 
 
 def _looks_like_variants(section: Any) -> bool:

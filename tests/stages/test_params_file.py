@@ -55,6 +55,9 @@ def test_a_file_saved_on_windows_reads_the_same(write):
     ("text", "message"),
     [
         ("face:\n  a: {source: x, clents: 3}\n", "face.a: there is no parameter clents. .*clients"),
+        ("face:\n  a: {source: x, expects: {}}\n", "Did you mean expect"),
+        ("face:\n  a: {source: x, expect: {clases: 3}}\n", "face.a: expect: .*mean classes"),
+        ("face:\n  a: {source: x, expect: rules.yaml}\n", "expect: must map rules to numbers"),
         ("face:\n  a: {clients: 3}\n", "face.a: source is missing"),
         ("face:\n  a: {source: x, clients: 0}\n", "clients is 0, but must be from 1"),
         ("cifar:\n  a: {source: x, val: 5}\n", "val is 5.0, but must be a share"),
