@@ -2,12 +2,16 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import xxhash
 from ruamel.yaml import YAML
 
 from shardsmith.core.errors import DataError, UsageError
+from shardsmith.core.parallel import Pool
+from shardsmith.repository.declare import declare as declare_variants
 from shardsmith.repository.tasks import declare_again, declare_inputs
 from shardsmith.repository.variants import all_variants
 from stages import declared, scan
@@ -234,7 +238,6 @@ def test_a_file_that_only_names_the_classes_changes_the_fingerprint(here, sample
     for kind, folder in (("images", "JPEGImages"), ("masks", "SegmentationClass")):
         path = sorted((sample / "segmentation" / kind).iterdir())[0]
         put(Path(root, folder, path.name), path.read_bytes())
-    put(Path(root, "README.txt"), "Nothing reads this.")
     fingerprints = []
     for names in ("sky\ncat\n", "sky\ndog\n"):
         put(Path(root, "class_names.txt"), names)
@@ -242,7 +245,28 @@ def test_a_file_that_only_names_the_classes_changes_the_fingerprint(here, sample
         run_scan()
         fingerprints.append(json_of(Path("data/work/segmentation/a/fingerprint.json")))
     assert fingerprints[0] != fingerprints[1]
-    assert len(fingerprints[0]["side_files"]) == 1
+
+
+def test_a_file_that_a_format_reads_without_listing_it_is_a_dep_and_is_fingerprinted(here, images):
+    def open_with_card(params, pool):
+        Path("card.md").read_text()
+        return plain.pipeline.open(params, pool)
+
+    images("pets")
+    put(Path("pets/README.txt"), "Nothing reads this.")
+    put(Path("card.md"), "classes: [cat, dog]")
+    declare(here, "source: pets")
+    (plain,) = all_variants()
+    variant = replace(plain, pipeline=replace(plain.pipeline, open=open_with_card))
+    with pytest.raises(UsageError, match=r"reads card\.md, which is no dep"):
+        scan.main(variant)
+
+    with Pool() as pool:
+        declare_variants([variant], pool)
+    assert stages()["scan_split_a"]["deps"] == [*FIXED, "card.md", "pets"]
+    scan.main(variant)
+    digest = xxhash.xxh3_128_hexdigest(b"classes: [cat, dog]")
+    assert json_of(variant.work / "fingerprint.json")["side_files"] == [digest]
 
 
 @pytest.mark.parametrize(
