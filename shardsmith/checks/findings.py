@@ -44,7 +44,10 @@ CHECKS = {
 
 @dataclass(frozen=True)
 class Finding:
-    """``file`` is relative to the dataset. ``message`` is a predicate of it: "is cut short."."""
+    """One fault in a dataset.
+
+    ``file`` is relative to it, and ``message`` reads as "is cut short.".
+    """
 
     severity: Severity
     check: str
@@ -80,7 +83,7 @@ class FindingLog:
         self._add(warning(check, file, message, position))
 
     def add_fault(self, fault: Fault, file: str = ".") -> None:
-        """``file`` is where the fault is, unless it names another."""
+        """Log a scan's fault, as one of ``file`` unless it names another."""
         report = self.warning if fault.effect == "warning" else self.error
         report(fault.check, fault.file or file, fault.message, fault.position)
 
@@ -186,7 +189,7 @@ class DatasetResult:
 
 @dataclass(frozen=True)
 class Validation:
-    """Under ``strict``, what would have been warnings are errors already."""
+    """The result of `validate`. Under ``strict``, what would have been warnings are errors."""
 
     datasets: Sequence[DatasetResult]
     deep: bool = False
@@ -205,7 +208,7 @@ class Validation:
         return not self.errors
 
     def to_json(self, base: Path | None = None) -> str:
-        """With a ``base``, the paths of the datasets are written relative to it."""
+        """The result as JSON. With a ``base``, the paths of the datasets are relative to it."""
         top = {
             "format_version": FORMAT_VERSION,
             "ok": self.ok,
@@ -233,7 +236,7 @@ class Validation:
 
 
 def printable(text: str) -> str:
-    """With an escape for each character that XML or a terminal would not take as text."""
+    """The text, with an escape for each character that XML or a terminal would not take."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

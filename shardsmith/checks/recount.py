@@ -37,7 +37,7 @@ T = TypeVar("T")
 
 @dataclass
 class Recount:
-    """``checks`` are those that have run. ``files`` has the size and digest of each file read."""
+    """A dataset as read through. ``checks`` have run; ``files`` has each file's size and digest."""
 
     dataset: ShardSet
     results: Sequence[ShardResult]
@@ -94,7 +94,7 @@ class Recount:
 
     @property
     def records(self) -> dict[str, int]:
-        """By split. Where no records are written, the samples that the manifest counts."""
+        """The number of records by split or, where none are written, the manifest's count."""
         sizes = self.sizes or {(c.split, c.client): sum(c.counts) for c in self.label_counts}
         records: dict[str, int] = {}
         for (split, _), count in sizes.items():
@@ -103,7 +103,7 @@ class Recount:
 
     @functools.cached_property
     def damaged(self) -> set[Owner]:
-        """Those with a shard that could not be read whole, whose counts prove nothing more."""
+        """The owners of shards that could not be read whole, whose counts prove nothing more."""
         return {shard.owner for shard, result in self if not result.is_whole}
 
     @functools.cached_property
@@ -141,7 +141,7 @@ class Recount:
 
     @functools.cached_property
     def source_classes(self) -> dict[tuple[int | None, int], int | str]:
-        """By client, where labels restart on each, and label."""
+        """The source's class for each client (where labels restart on each) and label."""
         return {(each.client, each.label): each.source for each in self.classes}
 
     def source_class(self, client: int | None, label: int) -> int | str | None:

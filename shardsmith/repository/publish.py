@@ -163,7 +163,7 @@ def _check_hidden(variant: Variant, folders: Sequence[Path]) -> None:
 
 
 def _validate(variant: Variant, out: Path) -> Validation:
-    """``out`` stands for ``variant.out``, which is what the result names."""
+    """Validate ``out``, and name it ``variant.out`` in the result."""
     from shardsmith.checks.validate import validate  # a handed-over verdict needs no decoders
 
     folders = [out / each.relative_to(variant.out) for each in variant.datasets]

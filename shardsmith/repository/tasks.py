@@ -95,7 +95,7 @@ def summary() -> None:
 
 
 def _untracked(paths: list[str]) -> list[str]:
-    """Those that hold data which `git add --all` would commit."""
+    """The paths that hold data which `git add --all` would commit."""
     command = ["git", "--literal-pathspecs", "ls-files", "-z", "--others", "--exclude-standard"]
 
     def holds_data(path: str) -> bool:

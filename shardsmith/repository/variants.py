@@ -118,7 +118,7 @@ def read_sections() -> Sections:
 
 
 def read_yaml(path: Path) -> Any:
-    """With the parser that DVC uses (YAML 1.2), so that both see the same values."""
+    """Read a file with the parser that DVC uses (YAML 1.2), so that both see the same values."""
     try:
         text = read_text(path)
         if path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -169,7 +169,7 @@ def _check_variants(pipeline: str, variants: dict[Any, Any]) -> None:
 
 
 def _require_not_ours(path: Path, other_outs: list[Path]) -> None:
-    """Of the build's own folders, a variant may read only the output of another."""
+    """Refuse a path in the build's own folders, unless it is another variant's output."""
     real = Path(os.path.realpath(path))
     if any(real.is_relative_to(out.resolve()) for out in other_outs):
         return
