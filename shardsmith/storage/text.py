@@ -80,9 +80,9 @@ def encoding_of(head: bytes) -> str:
     return "utf-16" if is_utf16 else "utf-8-sig"
 
 
-def read_text(path: Path, limit: int | None = MAX_TEXT_BYTES) -> str:
-    """A file's text, with plain newlines. ``limit`` is None for files with a line per record."""
-    return "".join(stream_lines(path, limit))
+def read_text(path: Path) -> str:
+    """A file's text, with plain newlines."""
+    return "".join(stream_lines(path, MAX_TEXT_BYTES))
 
 
 def read_lines(path: Path, limit: int | None = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
@@ -91,9 +91,9 @@ def read_lines(path: Path, limit: int | None = MAX_TEXT_BYTES) -> list[tuple[int
     return [(number, line) for number, line in lines if line]
 
 
-def read_rows(path: Path, limit: int | None = MAX_TEXT_BYTES) -> list[Row]:
+def read_rows(path: Path) -> list[Row]:
     """The rows of a CSV file, whichever of the usual delimiters it has."""
-    return list(_stream_rows(path, limit))
+    return list(_stream_rows(path, MAX_TEXT_BYTES))
 
 
 def read_words(path: Path) -> list[Row]:

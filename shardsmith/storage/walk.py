@@ -47,7 +47,6 @@ class Contents:
     folders: list[str]
     files: list[str]
     ignored: list[str]  # folders only
-    broken: list[str] = field(default_factory=list)  # of the files, links that may be to folders
 
 
 @dataclass
@@ -166,7 +165,7 @@ def list_files(
 
 def contents(folder: Path) -> Contents:
     try:
-        entries, broken = _entries(folder)
+        entries, _ = _entries(folder)
     except OSError as error:
         raise DataError(f"{folder}: {unreadable(error)}") from None
     kept = [(name, is_folder) for name, is_folder in entries if not is_ignored(name)]
@@ -174,7 +173,6 @@ def contents(folder: Path) -> Contents:
         [name for name, is_folder in kept if is_folder],
         [name for name, is_folder in kept if not is_folder],
         [name for name, is_folder in entries if is_folder and is_ignored(name)],
-        broken,
     )
 
 

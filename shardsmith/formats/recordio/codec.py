@@ -15,7 +15,6 @@ LENGTH_BITS = 29
 LENGTH_MASK = 2**LENGTH_BITS - 1
 FRAME_BYTES = 8
 HEADER_BYTES = 24
-ID_OFFSET = 16  # in a framed record
 
 # How an image record begins on disk: the frame, then the image header.
 HEAD = np.dtype(

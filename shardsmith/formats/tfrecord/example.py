@@ -5,7 +5,7 @@ each image twice.
 """
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -94,11 +94,10 @@ def as_feature(key: str, value: Any) -> Feature:
     return _numbers(key, value)
 
 
-def decode_example(data: bytes, keys: Iterable[str] | None = None) -> dict[str, Feature]:
-    """The features of an Example: all, or those of ``keys`` that it has."""
+def decode_example(data: bytes) -> dict[str, Feature]:
+    """The features of an Example, in the order of their keys."""
     found = parse_features(data)
-    wanted = sorted(found) if keys is None else keys
-    return {key: _from_message(found[key]) for key in wanted if key in found}
+    return {key: _from_message(found[key]) for key in sorted(found)}
 
 
 def parse_features(data: bytes) -> Mapping[str, Any]:

@@ -49,12 +49,6 @@ def test_values_that_cannot_be_stored(value):
         encode_example({"x": value})
 
 
-def test_only_the_keys_asked_for_are_decoded():
-    data = example({"a": [1], "b": [2]})
-    assert list(decode_example(data, ["b", "c"])) == ["b"]
-    assert decode_example(data, []) == {}
-
-
 @pytest.mark.parametrize("size", [0, 90, 127, 128, 2**14 - 30, 2**14, 2**21])
 @pytest.mark.parametrize("label", [0, 128, -1])
 def test_a_labelled_image_has_the_bytes_of_any_other_example(size, label):
