@@ -33,12 +33,12 @@ from shardsmith.pipelines.near_duplicates import find_near
 from shardsmith.policy.duplicates import IDENTICAL, Duplicates, content_keys, originals
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
 from shardsmith.storage.content import content_digests
+from shardsmith.storage.text import as_text_cell
 from shardsmith.storage.walk import require_exists
 
 __all__ = ["Duplicate", "duplicates"]
 
 _PARTNERS = 8
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 # From a row to its name, split and label.
 _Describe = Callable[[int], tuple[str, str, str]]
@@ -105,14 +105,13 @@ def duplicates(
 
 
 def csv_text(pairs: Sequence[Duplicate]) -> str:
-    """A spreadsheet would run a name that begins like a formula, so that gets an apostrophe."""
+    """A header, and a line for each pair."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(_HEADER)
     for pair in pairs:
         *cells, similarity = vars(pair).values()
-        cells = [f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells]
-        writer.writerow([*cells, f"{similarity:.3f}"])
+        writer.writerow([*map(as_text_cell, cells), f"{similarity:.3f}"])
     return text.getvalue()
 
 

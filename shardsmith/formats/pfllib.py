@@ -29,6 +29,7 @@ from shardsmith.core.plan import Part
 from shardsmith.formats import npy
 from shardsmith.formats.base import Format
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
+from shardsmith.formats.worker_pickle import open_ndarray, pickled_text
 from shardsmith.formats.writer import (
     Output,
     OutputFile,
@@ -80,31 +81,25 @@ class _Scale:
         return bytes(planes.tobytes())
 
 
-def _text(text: str) -> bytes:
-    return op.SHORT_BINUNICODE + bytes([len(text)]) + text.encode()
-
-
-def _open_array(shape: Shape, dtype: str) -> bytes:
-    """The opcodes of ``numpy.ndarray(shape, dtype, bytearray(`` up to the values."""
-    sides = b"".join(op.BININT + struct.pack("<i", side) for side in shape)
-    length = struct.pack("<Q", np.dtype(dtype).itemsize * math.prod(shape))
-    call = _text("numpy") + _text("ndarray") + op.STACK_GLOBAL + op.MARK + sides + op.TUPLE
-    buffer = _text("builtins") + _text("bytearray") + op.STACK_GLOBAL + op.BINBYTES8 + length
-    return call + _text(dtype) + buffer
-
-
 _CLOSE_ARRAY = op.TUPLE1 + op.REDUCE + op.TUPLE3 + op.REDUCE + op.SETITEM
 _END = _CLOSE_ARRAY + op.TUPLE1 + op.REDUCE + op.STOP
 
 
 def _before_images(shape: Shape) -> bytes:
     """`numpy.array` of a dict is the object array of no dimensions that PFLlib unwraps."""
-    call = op.PROTO + b"\x04" + _text("numpy") + _text("array") + op.STACK_GLOBAL + op.EMPTY_DICT
-    return npy.header("|O", ()) + call + _text("x") + _open_array(shape, "<f4")
+    call = (
+        op.PROTO
+        + b"\x04"
+        + pickled_text("numpy")
+        + pickled_text("array")
+        + op.STACK_GLOBAL
+        + op.EMPTY_DICT
+    )
+    return npy.header("|O", ()) + call + pickled_text("x") + open_ndarray(shape, "<f4")
 
 
 def _before_labels(count: int) -> bytes:
-    return _CLOSE_ARRAY + _text("y") + _open_array((count,), "<i8")
+    return _CLOSE_ARRAY + pickled_text("y") + open_ndarray((count,), "<i8")
 
 
 def _member_bytes(shape: Shape) -> int:

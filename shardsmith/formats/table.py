@@ -23,7 +23,7 @@ from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.containers import Container
 from shardsmith.storage.files import exists, is_file
 from shardsmith.storage.loose import LooseFiles
-from shardsmith.storage.names import NameIndex, keys_of
+from shardsmith.storage.names import NameIndex, keys_of, portable
 from shardsmith.storage.text import folded, whole_number
 from shardsmith.storage.walk import list_files, read_tree, require_folder
 from shardsmith.tables.samples import Cells, image_and_label, open_table, read_splits, split_columns
@@ -52,13 +52,13 @@ class ImageFinder:
         self._names = names
         self._rows: defaultdict[str, list[int]] = defaultdict(list)
         for row, name in enumerate(names):
-            self._rows[_normal(name).rpartition("/")[2].rpartition(".")[0]].append(row)
+            self._rows[portable(name).rpartition("/")[2].rpartition(".")[0]].append(row)
 
     def find(self, cell: str) -> list[int]:
         """The places in ``names`` of all the files that ``cell`` may mean."""
-        end, has_extension = f"/{_normal(cell)}", is_image_name(cell)
+        end, has_extension = f"/{portable(cell)}", is_image_name(cell)
         stem = (end.rpartition(".")[0] if has_extension else end).rpartition("/")[2]
-        paths = ((row, f"/{_normal(self._names[row])}") for row in self._rows.get(stem, ()))
+        paths = ((row, f"/{portable(self._names[row])}") for row in self._rows.get(stem, ()))
         return [
             row
             for row, path in paths
@@ -221,10 +221,6 @@ def _image_names(rows: _Rows, folder: Path, images: Path | None) -> tuple[Path, 
             )
         names[row] = found[0] if found else names[row]
     return root, names
-
-
-def _normal(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
 
 
 def _relative(folder: Path, cell: str) -> str:

@@ -101,22 +101,29 @@ def _close_array(array_type: ArrayType) -> bytes:
 
 def _open_array(shape: tuple[int, ...], dtype: str, array_type: ArrayType) -> bytes:
     if array_type == "numpy":
-        sides = b"".join(op.BININT + struct.pack("<i", side) for side in shape)
-        call = _name("numpy", "ndarray") + op.MARK + sides + op.TUPLE + _text(dtype)
-        prefix = b""
-    else:
-        call = _name("mxnet.ndarray.ndarray", "NDArray") + op.NONE + op.TUPLE1 + op.REDUCE
-        call += op.EMPTY_DICT + _text("handle")
-        prefix = mxnet_header(shape, dtype)
-    length = struct.pack("<Q", len(prefix) + 4 * math.prod(shape))
-    return call + _name("builtins", "bytearray") + op.BINBYTES8 + length + prefix
+        return open_ndarray(shape, dtype)
+    call = _name("mxnet.ndarray.ndarray", "NDArray") + op.NONE + op.TUPLE1 + op.REDUCE
+    header = mxnet_header(shape, dtype)
+    values = _open_bytearray(len(header) + 4 * math.prod(shape)) + header
+    return call + op.EMPTY_DICT + pickled_text("handle") + values
+
+
+def open_ndarray(shape: tuple[int, ...], dtype: str) -> bytes:
+    """The opcodes of ``numpy.ndarray(shape, dtype, bytearray(`` up to the values."""
+    sides = b"".join(op.BININT + struct.pack("<i", side) for side in shape)
+    call = _name("numpy", "ndarray") + op.MARK + sides + op.TUPLE + pickled_text(dtype)
+    return call + _open_bytearray(np.dtype(dtype).itemsize * math.prod(shape))
+
+
+def _open_bytearray(length: int) -> bytes:
+    return _name("builtins", "bytearray") + op.BINBYTES8 + struct.pack("<Q", length)
 
 
 def _name(module: str, name: str) -> bytes:
-    return _text(module) + _text(name) + op.STACK_GLOBAL
+    return pickled_text(module) + pickled_text(name) + op.STACK_GLOBAL
 
 
-def _text(text: str) -> bytes:
+def pickled_text(text: str) -> bytes:
     return op.SHORT_BINUNICODE + bytes([len(text)]) + text.encode()
 
 

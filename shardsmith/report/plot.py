@@ -11,6 +11,7 @@ from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.saving import save_file
 from shardsmith.report.page import require_outside_data
 from shardsmith.report.panels import Panel, panels_at
+from shardsmith.storage.text import as_text_cell
 
 __all__ = ["plot"]
 
@@ -18,7 +19,6 @@ MAX_PANELS = 36
 
 _SUFFIXES = (".svg", ".pdf", ".png", ".csv")
 # A spreadsheet runs a cell that begins with one of these.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def plot(path: StrPath | Iterable[StrPath], out: StrPath) -> int:
@@ -73,9 +73,5 @@ def _csv_text(panels: Iterable[Panel]) -> str:
                 ("train", table.rows[row]) if table.holder == "client" else (table.rows[row], "")
             )
             cells = (panel.name, *owner, values[row], table.columns[column])
-            writer.writerow([*map(_as_text, cells), count])
+            writer.writerow([*map(as_text_cell, cells), count])
     return text.getvalue()
-
-
-def _as_text(cell: str) -> str:
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell

@@ -1,11 +1,17 @@
 """Look up and compare millions of names, at eight bytes each."""
 
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
 import xxhash
 
 from shardsmith.core.arrays import Ints
+
+
+def portable(name: str) -> str:
+    """One spelling of a relative path, whether Windows, macOS or Linux wrote it."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
 
 
 def key_of(name: str) -> int:

@@ -66,6 +66,11 @@ def folded(title: str) -> str:
     return "".join(title.casefold().replace("_", "").split())
 
 
+def as_text_cell(cell: str) -> str:
+    """The cell, after an apostrophe if a spreadsheet would run it as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
 def whole_number(cell: str) -> int | None:
     """Read a spreadsheet's 12, 12.0, 12,00 or 1.2E+01. None for others, such as 12.000."""
     if not _WHOLE.fullmatch(cell):

@@ -3,7 +3,6 @@
 import bisect
 import fnmatch
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from shardsmith.core.errors import inline
 from shardsmith.core.index import SampleIndex
 from shardsmith.core.progress import counted, log
 from shardsmith.policy.filters import Dropped
+from shardsmith.storage.names import portable
 from shardsmith.storage.text import read_lines
 
 # A comment, Excel's note of its delimiter, or a column's title.
@@ -23,12 +23,12 @@ _FIRST_CELL = re.compile(r'^("(?:[^"]|"")*"|[^,;\t]*)[,;\t].*')
 
 def excluded(path: Path, index: SampleIndex, rows: Ints) -> Iterator[Dropped]:
     """The filter for ``exclude``: each line of the file is a sample's name, or a glob of names."""
-    named = sorted((_normal(index.name(row)), row) for row in range(len(index)))
+    named = sorted((portable(index.name(row)), row) for row in range(len(index)))
     by_reason: dict[str, list[int]] = {}
     unmatched = []
     for number, line in read_lines(path, limit=None):
         # The whole line, since a name may hold a comma; or else the first cell of a table's row.
-        entries = [_normal(_unquoted(each)) for each in (line, _FIRST_CELL.sub(r"\1", line))]
+        entries = [portable(_unquoted(each)) for each in (line, _FIRST_CELL.sub(r"\1", line))]
         for entry in entries:
             reason, found = _matches(named, entry)
             if found:
@@ -63,8 +63,3 @@ def _unquoted(line: str) -> str:
     cell = line.strip(",;\t ")
     is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
     return cell[1:-1].replace('""', '"').strip() if is_quoted else cell
-
-
-def _normal(name: str) -> str:
-    """One spelling for Windows, macOS and Linux."""
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
