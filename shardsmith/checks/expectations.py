@@ -57,6 +57,8 @@ class Expectations(Params):
             values = _read(Path(where)) if is_file else {} if given is None else given
             if not isinstance(values, Mapping):
                 raise UsageError("must map rules to numbers, as in `min_per_class: 10`.")
+            if blank := [key for key, limit in values.items() if limit in (None, "")]:
+                raise UsageError(f"{blank[0]} has no number. Give one, or remove the rule.")
             return cls.parse(values)
         except UsageError as fault:
             raise UsageError(f"{where}: {fault}") from None
@@ -64,12 +66,12 @@ class Expectations(Params):
             raise UsageError(str(fault)) from None
 
 
-def _read(path: Path) -> dict[str, str | None] | None:
+def _read(path: Path) -> dict[str, str] | None:
     """Values stay text, since YAML 1.1 reads 010 as 8. None unless the file is a flat mapping."""
     import yaml
 
     try:
-        node = yaml.compose(read_text(path), yaml.SafeLoader)
+        node = yaml.compose(read_text(path).replace("\N{NO-BREAK SPACE}", " "), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as fault:
         mark, problem = getattr(fault, "problem_mark", None), getattr(fault, "problem", fault)
         place = f" at line {mark.line + 1}" if mark else ""
@@ -79,13 +81,13 @@ def _read(path: Path) -> dict[str, str | None] | None:
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
     if len(pairs) == 1 and pairs[0][0].value == "expect":  # as copied from params.yaml
         pairs = pairs[0][1].value if isinstance(pairs[0][1], yaml.MappingNode) else []
-    values: dict[str, str | None] = {}
+    values: dict[str, str] = {}
     for key, value in pairs:
         if not (isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode)):
             return None
         if key.value in values:
             raise UsageError(f"{key.value} is given twice. Keep one.")
-        values[key.value] = None if value.tag.endswith(":null") else value.value
+        values[key.value] = value.value
     return values or None
 
 

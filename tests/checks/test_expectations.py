@@ -113,6 +113,7 @@ def test_a_rule_that_fits_no_dataset_does_not_pass(photos, shards, workshop):
     [
         ("min_per_clas: 3", "no parameter min_per_clas. Did you mean min_per_class?"),
         ("classes: 2\nclasses: 3", "classes is given twice"),
+        ("classes: 2\nmin_side:", "min_side has no number"),
         ("min_side: many", "min_side is 'many', but must be a whole number"),
         ("min_per_class: 1.000", "must be a whole number"),
         ("min_per_class: -1", "must be at least 0"),
@@ -142,7 +143,8 @@ def test_a_rule_that_needs_decoding_is_not_skipped_by_quick(shards):
     "content",
     [
         b"min_per_class: 10\n",
-        b"min_per_class: 010\nclasses:\n",
+        b"min_per_class: 010",
+        "min_per_class:\N{NO-BREAK SPACE}10".encode(),
         b"---\nexpect:\n  min-per-class: '1e1'  # as in params.yaml\n",
         b'{"min_per_class": 10.0}',
         "min_per_class: 10\r\n".encode("utf-8-sig"),
