@@ -253,7 +253,7 @@ def test_a_file_that_a_format_reads_without_listing_it_is_a_dep_and_is_fingerpri
         return plain.pipeline.open(params, pool)
 
     images("pets")
-    put(Path("pets/README.txt"), "Nothing reads this.")
+    put(Path("pets/cat/notes.txt"), "Nothing opens this.")
     put(Path("card.md"), "classes: [cat, dog]")
     declare(here, "source: pets")
     (plain,) = all_variants()
