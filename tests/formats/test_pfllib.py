@@ -108,7 +108,8 @@ def test_what_pfllib_could_not_use_is_refused(run, known, options, words):
 
 def test_skips_may_not_leave_a_client_without_a_file(run, tmp_path):
     trees.tree(tmp_path / "in")
-    for grey in json_of(run() / "partition.json")["client_test"][1]:
+    partition = run("first") / "partition.json"
+    for grey in json_of(partition)["client_test"][1]:
         put(tmp_path / "in" / trees.name_of(grey), trees.flat(grey)[:45])
     with pytest.raises(DataError, match="on every client, but 1 would lack"):
-        run(on_error="skip")
+        run(on_error="skip", from_partition=partition, client_test=None)
