@@ -1,6 +1,6 @@
 # What `make shards` builds. Each section is a pipeline, and each name below it a variant, which is
 # built into data/shards/PIPELINE/VARIANT. The keys are the flags of `shardsmith PIPELINE --help`,
-# with underscores; one that is left out has its default (docs/parameters.md).
+# with underscores; one that is left out has its default. docs/ is shardsmith's manual.
 #
 #   Your own data:   change the lines marked YOUR DATA. The values here are sized for the sample;
 #                    the published ones stand beside them, and are the defaults.
@@ -53,7 +53,7 @@ segmentation:
 
 split:
   dirichlet:
-    source: data/sample/photos  # YOUR DATA: any labelled pictures
+    source: data/sample/photos  # YOUR DATA: any labelled images
     format: webdataset          # or recordio, tfrecord, array, folder, huggingface, pfllib, indices
     clients: 8
     partition: dirichlet        # docs/partitions.md shows every scheme
@@ -67,7 +67,7 @@ split:
 # Partitions only, for many settings at once. To turn it on, remove {} and uncomment the rest.
 sweep: {}
 #   default:
-#     source: data/sample/cifar  # YOUR DATA: any labelled pictures
+#     source: data/sample/cifar  # YOUR DATA: any labelled images
 #     alpha: [0.1, 0.5, 1]
 #     seed: [0, 1]
 #     clients: [10]
