@@ -12,7 +12,7 @@ TASK := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m shardsmith.cli.repository
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 .NOTPARALLEL: # DVC holds a lock
-.PHONY: help install inputs shards validate committed check verify report clean upgrade git
+.PHONY: help install inputs shards pin validate committed check verify report clean upgrade git
 
 ##@ Your data
 
@@ -30,6 +30,9 @@ inputs: $(BUILD_ENV) git ## Only declare the variants and paths of params.yaml t
 shards: inputs ## Build and validate all that params.yaml describes; FLAGS=--pull fetches what is missing
 	@until $(BIN)/dvc repro report $(FLAGS); do $(TASK) declare_again || exit; done
 	@$(TASK) summary
+
+pin: $(BUILD_ENV) ## Write the pin files that `extend` names in params.yaml, from the shards on disk
+	@$(TASK) pin
 
 validate: $(BUILD_ENV) | data/shards ## Recheck the shards on disk and write data/ci/junit.xml; FLAGS go to the command
 	@mkdir -p data/ci

@@ -4,9 +4,9 @@ face: 1
 cifar: 1
 imagenet: 2
 imagefolder: 4
-segmentation: 3
-split: 6
-sweep: 6
+segmentation: 4
+split: 7
+sweep: 7
 work: 2  # the files that pass between stages, in data/work
 sample: 1
 validation: 2

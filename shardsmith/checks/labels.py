@@ -78,10 +78,17 @@ def _check_training(found: Recount) -> None:
             found.log.warning(
                 "labels", file, f"{message} The partition uses none of their samples."
             )
+        elif _is_extended(found):
+            found.log.warning("labels", file, f"{message} An earlier version fixed their labels.")
         elif _source_lacks(found, {each.label for each in absent}):
             found.log.warning("labels", file, f"{message} The source has none to train on.")
         else:
             found.log.error("labels", file, f"{message} Add images, or drop them.")
+
+
+def _is_extended(found: Recount) -> bool:
+    """Whether an earlier version fixed the places and labels, whatever other rule that breaks."""
+    return bool(found.partition and found.partition.classes)
 
 
 def _source_lacks(found: Recount, labels: set[int]) -> bool:
@@ -109,9 +116,12 @@ def _check_identities(found: Recount) -> None:
             identity = found.source_class(each.client, label)
             if identity is not None and holders.setdefault(identity, each.client) != each.client:
                 clients = f"client {each.client} and on client {holders[identity]}"
-                message = f"is the identity {identity}, which is on {clients}. Rebuild the dataset."
+                message = f"is the identity {identity}, which is on {clients}."
                 file = first_file.get(each.client, CLASSES)
-                found.log.error("identities", file, message, f"label {label}")
+                say, fix = found.log.error, "Rebuild the dataset."
+                if _is_extended(found):
+                    say, fix = found.log.warning, "A relabelled sample has kept its client."
+                say("identities", file, f"{message} {fix}", f"label {label}")
 
 
 def _check_mask_values(found: Recount) -> None:

@@ -25,6 +25,8 @@ COMMANDS = {
     "validate": ("validate", "check that datasets are sound"),
     "inspect": ("inspect", "say what a dataset holds"),
     "duplicates": ("duplicates", "list the exact and near duplicates of a source or dataset"),
+    "pin": ("diff", "write down where each sample of a dataset lies, for --extend"),
+    "diff": ("diff", "say how two versions of a dataset differ"),
     "report": ("report", "write an HTML page about datasets"),
     "plot": ("plot", "draw which client has which classes, as a figure for a paper"),
     "sample": ("sample", "write small sample sources, in the real formats"),

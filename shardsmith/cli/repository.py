@@ -17,6 +17,7 @@ from shardsmith.repository.variants import Variant, read_sections, read_yaml
 # The module of shardsmith.repository that has each function.
 _TASKS = {
     **dict.fromkeys(("declare_inputs", "declare_again", "summary", "verify", "clean"), "tasks"),
+    "pin": "tasks",
     "check": "check",
 }
 

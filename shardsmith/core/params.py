@@ -176,10 +176,14 @@ class Params:
     def recorded(self) -> dict[str, Any]:
         """The values that decide the output's bytes, as JSON types and free of paths."""
         return {
-            each.name: _record(each, getattr(self, each.name))
+            each.name: _record(each, getattr(self, each.name), self.digest_of)
             for each in sorted(options_of(type(self)), key=lambda each: each.name)
             if each.recorded != "local" and getattr(self, each.name) != each.released
         }
+
+    def digest_of(self, path: Path) -> str:
+        """What is recorded of a file that one of these parameters names."""
+        return file_digest(path)
 
     def paths(self) -> list[Path]:
         """Every file and folder that these parameters name, whether or not it exists yet."""
@@ -231,7 +235,7 @@ def named_file(words: tuple[str, ...]) -> Path | None:
         return None
 
 
-def _record(declared: Option, value: Any) -> Any:
+def _record(declared: Option, value: Any, digest_of: Callable[[Path], str]) -> Any:
     if path := _path_in(declared, value):
         if isinstance(value, tuple) and not path.is_file():
             raise DataError(
@@ -239,7 +243,7 @@ def _record(declared: Option, value: Any) -> Any:
             )
         if isinstance(value, tuple) and path.stat().st_size > MAX_TEXT_BYTES:
             raise UsageError(f"{path}: is over {MAX_TEXT_BYTES >> 20} MiB. Is it the right file?")
-        return {"xxh3_128": file_digest(path)}
+        return {"xxh3_128": digest_of(path)}
     return _as_json(value)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -36,6 +37,7 @@ class _Staged(NamedTuple):
     workspace: Workspace
     manifest: Manifest
     reused: int
+    copied: int
 
 
 def build(
@@ -82,12 +84,15 @@ class Build(contextlib.ExitStack):
         self._stagings = [Staging(folder, scratch) for folder in self._folders]
 
     def __enter__(self) -> "Build":
-        inputs, pool = self._params.paths(), self.pool
+        inputs, earlier, pool = self._params.paths(), self._params.earlier, self.pool
         to_write = [] if self._runtime.dry_run else self._stagings
         with contextlib.ExitStack() as stack:
             stack.enter_context(_explaining_os_errors(self._out, inputs))
             for staging in self._stagings:
-                require_apart(staging.target, inputs)
+                is_extended = earlier and os.path.realpath(earlier) == str(staging.target.resolve())
+                require_apart(
+                    staging.target, [n for n in inputs if n is not earlier or not is_extended]
+                )
                 replaceable(staging.target)
             for staging in to_write:
                 require_writable(staging.target, staging.folder)
@@ -125,9 +130,22 @@ class Build(contextlib.ExitStack):
             source.store.require_unchanged(job.plan.rows)
         if check:
             check([each.workspace.dataset for each in staged])
-        _publish(staged)
+        for job, each in zip(jobs, staged, strict=True):
+            # Look again: someone may have put files there during a build of hours.
+            if old := replaceable(target := each.staging.target):
+                changes = what_changed(old, each.manifest)
+                log.warning("%s: replacing the dataset there (%s)", target, changes)
+                if (
+                    self._name in ("split", "segmentation")
+                    and list(old.files) != each.manifest.files
+                ):
+                    from shardsmith.engine.pins import warn_of_leaks  # imports every format
+
+                    warn_of_leaks(target, old, source, job.placed, self.pool)
+        for each in staged:
+            each.staging.publish(each.workspace)
         built = tuple(
-            DatasetSummary.of(folder, each.manifest, each.reused)
+            DatasetSummary.of(folder, each.manifest, each.reused, each.copied)
             for folder, each in zip(folders, staged, strict=True)
         )
         return Summary(built, time.perf_counter() - self._started, ignored=source.ignored)
@@ -145,6 +163,7 @@ class Build(contextlib.ExitStack):
             pool,
             may_skip=self._params.on_error == "skip",
             batch_bytes=self._runtime.batch_bytes,
+            earlier=[*filter(None, [params.earlier]), staging.target],
         )
         draft = Manifest(
             pipeline=name,
@@ -158,17 +177,7 @@ class Build(contextlib.ExitStack):
             dropped=job.dropped,
         )
         manifest = finalize(workspace.dataset, draft, job, source, outcome.written)
-        return _Staged(staging, workspace, manifest, outcome.reused)
-
-
-def _publish(staged: Sequence[_Staged]) -> None:
-    for each in staged:
-        # Look again: someone may have put files there during a build of hours.
-        if old := replaceable(each.staging.target):
-            changes = what_changed(old, each.manifest)
-            log.warning("%s: replacing the dataset there (%s)", each.staging.target, changes)
-    for each in staged:
-        each.staging.publish(each.workspace)
+        return _Staged(staging, workspace, manifest, outcome.reused, outcome.copied)
 
 
 @contextlib.contextmanager

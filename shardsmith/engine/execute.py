@@ -3,8 +3,9 @@
 import contextlib
 import functools
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Container, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import counted
 from shardsmith.engine.checkpoints import Checkpoint
 from shardsmith.engine.job import Job, Written
+from shardsmith.engine.reuse import copy_unchanged, renumbered
 from shardsmith.engine.staging import Workspace
 from shardsmith.engine.tasks import cut_tasks, memory_weights, records_per_batch
 from shardsmith.engine.write import MAX_FAULTS, ShardOverflowError, Task, TaskResult, run_task
@@ -22,11 +24,15 @@ from shardsmith.transforms.base import Tally
 
 @dataclass(frozen=True)
 class Outcome:
-    """``reused`` counts the records whose work an earlier run had finished."""
+    """``reused`` counts the records whose work an earlier run had finished.
+
+    ``copied`` counts the shards that were taken from an earlier version.
+    """
 
     written: Written
     skipped: list[Skipped]
     reused: int
+    copied: int
 
 
 def bad_items_error(
@@ -40,11 +46,21 @@ def bad_items_error(
 
 
 def execute(
-    job: Job, source: Source, workspace: Workspace, pool: Pool, may_skip: bool, batch_bytes: int
+    job: Job,
+    source: Source,
+    workspace: Workspace,
+    pool: Pool,
+    may_skip: bool,
+    batch_bytes: int,
+    earlier: Sequence[Path],
 ) -> Outcome:
-    """Write a job's shards into the workspace. The source's store must be ready to read."""
+    """Write a job's shards into the workspace. The source's store must be ready to read.
+
+    ``earlier`` are the folders in which to look for the shards that are unchanged.
+    """
     plan, store = job.plan, source.store
-    run = functools.partial(_run, job, store, workspace, pool, may_skip, batch_bytes)
+    copied = copy_unchanged(job, earlier, workspace.dataset)
+    run = functools.partial(_run, job, store, workspace, pool, may_skip, batch_bytes, copied)
     try:
         results, fault_count = _gather(run(cuts_ahead=not may_skip), may_skip)
     except ShardOverflowError:
@@ -64,9 +80,14 @@ def execute(
             f"The first, {first.item}: {first.reason}"
         )
     dropped = np.array([position for position, *_ in _rejections(checkpoints)], np.int64)
-    files = [file for each in checkpoints if each.is_finished for file in each.files]
+    ends = [(each.position, each.files) for each in checkpoints if each.is_finished]
+    ends += [(int(plan.bounds[part + 1]), files) for part, files in copied.items()]
+    files = [file for _, own in sorted(ends, key=lambda end: end[0]) for file in own]
+    if job.keys is not None and job.output.has_series:
+        files = list(renumbered(job, workspace.dataset, files))
     written = Written(files, plan.without(dropped), plan.rows[dropped], _tally(checkpoints, store))
-    return Outcome(written, [item for item, _ in rejected], sum(each.reused for each in results))
+    reused = sum(each.reused for each in results)
+    return Outcome(written, [item for item, _ in rejected], reused, len(copied))
 
 
 def _gather(
@@ -91,11 +112,12 @@ def _run(
     pool: Pool,
     may_skip: bool,
     batch_bytes: int,
+    done: Container[int],
     cuts_ahead: bool,
 ) -> Generator[TaskResult, None, None]:
     """Run the tasks, longest first: a plan often ends with a test set of many clients' size."""
     plan, weights = job.plan, memory_weights(job, store)
-    tasks = cut_tasks(job, store, cuts_ahead, batch_bytes)
+    tasks = cut_tasks(job, store, cuts_ahead, batch_bytes, done)
     lengths = [runs[-1].stop - runs[0].start for runs in tasks]
 
     def task(number: int) -> Task:
@@ -105,6 +127,7 @@ def _run(
             tasks[number],
             store.take(plan.rows[span]),
             plan.rows[span],
+            plan.rows[span] if job.keys is None else job.keys[plan.rows[span]],
             None if plan.labels is None else plan.labels[span],
             weights[span],
             job.transform,

@@ -24,6 +24,11 @@ class BuildParams(Params):
         "list bad items and publish nothing, or leave them out and name them in the manifest",
     )
 
+    @property
+    def earlier(self) -> Path | None:
+        """The earlier version that the build extends. It alone of the inputs may be replaced."""
+        return getattr(self, "extend", None)
+
 
 P = TypeVar("P", bound=BuildParams)
 C = TypeVar("C")
@@ -59,10 +64,18 @@ class Job:
     transform: Transform = field(default_factory=Transform)
     # The samples that filters left out, for the manifest.
     dropped: Sequence[Skipped] = ()
+    # With an earlier version: each source row's key, and the files of the parts that it has too.
+    keys: Ints | None = None
+    unchanged: Mapping[int, Sequence[FileEntry]] = field(default_factory=dict)
     # False where the library cannot tell that the transform is the same as in an earlier run.
     is_resumable: bool = True
     # The pipeline and parameters for the manifest, where one of a sweep's datasets is another's.
     recorded_as: tuple[str, BuildParams] | None = None
+
+    @property
+    def placed(self) -> Plan:
+        """The plan or, where no records are written, the one that stands for it."""
+        return self.plan if callable(self.sidecars) else self.sidecars.counted or self.plan
 
 
 @dataclass(frozen=True)

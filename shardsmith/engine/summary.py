@@ -25,9 +25,12 @@ class DatasetSummary:
     skipped: int = 0
     reused: int = 0
     client_tests: int = 0  # of the test records, those that are on clients
+    copied: int = 0  # of the files, those that were taken from an earlier version
 
     @classmethod
-    def of(cls, folder: Path, manifest: Manifest, reused: int = 0) -> "DatasetSummary":
+    def of(
+        cls, folder: Path, manifest: Manifest, reused: int = 0, copied: int = 0
+    ) -> "DatasetSummary":
         """Summarise a dataset that is written."""
         shards = manifest.shards
         # A dataset of indices has no shards, only counts.
@@ -35,7 +38,7 @@ class DatasetSummary:
             (each.split, each.client, sum(each.counts)) for each in manifest.label_counts
         ]
         size = sum(file.bytes for file in manifest.files)
-        counts = (len(shards), size, len(manifest.skipped), reused, _client_tests(held))
+        counts = (len(shards), size, len(manifest.skipped), reused, _client_tests(held), copied)
         return cls(folder, manifest.format, *_splits_and_clients(held), *counts)
 
     @classmethod
@@ -68,6 +71,7 @@ class DatasetSummary:
             f"{counted(self.records, 'record')} ({splits})" if splits else "",
             counted(self.clients, "client") if self.clients else "",
             counted(self.files, f"{self.format} file") if self.files else self.format,
+            f"{self.copied:,} of them not built again" if self.copied else "",
             human_bytes(self.bytes),
             f"{self.skipped:,} skipped (named in manifest.json)" if self.skipped else "",
             f"resumed with {self.reused:,} done" if self.reused else "",

@@ -7,14 +7,14 @@ several small ones.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.index import Store
-from shardsmith.core.plan import Part
+from shardsmith.core.plan import Part, Plan
 from shardsmith.engine.job import Job
 from shardsmith.formats.writer import Output
 
@@ -68,15 +68,28 @@ def records_per_batch(job: Job) -> int | None:
     return min(max(len(job.plan.rows) // 256, 8), 512) if job.transform.is_slow else None
 
 
-def cut_tasks(job: Job, store: Store, cuts_ahead: bool, batch_bytes: int) -> list[list[Run]]:
-    """Return the runs of each task, in plan order. Without ``cuts_ahead``, a run is a part."""
+def first_shards(plan: Plan) -> list[int]:
+    """Return each part's first shard number: 0, but for the further pieces of one part."""
+    starts: dict[Part, int] = {}
+    bounds = zip(plan.parts, plan.bounds.tolist(), strict=False)
+    return [start - starts.setdefault(part, start) for part, start in bounds]
+
+
+def cut_tasks(
+    job: Job, store: Store, cuts_ahead: bool, batch_bytes: int, done: Container[int] = ()
+) -> list[list[Run]]:
+    """Return the runs of each task, in plan order, for the parts that are not ``done``.
+
+    Without ``cuts_ahead``, a run is a part.
+    """
     weights, at_most = memory_weights(job, store), records_per_batch(job)
     tasks: list[list[Run]] = []
     weight = 0
-    for run in _runs(job, store, cuts_ahead):
+    for run in _runs(job, store, cuts_ahead, done):
         own = int(weights[run.start : run.stop].sum())
         if (
             not tasks
+            or tasks[-1][-1].stop != run.start
             or len(tasks[-1]) == _RUNS_PER_TASK
             or weight + own > _BATCHES_PER_TASK * batch_bytes
             or (at_most and run.stop - tasks[-1][0].start > at_most)
@@ -88,7 +101,7 @@ def cut_tasks(job: Job, store: Store, cuts_ahead: bool, batch_bytes: int) -> lis
     return tasks
 
 
-def _runs(job: Job, store: Store, cuts_ahead: bool) -> Iterator[Run]:
+def _runs(job: Job, store: Store, cuts_ahead: bool, done: Container[int]) -> Iterator[Run]:
     sizes = record_sizes(job, store)
     are_sizes_exact = store.has_exact_sizes and job.transform.output_bytes is None
     are_bounds_certain = (
@@ -96,12 +109,16 @@ def _runs(job: Job, store: Store, cuts_ahead: bool) -> Iterator[Run]:
         and not job.transform.may_drop
         and (job.output.max_bytes is None or are_sizes_exact)
     )
-    for number, part in enumerate(job.plan.parts):
+    for number, (part, first) in enumerate(
+        zip(job.plan.parts, first_shards(job.plan), strict=True)
+    ):
+        if number in done:
+            continue
         span = job.plan.span(number)
         bounds = shard_bounds(job.output, sizes[span])
         shards = len(bounds) - 1
         if are_bounds_certain and shards > 1:
-            for shard, (low, high) in enumerate(itertools.pairwise(bounds)):
+            for shard, (low, high) in enumerate(itertools.pairwise(bounds), first):
                 yield Run(part, span.start + low, span.start + high, shard, shards, False)
         else:
-            yield Run(part, span.start, span.stop, 0, shards, True)
+            yield Run(part, span.start, span.stop, first, shards, True)

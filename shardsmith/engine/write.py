@@ -44,6 +44,7 @@ class Task:
     runs: Sequence[Run]
     store: Store
     rows: Ints
+    keys: Ints
     labels: Ints | None
     weights: Ints
     transform: Transform
@@ -123,7 +124,8 @@ class _RecordStream:
 
     def __init__(self, task: Task, position: int, batches: Iterator[_Transformed]) -> None:
         self._task, self._batches, self._loaded = task, batches, position
-        self._batch, self._positions = RecordBatch([], None, task.rows[:0]), np.zeros(0, np.int64)
+        self._positions = np.zeros(0, np.int64)
+        self._batch = RecordBatch([], None, self._positions, self._positions)
         self._rejections: deque[tuple[int, Rejection]] = deque()
         self._remarks: deque[tuple[int, int, str]] = deque()  # position, row, text
         self._faults = 0
@@ -174,7 +176,8 @@ class _RecordStream:
             values = [value for value in values if type(value) is not Rejection]
         own = positions - task.start
         labels = None if task.labels is None else task.labels[own]
-        self._batch, self._positions = RecordBatch(values, labels, task.rows[own]), positions
+        self._batch = RecordBatch(values, labels, task.rows[own], task.keys[own])
+        self._positions = positions
 
 
 def _write_runs(task: Task, records: _RecordStream, log: CheckpointLog) -> None:
@@ -252,14 +255,15 @@ def _correct_names(task: Task, log: CheckpointLog) -> None:
                 task.output.name(run.part, entry.shard, count)
                 for count in (run.part_shards, shards[entry.run])
             )
-            files = [_renamed(task.workspace.dataset, file, old, new) for file in entry.files]
+            files = [renamed(task.workspace.dataset, file, old, new) for file in entry.files]
             entry = dataclasses.replace(entry, files=files)
         entries.append(entry)
     if entries != log.entries:
         log.replace(entries)
 
 
-def _renamed(folder: Path, file: FileEntry, old: str, new: str) -> FileEntry:
+def renamed(folder: Path, file: FileEntry, old: str, new: str) -> FileEntry:
+    """Rename a shard, or a companion that is named after it, and return its new entry."""
     if (path := file.path.replace(old, new)) == file.path:
         return file
     (folder / file.path).replace(folder / path)

@@ -303,6 +303,10 @@ class Format:
             ],
         )
 
+    def keys(self, dataset: ShardSource) -> list[int]:
+        """The numbers that name the records of a dataset of ours, if this format names them."""
+        return []
+
     # List
 
     def shard_at(

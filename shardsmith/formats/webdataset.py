@@ -24,7 +24,7 @@ from shardsmith.core.filetypes import is_ignored
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.limits import MAX_RECORD_BYTES
 from shardsmith.core.plan import Part
-from shardsmith.formats.base import Format
+from shardsmith.formats.base import Format, ShardSource
 from shardsmith.formats.pairs.record import join_pair
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import LABEL_WORDS, Batch, Fault, ScanOptions, Shard, ShardFile
@@ -41,6 +41,7 @@ from shardsmith.formats.writer import (
 from shardsmith.images.sniff import image_type, is_image_name
 from shardsmith.sidecars.manifest import FileEntry
 from shardsmith.storage.files import is_file, read_bytes
+from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.streams import Compression
 
 BLOCK_BYTES = 512
@@ -113,13 +114,13 @@ class _TarWriter(ShardWriter):
     def write(self, batch: RecordBatch) -> None:
         labels = [None] * len(batch) if batch.labels is None else batch.labels.tolist()
         pieces: list[Piece] = []
-        for value, row, label in zip(batch.values, batch.rows.tolist(), labels, strict=True):
+        for value, key, label in zip(batch.values, batch.keys.tolist(), labels, strict=True):
             if label is None:
                 image, field, target = value["image"], MASK_FIELD, value["mask"]
             else:
                 image, field, target = value, "cls", b"%d" % label
-            pieces += tar_member(f"{row:08d}.{image_type(image)}", image)
-            pieces += tar_member(f"{row:08d}.{field}", target)
+            pieces += tar_member(f"{key:08d}.{image_type(image)}", image)
+            pieces += tar_member(f"{key:08d}.{field}", target)
         self._file.write([b"".join(pieces)])
         self._count += len(batch)
 
@@ -148,6 +149,13 @@ class WebDatasetFormat(Format):
 
     def is_shard(self, path: Path) -> bool:
         return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+
+    def keys(self, dataset: ShardSource) -> list[int]:
+        store = dataset.store
+        assert isinstance(store, PackedFiles)
+        places = zip(store.file.tolist(), (store.offset - tarfile.BLOCKSIZE).tolist(), strict=True)
+        names = (read_bytes(store.files[file].path, header, 100) for file, header in places)
+        return [int(name.partition(b".")[0]) for name in names]
 
     def require_all(self, root: Path, shards: list[Shard], params: ReadParams) -> list[Shard]:
         if params.source_rules == "v1":

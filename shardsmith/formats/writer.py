@@ -86,18 +86,22 @@ class OutputRequest:
 
 @dataclass(frozen=True)
 class RecordBatch:
-    """Consecutive records: what the transform made of each, its label and its source row."""
+    """Consecutive records: what the transform made of each, its label and its source row.
+
+    ``keys`` are the numbers to name them by: their rows, unless an earlier version gave others.
+    """
 
     values: Sequence[Any]
     labels: Ints | None
     rows: Ints
+    keys: Ints
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, span: slice) -> "RecordBatch":
         labels = None if self.labels is None else self.labels[span]
-        return RecordBatch(self.values[span], labels, self.rows[span])
+        return RecordBatch(self.values[span], labels, self.rows[span], self.keys[span])
 
 
 @dataclass(frozen=True)
@@ -176,6 +180,15 @@ class Output(ABC):
     def sorts_by_label(self) -> bool:
         """Whether each part's records must come in the order of their labels."""
         return False
+
+    @property
+    def has_series(self) -> bool:
+        """Whether a part can have several shards."""
+        return "max_per_file" in self.takes
+
+    def beyond_images(self, rows: Ints) -> bytes:
+        """Describe what else of the source a shard with these rows holds, for its recipe."""
+        return b""
 
     def for_rows(self, rows: Ints) -> "Output":
         """Return what a task needs that writes only these rows of the source."""

@@ -17,6 +17,7 @@ from shardsmith.core.params import SEED, option, options_of
 from shardsmith.core.progress import log
 from shardsmith.engine.job import BuildParams
 from shardsmith.formats.detect import AnySourceParams, open_any
+from shardsmith.pipelines.extending import REFUSED, ExtendParams, extend_classes, extend_partition
 from shardsmith.pipelines.holdouts import draw_holdouts, require_every_class
 from shardsmith.pipelines.migration import with_v1_rows
 from shardsmith.pipelines.near_duplicates import with_duplicates
@@ -72,7 +73,7 @@ class FilterParams(DuplicateParams, SubsetParams):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DivisionParams(FilterParams, ProtocolParams, HoldoutParams, PartitionParams):
+class DivisionParams(ExtendParams, FilterParams, ProtocolParams, HoldoutParams, PartitionParams):
     """What decides the partition."""
 
     def check_together(self) -> None:
@@ -88,6 +89,8 @@ class DivisionParams(FilterParams, ProtocolParams, HoldoutParams, PartitionParam
                 "near_duplicates is set, but nothing is held out or dropped. "
                 "Set duplicates to drop, or give val, test, folds or client_test."
             )
+        for name, why in REFUSED.items():
+            refuse_together(self, "extend", name, why)
         refuse_together(self, "deal_test", "client_test", "both make the clients' test sets")
         refuse_together(self, "deal_test", "test_values", "those values go to no client")
         if self.deal_test and self.pool_splits and not self.test:
@@ -104,8 +107,12 @@ class DivisionParams(FilterParams, ProtocolParams, HoldoutParams, PartitionParam
 
     @property
     def needs_digests(self) -> bool:
-        """Whether a holdout is drawn or copies are dropped, which goes by the images' content."""
-        return self.draws_holdouts or bool(self.client_test) or self.duplicates == "drop"
+        """Whether a step goes by the images' content."""
+        return (
+            self.draws_holdouts
+            or bool(self.client_test or self.extend)
+            or self.duplicates == "drop"
+        )
 
     def filters(self) -> list[Filter]:
         """The filters that these parameters ask for, in the order in which they run."""
@@ -154,7 +161,8 @@ def _with_content(source: Source, params: DivisionParams, may_skip: bool, pool: 
     """
     index, digests = params.to_divide(source), np.zeros(len(source), DIGEST)
     rows = training_rows(index, params.chosen_classes(index), None)
-    digests[rows] = content_digests(source, rows, pool)
+    hashed = np.arange(len(source)) if params.extend else rows
+    digests[hashed] = content_digests(source, hashed, pool)
     bad = sorted(undecodable(source, rows, pool).items()) if may_skip and not source.pixels else []
     rejected = [*source.rejected, *(Skipped(source.name(row), reason) for row, reason in bad)]
     return replace(source, digests=digests, rejected=rejected, bad_rows=[row for row, _ in bad])
@@ -189,18 +197,24 @@ def divide(
         with located(index.path):
             whole, cause = training_rows(index, classes, None), "dropping or skipping samples"
             require_every_class(index, whole, rows, cause, "Keep some")
-    links = [] if index.near_groups is None else [index.near_groups]
-    held = draw_holdouts(params, index, rows, params.by, links)
-    if params.long_tail:
-        held = cut_tail(held, index, classes, params.long_tail, params.seed)
-    dropped = {why: rows for why, rows in (filtered.listed | held.dropped).items() if len(rows)}
-    partition = replace(
-        draw_partition(params, for_scheme or index, held),
-        labels_digest=labels_digest(index.labels_of("train")),
-        dropped=dropped,
-    )
+    if params.extend:
+        kept = filtered.rows(range(len(index)))
+        partition = extend_partition(params, index, for_scheme or index, kept)
+        if for_scheme is None:
+            table = extend_classes(params.old, index, classes if params.selects else None)
+            partition = replace(partition, classes=table)
+    else:
+        links = [] if index.near_groups is None else [index.near_groups]
+        held = draw_holdouts(params, index, rows, params.by, links)
+        if params.long_tail:
+            held = cut_tail(held, index, classes, params.long_tail, params.seed)
+        partition = replace(draw_partition(params, for_scheme or index, held), dropped=held.dropped)
+        rows = held.train
+    dropped = {why: own for why, own in (filtered.listed | partition.dropped).items() if len(own)}
+    digest = labels_digest(index.labels_of("train"))
+    partition = replace(partition, labels_digest=digest, dropped=dropped)
     with located(index.path):
-        return _with_protocols(partition, params, index, held.train)
+        return _with_protocols(partition, params, index, rows)
 
 
 def _class_filter(params: FilterParams, index: SampleIndex, classes: list[int]) -> Filter:

@@ -53,8 +53,8 @@ def draw_holdouts(
         if index.digests is None:
             assert not params.draws_holdouts, "holdouts go by content, so the index needs digests"
             return Holdouts(rows, params=params)
-        groups, keys = _groups_and_keys(params, index, rows, links)
-        is_named = _has_test_value(params, index, rows, by)
+        groups, keys = groups_and_keys(params, index, rows, links)
+        is_named = has_test_value(params, index, rows, by)
         is_tied = np.isin(groups, groups[is_named])
         named, tied = rows[is_named], rows[is_tied & ~is_named]
         require_every_class(index, rows, rows[~is_tied], "test_values", "Choose other values")
@@ -91,7 +91,7 @@ def _class_text(index: SampleIndex, label: int) -> str:
     return name.name or str(name.source)
 
 
-def _groups_and_keys(
+def groups_and_keys(
     params: HoldoutParams, index: SampleIndex, rows: Ints, links: Sequence[Ints]
 ) -> tuple[Ints, Ints]:
     """Return each row's group, and the key that places it in the order of drawing."""
@@ -111,7 +111,8 @@ def _groups_and_keys(
     return join_groups(len(rows), groupings), keys
 
 
-def _has_test_value(params: HoldoutParams, index: SampleIndex, rows: Ints, by: str | None) -> Mask:
+def has_test_value(params: HoldoutParams, index: SampleIndex, rows: Ints, by: str | None) -> Mask:
+    """Mark the rows whose value of the column ``by`` is one of test_values."""
     if params.test_values is None or (column := column_in(index, by, rows)) is None:
         return np.zeros(len(rows), bool)
     known = {str(value): place for place, value in enumerate(column.values.tolist())}

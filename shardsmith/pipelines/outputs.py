@@ -36,7 +36,8 @@ class OutputParams(PixelParams, OutputSettings):
     quick: bool = option(False, "copy images without decoding them to see", released=True)
     standalone: bool = option(
         True,
-        "write client.json into each client's folder, and metadata.csv into each tree of folders",
+        "write client.json into each client's folder, metadata.csv into each tree of folders, and "
+        "pin.json beside images that are not copies",
         released=False,
     )
 

@@ -52,17 +52,26 @@ def draw_partition(params: PartitionParams, index: SampleIndex, held: Holdouts) 
     used = partition.parameters | params.scheme_settings() | {"clients": assigned.clients}
     if assigned.alpha is not None:
         used["alpha"] = assigned.alpha
-    train, test = (
-        members(each, assigned.clients, rows) for each in (assigned.train, assigned.test)
+    partition = with_clients(
+        partition, index, rows, assigned.clients, assigned.train, assigned.test
     )
     return dataclasses.replace(
+        partition, parameters=dict(sorted(used.items())), moved=assigned.moved
+    )
+
+
+def with_clients(
+    partition: PartitionFile, index: SampleIndex, rows: Ints, count: int, train: Ints, test: Ints
+) -> PartitionFile:
+    """Add ``count`` clients, given the one that trains and the one that tests on each row."""
+    clients, tests = (members(each, count, rows) for each in (train, test))
+    taken = clients.values, tests.values, partition.val, partition.test
+    return dataclasses.replace(
         partition,
-        parameters=dict(sorted(used.items())),
-        clients=train,
-        client_test=test,
-        unused=_all_but(len(labels), train.values, test.values, held.val, held.test),
-        moved=assigned.moved,
-        skew=skew(assigned.train, samples.classes),
+        clients=clients,
+        client_test=tests,
+        unused=_all_but(partition.samples, *taken),
+        skew=skew(train, numbered(index.labels[rows])[1]),
     )
 
 

@@ -27,9 +27,11 @@ from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
 from shardsmith.images.masks import IGNORE, PART_ORDERS, MaskReading, MaskValues, Palette, Turning
 from shardsmith.pipelines.dividing import DivisionParams, divide
+from shardsmith.pipelines.extending import ExtendParams
 from shardsmith.pipelines.near_duplicates import with_duplicates
 from shardsmith.pipelines.packing import META, PackParams, meta_text
 from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
+from shardsmith.pipelines.pinning import pinned
 from shardsmith.pipelines.split import plan_of
 from shardsmith.policy.duplicates import DuplicateParams
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
@@ -54,7 +56,13 @@ _ALWAYS_RECORDED = ("seed", "val", "test")
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentationParams(
-    PixelParams, PairParams, PackParams, DuplicateParams, HoldoutParams, PartitionParams
+    ExtendParams,
+    PixelParams,
+    PairParams,
+    PackParams,
+    DuplicateParams,
+    HoldoutParams,
+    PartitionParams,
 ):
     source: Path = option(REQUIRED, "a dataset's root, or the folder of images", recorded="local")
     format: Literal["tfrecord", "webdataset", "parquet", "huggingface"] = option(
@@ -266,7 +274,11 @@ def plan_jobs(
     plan = _shuffled(plan_of(source, partition, source.labels), source, params.seed)
     dropped = partition.dropped_samples(source)
     output = replace(_output(params, source), standalone=len(partition.clients) > 0)
-    return [Job(plan, output, sidecars, transform, dropped)]
+    job = Job(plan, output, sidecars, transform, dropped)
+    if params.source_rules == "v1":
+        return [job]
+    # No shard is reused: the classes, and the checks of the masks, come from decoding them all.
+    return [pinned(job, "segmentation", params, source, partition, pool)]
 
 
 def _shuffled(plan: Plan, source: Source, seed: int) -> Plan:

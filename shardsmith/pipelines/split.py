@@ -21,11 +21,12 @@ from shardsmith.formats.writer import Output
 from shardsmith.pipelines.dividing import DivisionParams, IndexParams, divide, open_with_columns
 from shardsmith.pipelines.outputs import OutputParams, output_of, output_type, transform_of
 from shardsmith.pipelines.partitioning import partition_text, require_training_left, warn_of_moves
+from shardsmith.pipelines.pinning import pinned
 from shardsmith.pipelines.protocols import pooled
 from shardsmith.policy.classes import new_labels, training_classes
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
-from shardsmith.transforms.images import check_pixels
+from shardsmith.transforms.images import CheckedCopy, check_pixels
 from shardsmith.transforms.rotation import rotated
 
 __all__ = ["Summary", "split"]
@@ -61,9 +62,13 @@ def plan_jobs(
     if kind is IndicesOutput:
         files = {FILE_NAME: partition_text(partition, plan.rows[:0])}
         only_counted = Sidecars(classes, files, counted=plan)
-        return [Job(Plan.of([], [], labels), IndicesOutput(), only_counted, dropped=dropped)]
+        job = Job(Plan.of([], [], labels), IndicesOutput(), only_counted, dropped=dropped)
+        return [_with_pin(job, params, source, partition, pool)]
     transform = transform_of(params, source, plan.rows, pool)
-    output = output_of(params, source, transform, classes, plan.parts, not params.selects)
+    keeps_labels = not params.selects and (
+        not partition.classes or np.array_equal(labels, source.labels)
+    )
+    output = output_of(params, source, transform, classes, plan.parts, keeps_labels)
     transform = rotated(transform, partition.rotations)
 
     def sidecars(written: Written) -> Sidecars:
@@ -72,7 +77,18 @@ def plan_jobs(
         files = {FILE_NAME: partition_text(partition, written.dropped, source.labels)}
         return Sidecars(classes, files)
 
-    return [Job(_ordered(plan, params, output, labels), output, sidecars, transform, dropped)]
+    job = Job(_ordered(plan, params, output, labels), output, sidecars, transform, dropped)
+    return [_with_pin(job, params, source, partition, pool)]
+
+
+def _with_pin(
+    job: Job, params: SplitParams, source: Source, partition: PartitionFile, pool: Pool
+) -> Job:
+    """Shards that hold copies under their rows' numbers tell all that a pin would."""
+    if params.extend or (params.standalone and not isinstance(job.transform, CheckedCopy)):
+        settings = params.part(OutputParams).recorded()
+        return pinned(job, "split", params, source, partition, pool, settings)
+    return job
 
 
 def _ordered(plan: Plan, params: SplitParams, output: Output, labels: Ints) -> Plan:
@@ -92,6 +108,8 @@ def _labels(
     params: SplitParams, source: Source, partition: PartitionFile, must_count_from_0: bool
 ) -> tuple[Ints, Sequence[ClassEntry]]:
     """The label to write for each row, -1 if its class is not chosen, and the classes."""
+    if partition.classes and (params.extend or not params.selects):
+        return _fixed_labels(source, partition, must_count_from_0)
     index = pooled(source) if partition.is_pooled else source
     if params.selects:
         chosen: Ints = np.array(params.chosen_classes(index), np.int64)
@@ -109,6 +127,22 @@ def _labels(
         classes.append(ClassEntry(number if renumbers else old, name.source, name.name))
     labels = partition.labels_with_noise(source)
     return new_labels(labels, chosen) if renumbers else labels, classes
+
+
+def _fixed_labels(
+    source: Source, partition: PartitionFile, must_count_from_0: bool
+) -> tuple[Ints, Sequence[ClassEntry]]:
+    """As `_labels`, where an earlier version has fixed them."""
+    classes = [ClassEntry(*each) for each in partition.classes]
+    if must_count_from_0 and classes[-1].label != len(classes) - 1:
+        raise UsageError(
+            "this format counts labels from 0, but those that extend keeps have gaps. "
+            "Set another format."
+        )
+    label_of = {each.source: each.label for each in classes}
+    olds, places = np.unique(source.labels, return_inverse=True)
+    labels = [label_of.get(source.class_name(old).source, -1) for old in olds.tolist()]
+    return np.array(labels, np.int64)[places], classes
 
 
 def plan_of(source: Source, partition: PartitionFile, labels: Ints) -> Plan:

@@ -87,8 +87,8 @@ class SweepParams(SplitParams):
         return super().complete(given) if given.get("format") else given
 
     def check_together(self) -> None:
-        if self.from_partition:
-            raise UsageError("from_partition leaves nothing to sweep over. Use split.")
+        for name in self.changed("from_partition", "extend"):
+            raise UsageError(f"{name} leaves nothing to sweep over. Use split.")
         for name in ("partition", *_SWEPT):
             if not 0 < len(set(values := self._values(name))) == len(values):
                 raise UsageError(f"{name} is {values}, but must list different values.")

@@ -75,7 +75,7 @@ def _require_obtainable() -> None:
             if not (path.exists() or is_made or repository.tracks(path.resolve())):
                 raise DataError(
                     f"{layout.PARAMS}, {variant}: {path}: does not exist, and no .dvc file or "
-                    "stage provides it. Check the path."
+                    "stage provides it. Check the path or, for a pin file, run `make pin`."
                 )
 
 
@@ -103,6 +103,35 @@ def _untracked(paths: list[str]) -> list[str]:
         return any(not name.endswith((b".dvc", b".gitignore")) for name in names.split(b"\0")[:-1])
 
     return list(filter(holds_data, sorted(set(paths))))
+
+
+def pin() -> None:
+    """Renew each pin file that a variant extends, from that variant's dataset."""
+    from shardsmith.checks import diff
+
+    pinned = [each for each in all_variants() if _is_pin_file(each.params.earlier)]
+    if not pinned:
+        raise UsageError(
+            f"{layout.PARAMS}: no variant names a pin file. Add a line such as "
+            "`extend: pins/photos.json` to one that is built."
+        )
+    for variant in pinned:
+        if not variant.out.is_dir():
+            raise DataError(
+                f"{variant.out}: is not built, so {variant} has nothing to pin. Run `dvc pull` or "
+                "`make shards`; for its first version, without extend."
+            )
+        if sum(each.params.earlier == variant.params.earlier for each in pinned) > 1:
+            raise UsageError(f"{variant.params.earlier}: is named by two variants. Give each one.")
+    for variant in pinned:
+        count = diff.pin(variant.out, variant.params.earlier)
+        print(f"{variant.params.earlier}: {counted(count, 'sample')} of {variant}.")
+    print("Run `make shards`, then commit the pins with dvc.lock.")
+
+
+def _is_pin_file(path: Path | None) -> bool:
+    """Unlike a dataset, which may be another variant's that is yet to be built."""
+    return path is not None and not (path.is_dir() or path.is_relative_to(layout.SHARDS))
 
 
 def verify() -> None:

@@ -78,6 +78,16 @@ class Manifest:
         return [file for file in self.files if file.records is not None]
 
 
+def by_shard(files: Sequence[FileEntry]) -> list[list[FileEntry]]:
+    """Group a manifest's files into shards, each followed by its companions."""
+    shards: list[list[FileEntry]] = []
+    for file in (file for file in files if file.split):
+        if file.records is not None:
+            shards.append([])
+        shards[-1].append(file)
+    return shards
+
+
 def count_client_tests(label_counts: Sequence[LabelCounts]) -> int:
     """The records of all clients' test sets together."""
     return sum(sum(n.counts) for n in label_counts if n.split == "test" and n.client is not None)
@@ -90,7 +100,7 @@ def manifest_text(manifest: Manifest) -> Iterator[bytes]:
         if name == "dropped" and not value:
             continue
         yield b',\n  "%b": ' % name.encode()
-        yield from _list_text(value, "  ") if name in _LISTS else [_json(value)]
+        yield from list_text(value, "  ") if name in _LISTS else [_json(value)]
     yield b"\n}\n"
 
 
@@ -99,7 +109,7 @@ def classes_text(classes: Sequence[ClassEntry]) -> Iterator[bytes]:
         {key: value for key, value in _fields(each).items() if key != "client" or value is not None}
         for each in classes
     )
-    yield from _list_text(entries, "")
+    yield from list_text(entries, "")
     yield b"\n"
 
 
@@ -166,7 +176,8 @@ def _json(value: Any) -> bytes:
     return _ENCODER.encode(value).encode(errors="backslashreplace")
 
 
-def _list_text(items: Iterable[Any], indent: str) -> Iterator[bytes]:
+def list_text(items: Iterable[Any], indent: str) -> Iterator[bytes]:
+    """A JSON list, with a line for each item."""
     before = b"["
     for item in items:
         yield b"%b\n  %b%b" % (before, indent.encode(), _json(item))

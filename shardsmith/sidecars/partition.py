@@ -60,6 +60,8 @@ class PartitionFile:
     noisy_labels: list[NoisyLabel] = dataclasses.field(default_factory=list)
     # For each client, the degrees by which its images are turned counter-clockwise.
     rotations: list[int] = dataclasses.field(default_factory=list)
+    # Where an earlier version fixed the labels: each class's label, source and name.
+    classes: list[tuple[int, int | str, str | None]] = dataclasses.field(default_factory=list)
 
     @property
     def is_pooled(self) -> bool:
@@ -199,6 +201,7 @@ class _Stored:
     client_values: list[list[str]] = dataclasses.field(default_factory=list)
     noisy_labels: list[NoisyLabel] = dataclasses.field(default_factory=list)
     rotations: list[Literal[0, 90, 180, 270]] = dataclasses.field(default_factory=list)
+    classes: list[tuple[Count, int | str, str | None]] = dataclasses.field(default_factory=list)
 
 
 def decode(data: bytes, name: str) -> PartitionFile:

@@ -34,7 +34,7 @@ def test_foreseen_sizes_are_those_that_are_written(output, tmp_path, records):
     lengths, labels = np.array(records).T
     images = [b"\xff\xd8\xff".ljust(length) for length in lengths]
     writer = output.open(ShardTarget(tmp_path, "shard", Part("train", "train"), len(records)))
-    writer.write(RecordBatch(images, labels, np.arange(len(records))))
+    writer.write(RecordBatch(images, labels, *[np.arange(len(records))] * 2))
     writer.close()
     foreseen = output.record_sizes(lengths, labels).sum() + output.shard_overhead
     assert (tmp_path / "shard").stat().st_size == foreseen

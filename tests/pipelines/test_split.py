@@ -101,7 +101,8 @@ def test_file_names_and_indices(run):
     }.items():
         files = files_below(run(out=output, format=output, clients=1))
         own = [*names, "client.json"] if names else []
-        assert set(files) == beside | {f"client_0000/{name}" for name in own}
+        pin = {"pin.json"} if output in ("array", "indices") else set()  # these hold no copies
+        assert set(files) == beside | pin | {f"client_0000/{name}" for name in own}
 
 
 def test_images_are_copied_untouched_or_resized_on_request(run, tmp_path):

@@ -17,7 +17,7 @@ from shardsmith.core.index import Skipped, Source, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.plan import Part
 from shardsmith.core.progress import without_warnings
-from shardsmith.formats.base import Format, Place, ShardSet
+from shardsmith.formats.base import Format, Place, ShardSet, ShardSource
 from shardsmith.formats.folder.source import open_folder
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import Batch, Fault, Owner, ScanOptions, Shard, ShardFile
@@ -99,8 +99,8 @@ class _FolderWriter(ShardWriter):
 
     def write(self, batch: RecordBatch) -> None:
         assert batch.labels is not None
-        for image, label, row in zip(batch.values, batch.labels, batch.rows, strict=True):
-            name = f"{self._shard.name}/{self._classes[label]}/{row:08d}.{image_type(image)}"
+        for image, label, key in zip(batch.values, batch.labels, batch.keys, strict=True):
+            name = f"{self._shard.name}/{self._classes[label]}/{key:08d}.{image_type(image)}"
             file = OutputFile(self._shard.folder, name).write([image])
             self._files.append(file.entry(FolderOutput.format, self._shard.part, 1))
 
@@ -152,6 +152,9 @@ class FolderFormat(Format):
         for lost in listing.rejected:
             raise DataError(f"{root / lost.item}: {lost.reason}")
         return LooseFiles(listing)
+
+    def keys(self, dataset: ShardSource) -> list[int]:
+        return [int(Path(dataset.name(row)).stem) for row in range(len(dataset))]
 
     def listed_shards(self, manifest: Manifest) -> list[Shard]:
         """The manifest lists a file, if only a marker, in every class folder."""

@@ -110,6 +110,12 @@ class Rows:
         held = distinct(rows)
         return dataclasses.replace(self, others=self._others(held), held=held)
 
+    def described(self, rows: Ints, file_format: str) -> bytes:
+        """All that decides a shard of these rows but their images and labels."""
+        writer = pa.__version__ if file_format == "parquet" else None  # the footer names it
+        facts = writer, self.record_overhead, self.schema.metadata, self.schema.types
+        return ascii((*facts, self.columns, self._others(rows).to_pydict())).encode()
+
     def _others(self, rows: Ints) -> Any:
         places = rows if self.held is None else np.searchsorted(self.held, rows)
         return self.others.take(_int64(places))

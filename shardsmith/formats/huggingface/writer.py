@@ -49,6 +49,9 @@ class _TableOutput(Output):
     def for_rows(self, rows: Ints) -> Output:
         return dataclasses.replace(self, rows=self.rows.take(rows))
 
+    def beyond_images(self, rows: Ints) -> bytes:
+        return self.rows.described(rows, self.format)
+
     def record_sizes(self, lengths: Ints, labels: Ints | None) -> Ints:
         return np.add(lengths, self.rows.record_overhead, dtype=np.int64)
 

@@ -1,0 +1,129 @@
+"""A pin file: where each sample of a dataset lies, and what identifies it in a later source."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from shardsmith.core.arrays import Ints
+from shardsmith.core.errors import DataError
+from shardsmith.sidecars.manifest import ClassEntry, FileEntry, list_text
+from shardsmith.sidecars.typed_json import Count, StrictInt, parse_json, typed
+
+# In a dataset whose shards cannot tell what the file holds.
+PIN = "pin.json"
+PIN_VERSION = 1
+NO_LABEL = -1
+
+_FIX = "Write it again with `shardsmith pin`."
+
+
+class Sample(NamedTuple):
+    """``digest`` is of the source's image, or empty if that is not known.
+
+    ``key`` is the number after which WebDataset and folders name the record.
+    """
+
+    name: str
+    digest: str
+    label: StrictInt
+    split: Literal["train", "val", "test"]
+    client: Count | None
+    key: Count
+
+    @property
+    def owner(self) -> tuple[str, int | None]:
+        return self.split, self.client
+
+
+@dataclass(frozen=True)
+class PinnedShard:
+    """Holds the next ``records`` samples. ``files`` are the shard and its companions.
+
+    ``recipe`` is a digest of all that decided their bytes, or empty if that is not known.
+    """
+
+    records: Count
+    recipe: str = ""
+    files: Sequence[FileEntry] = ()
+
+
+@dataclass(frozen=True)
+class Pin:
+    """``parameters`` are those of partition.json, with its scheme as ``partition``."""
+
+    pipeline: str
+    parameters: dict[str, Any]
+    classes: Sequence[ClassEntry]
+    shards: Sequence[PinnedShard]
+    samples: Sequence[Sample]
+
+
+def short_digest(digest: np.void) -> str:
+    """Half of an image's digest, which tells a billion apart. Empty if it could not be read."""
+    return digest.tobytes()[:8].hex() if any(digest.tobytes()) else ""
+
+
+def pin_text(pin: Pin, samples: Iterable[Sample] | None = None) -> Iterator[bytes]:
+    """With a line for each sample. ``samples`` stand for the pin's own, to be made one by one."""
+    yield b'{\n  "pin_version": %d,\n  "pipeline": "%b"' % (PIN_VERSION, pin.pipeline.encode())
+    yield b',\n  "parameters": %b' % json.dumps(pin.parameters, sort_keys=True).encode()
+    lists = {"classes": pin.classes, "shards": pin.shards, "samples": samples or pin.samples}
+    for name, items in lists.items():
+        yield b',\n  "%b": ' % name.encode()
+        yield from list_text(items, "  ")
+    yield b"\n}\n"
+
+
+def parse_pin(text: bytes) -> Pin:
+    """Read and check the bytes of a pin file."""
+    fields = parse_json(text, _FIX)
+    version = fields.get("pin_version") if isinstance(fields, dict) else None
+    if type(version) is not int:
+        raise DataError("is no pin file. Give a dataset's folder, or what `shardsmith pin` wrote.")
+    if version != PIN_VERSION:
+        raise DataError(f"has pin_version {version}, not {PIN_VERSION}. Upgrade shardsmith.")
+    pin = typed(Pin, fields, _FIX)
+    if not pin.samples or sum(shard.records for shard in pin.shards) != len(pin.samples):
+        raise DataError(f"is damaged: its shards and its samples do not add up. {_FIX}")
+    if len({sample.key for sample in pin.samples}) < len({sample.name for sample in pin.samples}):
+        raise DataError(f"is damaged: two samples have one key. {_FIX}")
+    if {each.label for each in pin.samples} - {each.label for each in pin.classes} - {NO_LABEL}:
+        raise DataError(f"is damaged: a sample has a label that no class has. {_FIX}")
+    return pin
+
+
+# How samples are told to be the same, surest first. The second is for identical copies that moved
+# to other folders, the third for a rename or a relabelling, and the last for an edit in place.
+_IDENTITIES: tuple[Callable[[str, str], Hashable], ...] = (
+    lambda name, digest: digest and (name, digest),
+    lambda name, digest: digest and (name.rpartition("/")[2], digest),
+    lambda _, digest: digest,
+    lambda name, _: name,
+)
+
+
+def match(old: Sequence[Sample], new: Sequence[tuple[str, str]]) -> Ints:
+    """Return the place in ``old`` of each name and digest in ``new``, or -1. None is used twice."""
+    places, is_free = [-1] * len(new), [True] * len(old)
+    for identity in _IDENTITIES:
+        waiting: dict[Hashable, list[int]] = {}
+        for place in reversed(range(len(old))):
+            if is_free[place] and (key := identity(old[place].name, old[place].digest)):
+                waiting.setdefault(key, []).append(place)
+        for number, place in enumerate(places):
+            if place < 0 and (candidates := waiting.get(identity(*new[number]))):
+                places[number] = candidates.pop()
+                is_free[places[number]] = False
+    return np.array(places, np.int64)
+
+
+def class_identities(classes: Sequence[ClassEntry]) -> list[int | str]:
+    """What each class stays known by when labels shift: its folder, its name, or its number."""
+    are_named = len({each.name for each in classes} - {None}) == len(classes)
+    return [
+        each.name if each.name and are_named and isinstance(each.source, int) else each.source
+        for each in classes
+    ]

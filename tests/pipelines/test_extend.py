@@ -1,0 +1,382 @@
+"""A new version keeps faith with an earlier one. An image's red value says which sample it is."""
+
+import random
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from shardsmith.checks.diff import diff, pin
+from shardsmith.checks.validate import validate
+from shardsmith.cli.main import main
+from shardsmith.core.errors import DataError, UsageError
+from shardsmith.pipelines.segmentation import segmentation
+from shardsmith.pipelines.split import split
+from shardsmith.pipelines.sweep import sweep
+from shardsmith.policy.partitioners import PARTITIONERS
+from tests.support.files import files_below, json_of, put
+from tests.support.image_bytes import saved
+from tests.support.trees import hub_table, put_table
+from tests.support.written import greys
+
+BASE = {"format": "webdataset", "clients": 3, "val": 0.1, "test": 0.1, "workers": 1}
+FORMATS = ("webdataset", "tfrecord", "parquet", "huggingface", "recordio", "array", "folder")
+SCHEMES = {
+    **{name: {} for name in PARTITIONERS},
+    "pathological": {"classes_per_client": 2},
+    "extended-dirichlet": {"classes_per_client": 2},
+    "distribution": {"matrix": "matrix.csv"},
+    "natural": {"by": "site"},
+    "continuous": {"by": "site", "strictness": 0.9},
+}
+
+
+def image(number, revision=0):
+    return saved(np.full((8, 8, 3), (number, revision, 0), np.uint8))
+
+
+class Photos:
+    """A source that changes. ``files`` gives each name's sample."""
+
+    def __init__(self, root, classes=("ant", "cat", "eel"), each=20):
+        self.root, self.files, self.count = root, {}, 0
+        for name in classes:
+            self.add(name, each)
+
+    def add(self, folder, count=1):
+        for number in range(self.count, self.count + count):
+            self.put(f"{folder}/{number * 37 % 251:03d}.png", number)  # anywhere in the order
+        self.count += count
+
+    def put(self, name, number, revision=0):
+        self.files[name] = number
+        put(self.root / name, image(number, revision))
+
+    def remove(self, name):
+        (self.root / name).unlink()
+        return self.files.pop(name)
+
+    def move(self, name, to):
+        (self.root / to).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).rename(self.root / to)
+        self.files[to] = self.files.pop(name)
+
+    def name_of(self, number):
+        return next(name for name, each in self.files.items() if each == number)
+
+    def change(self, rng, step, classes):
+        names = rng.sample(sorted(self.files), 7)
+        for name in names[:2]:
+            self.remove(name)
+        for n, name in enumerate(names[2:4]):
+            self.move(name, f"{name.split('/')[0]}/renamed {step} {n}.png")
+        for n, name in enumerate(names[4:6]):
+            self.move(name, f"{rng.choice(classes)}/relabelled {step} {n}.png")
+        self.put(names[6], self.files[names[6]], revision=step + 1)
+        for _ in range(rng.randrange(1, 15)):
+            self.add(rng.choice(classes))
+
+    def metadata(self):
+        rows = (f"{name},{number % 5},{number // 3}\n" for name, number in self.files.items())
+        return put(self.root.parent / "meta.csv", "path,site,patient\n" + "".join(rows))
+
+
+def records(out):
+    """Each record's sample, label, split and client's folder, read without shardsmith."""
+    return [
+        (number, label, name, folder.name if folder != out else None)
+        for folder in (out, *sorted(out.glob("client_*")))
+        for name in ("train", "val", "test")
+        for number, label in greys(folder, name)
+    ]
+
+
+def places(out):
+    return {number: (name, client) for number, _, name, client in records(out)}
+
+
+def contents(out):
+    return {name: (out / name).read_bytes() for name in files_below(out)}
+
+
+def shard_contents(out):
+    listed = json_of(out / "manifest.json")["files"]
+    return [(out / each["path"]).read_bytes() for each in listed if each["records"]]
+
+
+def require_sound(out, source):
+    found = validate(out, source=source, workers=1)
+    assert found.ok, found.datasets[0].findings
+    return found.datasets[0].findings
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return Photos(tmp_path / "photos")
+
+
+@pytest.mark.parametrize(("seed", "scheme"), list(enumerate(SCHEMES)))
+def test_no_history_moves_an_old_sample_or_parts_a_group(photos, tmp_path, seed, scheme):
+    rng, classes = random.Random(seed), ["ant", "cat", "eel"]
+    options = {**BASE, "partition": scheme, **SCHEMES[scheme], "seed": seed, "group_by": "patient"}
+    options |= {"client_test": 0.2 * (seed % 2), "max_per_file": 7, "size": 4 * (seed % 3) or None}
+    if "matrix" in options:
+        options["matrix"] = put(tmp_path / "matrix.csv", "0.5,0.2,0\n0.5,0.3,0.5\n0,0.5,0.5\n")
+    old = tmp_path / "v0"
+    split(photos.root, old, metadata=photos.metadata(), **options)
+    for step in range(3):
+        classes += ["bee"] * (step == 1 and "matrix" not in options)
+        photos.change(rng, step, classes)
+        new, before = tmp_path / f"v{step + 1}", places(old)
+        split(photos.root, new, metadata=photos.metadata(), extend=old, **options)
+        after = places(new)
+        assert sorted(number for number, *_ in records(new)) == sorted(photos.files.values())
+        assert all(before[number] == after[number] for number in before.keys() & after.keys())
+        sides = {(n // 3, name, client is None) for n, (name, client) in after.items()}
+        assert len(sides) == len({number // 3 for number in after})
+        label_of = {each["source"]: each["label"] for each in json_of(new / "classes.json")}
+        assert label_of == {name: classes.index(name) for name in label_of}
+        for number, label, *_ in records(new):
+            assert photos.name_of(number).startswith(classes[label])
+        old = new
+    require_sound(old, photos.root)
+
+
+@pytest.mark.parametrize("size", [None, 4])
+@pytest.mark.parametrize("kind", FORMATS)
+def test_unchanged_shards_keep_their_bytes_whatever_was_built_before(photos, tmp_path, kind, size):
+    v1, v2, fresh = tmp_path / "v1", tmp_path / "v2", tmp_path / "fresh"
+    options = {**BASE, "format": kind, "size": size}
+    options |= {"max_per_file": 5} if kind in FORMATS[:4] else {}
+    split(photos.root, v1, **options)
+    pin(v1, tmp_path / "pins.json")
+    photos.put("ant/0 first.png", 200)
+    photos.move(photos.name_of(30), "cat/zzz.png")
+
+    summary = split(photos.root, v2, extend=v1, **options).datasets[0]
+
+    before, after = shard_contents(v1), shard_contents(v2)
+    is_replaced = kind in ("recordio", "array")
+    assert len(set(before) - set(after)) == is_replaced
+    assert len(set(after) - set(before)) == 1
+    is_recorded = (size or kind == "array") and kind != "folder"
+    assert summary.copied == (len(after) - 1 if is_recorded else 0)
+    require_sound(v2, photos.root)
+    assert (
+        split(photos.root, fresh, extend=tmp_path / "pins.json", **options).datasets[0].copied == 0
+    )
+    assert contents(fresh) == contents(v2)
+    split(photos.root, v1, extend=v1, **options)
+    assert contents(v1) == contents(v2)
+
+
+def test_a_shard_that_is_not_what_the_pin_says_is_built_again(photos, tmp_path):
+    out, pins, options = tmp_path / "out", tmp_path / "pins.json", {**BASE, "size": 4}
+    split(photos.root, out, **options)
+    pin(out, pins)
+    sound = shard_contents(out)
+    (out / "val-000000.tar").write_bytes(bytes(len(sound[-2])))
+    (out / "test-000000.tar").unlink()
+    assert split(photos.root, out, extend=pins, **options).datasets[0].copied == 3
+    assert shard_contents(out) == sound
+
+
+@pytest.mark.parametrize("change", [{"size": 6}, {"channels": 1}, {"max_bytes": "20KB"}])
+def test_no_shard_is_reused_under_other_settings(photos, tmp_path, change):
+    v1, v2 = tmp_path / "v1", tmp_path / "v2"
+    split(photos.root, v1, size=4, **BASE)
+    assert not split(photos.root, v2, extend=v1, **BASE | {"size": 4} | change).datasets[0].copied
+    assert not any(diff(v1, v2).counts.values())
+    require_sound(v2, photos.root)
+
+
+def test_a_table_whose_other_columns_changed_is_built_again(tmp_path):
+    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "parquet", "size": 4, "max_per_file": 6, "workers": 1}
+    put_table(source, hub_table(note=["a"] * 24))
+    split(source, v1, **options)
+    put_table(source, hub_table(note=["b"] + ["a"] * 23))
+    assert split(source, v2, extend=v1, **options).datasets[0].copied == 3
+    assert len(set(shard_contents(v2)) - set(shard_contents(v1))) == 1
+
+
+def test_new_samples_fill_the_holdouts_and_keep_the_clients_shares(tmp_path):
+    photos, v1, v2 = Photos(tmp_path / "photos", each=40), tmp_path / "v1", tmp_path / "v2"
+    options = {**BASE, "partition": "dirichlet", "alpha": 0.5}
+    split(photos.root, v1, **options)
+    for name in ("ant", "cat", "eel"):
+        photos.add(name, 40)
+    split(photos.root, v2, extend=v1, **options)
+    before, after = (Counter(each[1:] for each in records(out)) for out in (v1, v2))
+    assert after == {cell: 2 * count for cell, count in before.items()}
+
+
+def test_samples_that_come_one_by_one_reach_the_holdouts(tmp_path):
+    photos, out = Photos(tmp_path / "photos", each=4), tmp_path / "out"
+    options = {"format": "webdataset", "val": 0.25, "workers": 1}
+    split(photos.root, out, **options)
+    for _ in range(8):
+        photos.add("cat")
+        split(photos.root, out, extend=out, **options)
+    assert Counter(label for _, label in greys(out, "val")) == {0: 1, 1: 3, 2: 1}
+
+
+def test_a_copy_joins_its_image_and_old_copies_keep_their_own_clients(photos, tmp_path):
+    v1, v2, options = tmp_path / "v1", tmp_path / "v2", {**BASE, "client_test": 0.2}
+    for copy in range(6):
+        photos.put(f"ant/twin {copy}.png", 0)
+    split(photos.root, v1, **options)
+    for number in range(60):
+        photos.put(f"{photos.name_of(number)[:3]}/0 copy {number}.png", number)
+    split(photos.root, v2, extend=v1, **options)
+    sides = [{(n, name, not client) for n, _, name, client in records(out)} for out in (v1, v2)]
+    assert sides[0] == sides[1]
+    assert {kind: n for kind, n in diff(v1, v2).counts.items() if n} == {"added": 60}
+
+
+def test_what_left_the_sources_own_test_split_is_not_trained_on(photos, tmp_path):
+    source, v1, v2 = tmp_path / "source", tmp_path / "v1", tmp_path / "v2"
+    shutil.copytree(photos.root, source / "train")
+    for number, name in enumerate(("ant", "ant", "cat", "eel"), 100):
+        put(source / f"test/{name}/{number}.png", image(number))
+    split(source, v1, format="webdataset", workers=1)
+    (source / "test/ant/100.png").rename(source / "train/ant/moved.png")
+    put(source / "train/cat/copy.png", image(102))
+    split(source, v2, format="webdataset", extend=v1, workers=1)
+    assert sorted(number for number, _ in greys(v2, "train")) == list(range(60))
+    dropped = [each["item"] for each in json_of(v2 / "manifest.json")["dropped"]]
+    assert dropped == ["train/ant/moved.png", "train/cat/copy.png"]
+    require_sound(v2, source)
+
+
+def test_a_new_value_is_a_new_client_and_an_old_one_stays(photos, tmp_path):
+    v1, v2 = tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "webdataset", "partition": "natural", "by": "patient", "workers": 1}
+    photos.remove(photos.name_of(59))
+    for number in range(3):
+        photos.remove(photos.name_of(number))
+    split(photos.root, v1, metadata=photos.metadata(), **options)
+    photos.put("ant/early.png", 0)
+    photos.put("eel/late.png", 59)
+    split(photos.root, v2, metadata=photos.metadata(), extend=v1, **options)
+    assert places(v2) == {**places(v1), 0: ("train", "client_0019"), 59: places(v1)[58]}
+    require_sound(v2, photos.root)
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [{"sizes": "10,10"}, {"partition": "pathological", "classes_per_client": 1, "clients": 2}],
+)
+def test_what_a_scheme_left_unused_stays_so(photos, tmp_path, scheme):
+    split(photos.root, tmp_path / "v1", format="webdataset", workers=1, **scheme)
+    options = {"format": "webdataset", "extend": tmp_path / "v1", "workers": 1}
+    split(photos.root, tmp_path / "v2", **options, **scheme)
+    assert records(tmp_path / "v2") == records(tmp_path / "v1")
+
+
+def test_a_relabelled_sample_that_breaks_by_class_is_a_warning(photos, tmp_path):
+    v1, v2 = tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "webdataset", "partition": "by-class", "clients": 3, "workers": 1}
+    split(photos.root, v1, **options)
+    photos.move(photos.name_of(0), "cat/was an ant.png")
+    split(photos.root, v2, extend=v1, **options)
+    assert places(v2) == places(v1)
+    assert [each.check for each in require_sound(v2, photos.root)] == ["identities"]
+
+
+@pytest.mark.parametrize("kind", ["folder", "indices", "parquet"])
+def test_labels_outlast_a_new_and_a_lost_class_also_from_the_partition(photos, tmp_path, kind):
+    v1, v2, again = tmp_path / "v1", tmp_path / "v2", tmp_path / "again"
+    split(photos.root, v1, **BASE | {"format": kind})
+    shutil.rmtree(photos.root / "ant")
+    photos.add("bee", 20)
+    split(photos.root, v2, extend=v1, **BASE | {"format": kind})
+    classes = [each["source"] for each in json_of(v2 / "classes.json")]
+    assert classes == ["ant", "cat", "eel", "bee"]
+    assert diff(v1, v2).classes == {"ant": (20, 0), "bee": (0, 20)}
+    require_sound(v2, photos.root)
+    split(photos.root, again, format="webdataset", from_partition=v2 / "partition.json", workers=1)
+    assert {(number // 20, label) for number, label, *_ in records(again)} == {
+        (1, 1),
+        (2, 2),
+        (3, 3),
+    }
+    assert not any(diff(v2, again).counts.values())
+
+
+def test_a_table_keeps_the_labels_of_its_named_classes(tmp_path):
+    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
+    put_table(source, hub_table(range(16), ("ant", "cat")))
+    split(source, v1, **BASE)
+    put_table(source, hub_table(range(23, -1, -1), label=[1] * 8 + [2] * 8 + [0] * 8))
+    split(source, v2, extend=v1, **BASE)
+    assert set(records(v1)) < set(records(v2))
+    assert {(number // 8, label) for number, label, *_ in records(v2)} == {(0, 0), (1, 1), (2, 2)}
+    require_sound(v2, source)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"clients": 4}, "with clients 3, but it is 4 now"),
+        ({"clients": None}, "with clients 3, but it is unset now"),
+        ({"val": 0.2}, "with val 0.1, but it is 0.2 now"),
+        ({"partition": "shard"}, "with partition iid, but it is shard now"),
+        ({"rotate": "0,90"}, "with rotate unset, but it is 0, 90 now"),
+        ({"classes": "ant,cat"}, "leaves out eel"),
+        ({"label_noise": 0.1}, "extend and label_noise cannot"),
+        ({"long_tail": 10}, "extend and long_tail cannot"),
+        ({"per_class": 5}, "extend and per_class cannot"),
+    ],
+)
+def test_what_contradicts_the_old_version_is_refused(photos, tmp_path, change, message):
+    split(photos.root, tmp_path / "v1", **BASE)
+    with pytest.raises((DataError, UsageError), match=message):
+        split(photos.root, tmp_path / "v2", extend=tmp_path / "v1", **BASE | change)
+    assert not (tmp_path / "v2").exists()
+
+
+def test_other_data_under_the_same_names_is_refused(photos, tmp_path):
+    split(photos.root, tmp_path / "v1", **BASE)
+    for name, number in list(photos.files.items()):
+        photos.put(name, number, revision=9)
+    with pytest.raises(DataError, match="v1: is of another dataset"):
+        split(photos.root, tmp_path / "v2", extend=tmp_path / "v1", **BASE)
+    with pytest.raises(UsageError, match="extend leaves nothing to sweep over"):
+        sweep(photos.root, tmp_path / "v2", clients=3, extend=tmp_path / "v1")
+
+
+def test_segmentation_keeps_its_places_and_its_shards(tmp_path):
+    source, v1, v2 = tmp_path / "pairs", tmp_path / "v1", tmp_path / "v2"
+
+    def add(numbers):
+        for number in numbers:
+            put(source / f"images/{250 - number}.png", image(number))
+            put(source / f"masks/{250 - number}.png", saved(np.full((8, 8), number % 3, np.uint8)))
+
+    options = {**BASE, "masks": source / "masks", "partition": "dirichlet"}
+    add(range(30))
+    segmentation(source / "images", v1, **options)
+    add(range(30, 40))
+    segmentation(source / "images", v2, extend=v1, **options)
+    assert set(shard_contents(v1)) < set(shard_contents(v2))
+    assert {kind: n for kind, n in diff(v1, v2).counts.items() if n} == {"added": 10}
+    assert validate(v2, source=source / "images", masks=source / "masks", workers=1).ok
+
+
+@pytest.mark.parametrize("size", [[], ["--size", "4"]])
+def test_a_replacing_build_says_what_it_moved_into_training(photos, tmp_path, capsys, size):
+    out = tmp_path / "out"
+    command = ["split", str(photos.root), str(out), "--format=webdataset", "--test=0.2", *size]
+    assert main([*command, "--workers=1"]) == 0
+    held = {number for number, _ in greys(out, "test")}
+    for number in held:
+        photos.move(name := photos.name_of(number), f"{name}.renamed.png")
+    assert main([*command, "--workers=1", "--extend", str(out)]) == 0
+    assert "into training" not in capsys.readouterr().err
+    assert main([*command, "--workers=1", "--holdout-seed=1"]) == 0
+    moved = held & {number for number, _ in greys(out, "train")}
+    said = capsys.readouterr().err
+    assert f"{len(moved)} of its 12 held-out samples moved into training" in said
+    assert "--extend" in said
