@@ -9,16 +9,21 @@ from typing import Any
 import numpy as np
 
 from shardsmith.checks.copies import Samples
+from shardsmith.checks.diff import Diff
 from shardsmith.checks.findings import EXPECTATIONS, DatasetResult, Finding, error
 from shardsmith.checks.recount import Recount
 from shardsmith.core.coerce import coerce
 from shardsmith.core.errors import LISTED_AT_MOST, DataError, UsageError, inline
-from shardsmith.core.params import Params, at_least, option, options_of
+from shardsmith.core.params import Check, Params, at_least, option, options_of
 from shardsmith.core.progress import counted
 from shardsmith.storage.text import read_text
 
 # For each rule whose figure a dataset has: how the rule is broken, or None if it holds.
 Verdicts = Iterator[tuple[str, str | None]]
+
+
+# Else 5, meant as 5%, would let any change pass.
+_SHARE = Check(lambda value: 0 <= value <= 1, "a share from 0 to 1, such as 0.05")
 
 
 def _rule(needs: str, lowest: int = 0) -> Any:
@@ -39,6 +44,8 @@ class Expectations(Params):
     max_duplicates: int | None = _rule("images")
     max_near_duplicates: int | None = _rule("images")
     max_label_conflicts: int | None = _rule("images, and no label noise")
+    max_moved: int | None = _rule("a manifest and no damage")
+    max_change: float | None = option(None, "a manifest and no damage", _SHARE)
 
     def check_together(self) -> None:
         if self.min_side and self.max_side and self.min_side > self.max_side:
@@ -47,6 +54,11 @@ class Expectations(Params):
     @property
     def rules(self) -> dict[str, Any]:
         return {key: limit for key, limit in self.recorded().items() if limit is not None}
+
+    def require_baseline(self, baseline: object, fix: str) -> None:
+        """Refuse a rule about change if there is nothing to compare with."""
+        if baseline is None and (keys := self.rules.keys() & {"max_moved", "max_change"}):
+            raise UsageError(f"{min(keys)} compares with an earlier version. {fix}")
 
     @classmethod
     def of(cls, given: Any) -> "Expectations":
@@ -91,9 +103,12 @@ def _read(path: Path) -> dict[str, str] | None:
     return values or None
 
 
-def judge(expect: Expectations, found: Recount, result: DatasetResult) -> dict[str, Finding | None]:
+def judge(
+    expect: Expectations, found: Recount, result: DatasetResult, diff: Diff | None
+) -> dict[str, Finding | None]:
     """Each rule that this dataset can be held against, with an error if it breaks it."""
-    verdicts = (*_sizes(expect, result), *_sides(expect, found), *_copies(expect, result))
+    verdicts = [*_sizes(expect, result), *_sides(expect, found), *_copies(expect, result)]
+    verdicts += _changes(expect, diff) if diff else ()
     return {key: _broken(expect, key, fault) if fault else None for key, fault in verdicts}
 
 
@@ -178,6 +193,19 @@ def _copies(expect: Expectations, result: DatasetResult) -> Verdicts:
             ]
             fault = f"has {counted(count, noun)} {what}: {_first_of(named, count)}"
             yield f"max_{check}", fault if count > limit else None
+
+
+def _changes(expect: Expectations, diff: Diff) -> Verdicts:
+    if expect.max_moved is not None:
+        fault = (
+            f"{counted(len(diff.moved_split), 'sample')} changed split: {inline(diff.moved_split)}"
+        )
+        yield "max_moved", fault if len(diff.moved_split) > expect.max_moved else None
+    if expect.max_change is not None:
+        old, new = diff.samples
+        share = abs(new - old) / max(old, 1)
+        fault = f"the samples went from {old:,} to {new:,}, which is a change of {share:.3g}"
+        yield "max_change", fault if share > expect.max_change else None
 
 
 def _first_of(named: list[str], count: int) -> str:

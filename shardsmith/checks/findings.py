@@ -142,6 +142,7 @@ class DatasetResult:
     ``pipeline`` is None for data that others wrote. ``label_counts`` has the labels as written, for
     each split of each client. ``skew`` is that of the clients' training sets, if there are clients.
     ``class_sizes`` has the training samples of each of the ``classes``, by name and true label.
+    Against a baseline, ``changes`` counts each kind of change, and ``diff`` lists them in Markdown.
 
     ``duplicates`` counts the pairs of identical images that lie across splits, ``near_duplicates``
     the further pairs of near ones, and ``label_conflicts`` the groups of identical images whose
@@ -164,6 +165,8 @@ class DatasetResult:
     pairs: Sequence[SamplePair] = ()
     classes: int = 0
     class_sizes: dict[str, int] = field(default_factory=dict)
+    changes: dict[str, int] | None = None
+    diff: str | None = None
 
     @property
     def errors(self) -> list[Finding]:

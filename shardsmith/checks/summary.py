@@ -17,11 +17,14 @@ def summary_text(validation: Validation, base: Path | None = None) -> str:
         verdict = "ok    " if dataset.ok else "FAILED"
         lines.append(f"{verdict} {shown_path(dataset.path, base)}: {_figures(dataset)}")
         lines += [f"  {each.severity} [{each.check}] {each}" for each in dataset.findings]
+        if dataset.changes:
+            changes = ", ".join(f"{count:,} {kind}" for kind, count in dataset.changes.items())
+            lines.append(f"  since the baseline: {changes}")
     return "\n".join(map(printable, [*lines, f"{_verdict(validation)}."]))
 
 
 def markdown_text(validation: Validation, base: Path | None = None) -> str:
-    """The verdict, then each dataset with its findings. Those that failed come first."""
+    """The verdict, then each dataset with its findings and diff. Those that failed come first."""
     blocks = [f"## {_verdict(validation)}"]
     for dataset in sorted(validation.datasets, key=lambda each: each.ok):
         name = code(shown_path(dataset.path, base))
@@ -33,6 +36,7 @@ def markdown_text(validation: Validation, base: Path | None = None) -> str:
         if more := len(dataset.findings) - len(lines):
             lines.append(f"- and {more:,} more, which `shardsmith validate` lists")
         blocks += ["\n".join(lines)] * bool(lines)
+        blocks += ["#### Since the baseline", dataset.diff.rstrip()] if dataset.diff else []
     return "\n\n".join(blocks) + "\n"
 
 

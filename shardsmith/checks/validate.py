@@ -9,6 +9,7 @@ from typing import Any
 
 from shardsmith.checks.copies import check_copies
 from shardsmith.checks.counts import PAIR_LIST, check_counts
+from shardsmith.checks.diff import Diff, compare
 from shardsmith.checks.expectations import Expectations, judge, unjudged
 from shardsmith.checks.files import check_files
 from shardsmith.checks.findings import CHECKS, EXPECTATIONS, DatasetResult, Finding, Validation
@@ -21,11 +22,13 @@ from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
+from shardsmith.engine.pins import read_pin
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.dataset import scan_options
 from shardsmith.formats.discover import find_datasets
 from shardsmith.pipelines.face_overlap import Population
 from shardsmith.sidecars.manifest import CLASSES
+from shardsmith.sidecars.pin import Pin
 from shardsmith.storage.walk import require_exists
 
 __all__ = ["Validation", "validate"]
@@ -39,6 +42,7 @@ def validate(
     source: StrPath | None = None,
     strict: bool = False,
     expect: Mapping[str, Any] | StrPath | None = None,
+    baseline: StrPath | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     quiet: bool = False,
@@ -47,11 +51,13 @@ def validate(
     """Check each dataset at or below ``paths``. ``options`` are further `ValidateParams`.
 
     ``expect`` has rules such as ``{"min_per_class": 10}``, or is a YAML file of them.
+    ``baseline`` is an earlier version to compare with: a dataset or its pin file.
 
     Bad data gives findings. Only a path that holds nothing to check raises `DataError`.
     """
     params = ValidateParams.parse({"quick": quick, "source": source, "strict": strict, **options})
     rules = Expectations.of(expect)
+    rules.require_baseline(baseline, "Give that dataset or its pin file as baseline.")
     if params.quick and (slow := rules.rules.keys() & _NEED_DECODING):
         raise UsageError(f"quick decodes no image, but {min(slow)} needs them all. Remove one.")
     if rules.max_near_duplicates is not None:
@@ -66,14 +72,21 @@ def validate(
     datasets = list(
         {(os.path.realpath(each.path), each.format.name): each for each in found}.values()
     )
+    if baseline is not None and (len(datasets) > 1 or not datasets[0].manifest):
+        raise UsageError("baseline needs one dataset that shardsmith wrote. Give its own folder.")
     with Pool(runtime) as pool:
         pool.require_visible([path.absolute() for path in (*(d.path for d in datasets), *inputs)])
-        results = dict(_results(datasets, params, rules, pool))
+        old = None if baseline is None else read_pin(coerce("baseline", baseline, Path), pool)
+        results = dict(_results(datasets, params, rules, old, pool))
     return Validation([results[n] for n in range(len(datasets))], params.decodes, params.strict)
 
 
 def _results(
-    datasets: Sequence[ShardSet], params: ValidateParams, expect: Expectations, pool: Pool
+    datasets: Sequence[ShardSet],
+    params: ValidateParams,
+    expect: Expectations,
+    old: Pin | None,
+    pool: Pool,
 ) -> Iterator[tuple[int, DatasetResult]]:
     """One dataset is in memory at a time, but for training sets that wait for their probes."""
     checks: list[Callable[[Recount], None]] = [check_files, check_counts, check_labels]
@@ -102,12 +115,23 @@ def _results(
         deep = scan_options(dataset, params) if params.deep else None
         copies = check_copies(found, training, deep, pool)
         waiting += [found] * is_probed
-        result = dataclasses.replace(_result(found, params.strict), **copies)
-        verdicts = judge(expect, found, result)
+        diff = _diff(old, found, pool) if old else None
+        changes: dict[str, Any] = (
+            {"changes": diff.counts, "diff": diff.to_markdown()} if diff else {}
+        )
+        result = dataclasses.replace(_result(found, params.strict), **copies, **changes)
+        verdicts = judge(expect, found, result, diff)
         judged.update(verdicts)
         broken = [each for each in verdicts.values() if each]
         broken += unjudged(expect, judged) if number == in_turn[-1][0] else []
         yield number, _with_broken(result, broken) if verdicts or broken else result
+
+
+def _diff(old: Pin, found: Recount, pool: Pool) -> Diff | None:
+    """None, and a finding, if the dataset is too damaged to say where its samples lie."""
+    with found.log.catching("manifest", ".", found.dataset.root):
+        return compare(old, read_pin(found.dataset.root, pool))
+    return None
 
 
 def _with_broken(result: DatasetResult, broken: list[Finding]) -> DatasetResult:

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
+from shardsmith.checks.diff import require_outside
 from shardsmith.checks.findings import Validation
 from shardsmith.checks.params import ReadingParams, ValidateParams
 from shardsmith.checks.summary import junit_text, markdown_text, summary_text
@@ -21,6 +22,9 @@ class _Rules(Params):
     expect: Path | None = option(
         None, "fail unless the data keeps these rules, such as min_per_class", metavar="FILE.yaml"
     )
+    baseline: Path | None = option(
+        None, "compare with this earlier dataset, or its pin file", metavar="OLD"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +33,15 @@ class _Outputs(Params):
     junit: Path | None = option(None, "write the findings here, as JUnit XML", metavar="FILE")
     markdown: Path | None = option(None, "write a summary here, for a CI job", metavar="FILE")
 
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.json, self.junit, self.markdown) if path]
+
     def check_together(self) -> None:
-        paths = [path for path in (self.json, self.junit, self.markdown) if path]
-        for path in paths:
+        for path in self.files:
             if path.is_dir():
                 raise UsageError(f"{path}: is a folder. Name a file.")
-            if paths.count(path) > 1:
+            if self.files.count(path) > 1:
                 raise UsageError(f"{path}: is given for two outputs. Name two files.")
 
 
@@ -59,8 +66,10 @@ def add_check_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(command: str, arguments: argparse.Namespace) -> int:
     options = vars(arguments)
-    outputs = take(_Outputs, options)
-    validation = validate(*options.pop("paths"), **options)
+    outputs, rules = take(_Outputs, options), take(_Rules, options)
+    for path in outputs.files:
+        require_outside(path, *filter(None, (rules.expect, rules.baseline)))
+    validation = validate(*options.pop("paths"), **vars(rules), **options)
     print(summary_text(validation))
     if outputs.json:
         _write(outputs.json, validation.to_json(), validation)

@@ -167,7 +167,7 @@ def _validate(variant: Variant, out: Path) -> Validation:
     from shardsmith.checks.validate import validate  # a handed-over verdict needs no decoders
 
     folders = [out / each.relative_to(variant.out) for each in variant.datasets]
-    found = validate(*folders, deep=True, expect=variant.expect)
+    found = validate(*folders, deep=True, expect=variant.expect, baseline=variant.params.earlier)
     datasets = [
         dataclasses.replace(each, path=variant.out / each.path.relative_to(out))
         for each in found.datasets

@@ -55,7 +55,7 @@ class Variant:
         outs.remove(layout.SHARDS / section / name)
         try:
             params = pipeline.params.parse(values, also_known=["expect"])
-            rules = {} if expect is None else _rules(expect)
+            rules = {} if expect is None else _rules(expect, params.earlier)
             for path in params.paths():
                 _require_not_ours(path, outs)
         except UsageError as error:
@@ -135,11 +135,13 @@ def read_yaml(path: Path) -> Any:
         ) from None
 
 
-def _rules(expect: Any) -> dict[str, Any]:
+def _rules(expect: Any, pins: Path | None) -> dict[str, Any]:
     from shardsmith.checks.expectations import Expectations  # most stages need no checks
 
     # Not a file, as on the command line: DVC would not see it change.
-    return Expectations.of(expect if isinstance(expect, Mapping) else [expect]).rules
+    parsed = Expectations.of(expect if isinstance(expect, Mapping) else [expect])
+    parsed.require_baseline(pins, "Name a pin file as extend, and run `make pin`.")
+    return parsed.rules
 
 
 def _looks_like_variants(section: Any) -> bool:

@@ -2,11 +2,13 @@
 
 import io
 import json
+import shutil
 
 import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
 
+from shardsmith.checks.diff import pin
 from shardsmith.checks.validate import validate
 from shardsmith.cli.main import main
 from shardsmith.core.errors import UsageError
@@ -66,6 +68,65 @@ def test_each_rule_holds_at_its_limit_and_names_what_breaks_it(shards, rule, hol
     assert said in finding
 
 
+@pytest.fixture(scope="module")
+def grown(photos, tmp_path_factory):
+    """22 samples in place of 20, and one has gone from validation into training."""
+    root = tmp_path_factory.mktemp("grown")
+    source = shutil.copytree(photos, root / "photos")
+    (source / "val/b/fresh.jpg").rename(source / "train/b/fresh.jpg")
+    for name in ("new", "newer"):
+        put(source / f"train/a/{name}.jpg", jpeg(scene(name)))
+    split(source, root / "out", clients=2, partition="by-class", format="webdataset", **HERE)
+    return root / "out"
+
+
+@pytest.mark.parametrize(
+    ("rule", "holds", "fails", "said"),
+    [
+        ("max_moved", 1, 0, "1 sample changed split: train/b/fresh.jpg (val -> train)."),
+        ("max_change", 0.1, 0.099, "the samples went from 20 to 22, which is a change of 0.1."),
+    ],
+)
+def test_a_change_holds_at_its_limit(shards, grown, tmp_path, rule, holds, fails, said):
+    pin(shards, tmp_path / "pins.json", **HERE)
+    for baseline in (shards, tmp_path / "pins.json"):
+        assert broken(grown, {rule: holds}, baseline=baseline) == []
+        assert broken(grown, {rule: fails}, baseline=baseline) == [f"{rule} {fails}: {said}"]
+
+
+def test_a_loss_is_a_change_too(shards, grown):
+    assert "from 22 to 20" in broken(shards, {"max_change": 0.09}, baseline=grown)[0]
+
+
+def test_the_summaries_show_the_diff(shards, grown, tmp_path, capsys):
+    assert command(grown, "--baseline", shards, "--markdown", tmp_path / "summary.md") == 0
+    assert "baseline: 2 added, 0 removed, 0 relabelled, 1 moved_split" in capsys.readouterr().out
+    diff = (tmp_path / "summary.md").read_text().partition("#### Since the baseline")[2]
+    assert "train/a/newer.jpg" in diff
+
+
+def test_a_baseline_is_needed_and_fits_one_dataset_and_is_not_overwritten(
+    shards, grown, photos, tmp_path
+):
+    with pytest.raises(UsageError, match="max_moved compares with an earlier version"):
+        validate(grown, expect={"max_moved": 0})
+    for paths in ((grown, shards), (photos,)):
+        with pytest.raises(UsageError, match="baseline needs one dataset"):
+            validate(*paths, baseline=shards, **HERE)
+    pin(shards, pins := tmp_path / "pins.json", **HERE)
+    assert command(grown, "--baseline", pins, "--json", pins) == 2
+    assert broken(shards, {"max_change": 0}, baseline=pins) == []
+
+
+def test_a_damaged_dataset_gives_findings_and_no_diff(shards, grown, tmp_path):
+    copy = shutil.copytree(grown, tmp_path / "copy")
+    (copy / "val-000000.tar").write_bytes(b"")
+    (found,) = validate(copy, expect={"max_moved": 9}, baseline=shards, **HERE).datasets
+    assert found.changes is None
+    assert "val-000000.tar" in {each.file for each in found.errors}
+    assert "max_moved 9: cannot be checked" in str(found.errors[-1])
+
+
 def test_data_that_others_wrote_is_held_to_the_same_rules(photos):
     assert broken(photos, {"min_per_class": 8, "min_side": 41, "max_side": 200, "classes": 2}) == [
         "min_per_class 8: 1 class has fewer training samples: b (7).",
@@ -114,6 +175,7 @@ def test_a_rule_that_fits_no_dataset_does_not_pass(photos, shards, workshop):
         ("min_per_clas: 3", "no parameter min_per_clas. Did you mean min_per_class?"),
         ("classes: 2\nclasses: 3", "classes is given twice"),
         ("classes: 2\nmin_side:", "min_side has no number"),
+        ("max_change: 5", "must be a share from 0 to 1"),
         ("min_side: many", "min_side is 'many', but must be a whole number"),
         ("min_per_class: 1.000", "must be a whole number"),
         ("min_per_class: -1", "must be at least 0"),

@@ -58,6 +58,7 @@ def test_a_file_saved_on_windows_reads_the_same(write):
         ("face:\n  a: {source: x, expects: {}}\n", "Did you mean expect"),
         ("face:\n  a: {source: x, expect: {clases: 3}}\n", "face.a: expect: .*mean classes"),
         ("face:\n  a: {source: x, expect: rules.yaml}\n", "expect: must map rules to numbers"),
+        ("split:\n  a: {source: x, expect: {max_moved: 0}}\n", "a pin file as extend"),
         ("face:\n  a: {clients: 3}\n", "face.a: source is missing"),
         ("face:\n  a: {source: x, clients: 0}\n", "clients is 0, but must be from 1"),
         ("cifar:\n  a: {source: x, val: 5}\n", "val is 5.0, but must be a share"),

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
+from shardsmith.checks.diff import pin
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import DIGEST, ClassName, SampleIndex
 from shardsmith.repository import tasks
@@ -109,6 +110,20 @@ def test_near_duplicates_pass_from_stage_to_stage(here, pipeline):
 def test_a_build_warns_of_near_duplicates(here, caplog):
     build(here, "split", f"source: {leaky_tree(Path('raw/leaky'))}")
     assert "val/b/mirrored.jpg ~ train/b/0.jpg" in caplog.text
+
+
+def test_a_variant_is_compared_with_its_pins(here):
+    variant = "source: raw/photos, num_classes: 2, format: webdataset"
+    pin(build(here, "split", variant).out, "pins.json")
+    pinned = Path("pins.json").read_text()
+    gone = min(path for path in Path("raw/photos/train").rglob("*.jpg") if path.name in pinned)
+    gone.unlink()
+    build(here, "split", f"{variant}, extend: pins.json, expect: {{max_moved: 0, max_change: 0}}")
+    with pytest.raises(
+        DataError, match=r"expectation.*\n  - data/shards/split/a: max_change 0: [^\n]*$"
+    ):
+        report.main()
+    assert gone.name in Path("data/ci/summary.md").read_text()
 
 
 def test_a_verdict_that_is_handed_over_equals_one_made_afresh(here):
