@@ -36,7 +36,7 @@ def shell(line, **how):
     "streams", [">&-", "2>&-", "<&- >&- 2>&-", pytest.param("2>/dev/full", marks=needs_dev_full)]
 )
 def test_a_build_needs_no_standard_stream(streams, dataset):
-    done = shell(f"split photos again --format tfrecord {streams}")
+    done = shell(f"split photos again --format tfrecord --no-shuffle {streams}")
     assert (done.returncode, done.stderr) == (0, "")
     assert Path("again/manifest.json").read_bytes() == (dataset / "manifest.json").read_bytes()
 

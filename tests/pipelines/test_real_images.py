@@ -423,7 +423,7 @@ def test_hostile_tar_members_stay_inside(tmp_path, output):
     out = tmp_path / "a/b/out"
     split(put(tmp_path / "in.tar", tar_of(members)), out, format=output, workers=1)
     assert [name for name in files_below(tmp_path) if not name.startswith("a/b/out/")] == ["in.tar"]
-    assert greys(out) == [(0, 0), (1, 0), (2, 0)]
+    assert sorted(greys(out)) == [(0, 0), (1, 0), (2, 0)]
 
 
 @among(INDEXING)
