@@ -3,9 +3,9 @@
 import json
 import shlex
 from dataclasses import dataclass
-from typing import Any, Literal, get_origin
+from typing import Any
 
-from shardsmith.core.coerce import coerce, without_none
+from shardsmith.core.coerce import coerce
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Option, Params, options_of
 from shardsmith.core.progress import counted, human_bytes
@@ -116,22 +116,21 @@ def _declared(manifest: Manifest) -> dict[str, Option]:
 
 
 def _changed(manifest: Manifest) -> dict[str, Any]:
-    """The values that differ from their defaults, which a switch such as `preset` may move."""
+    """The values that differ from their defaults, which another such as `size` may move."""
     declared, values = _declared(manifest), _parameters(manifest)
-    switches = {n: v for n, v in values.items() if n in declared and _is_switch(declared[n])}
+    given = {
+        name: value
+        for name, value in values.items()
+        if name in declared and value != _plain(declared[name].default)
+    }
 
     def is_default(name: str) -> bool:
-        others = {key: value for key, value in switches.items() if key != name}
+        others = {key: value for key, value in given.items() if key != name}
         default = _params(manifest).complete(others).get(name, declared[name].default)
         # A sweep records a list of one value as that value.
         return _plain(default) in (values[name], [values[name]])
 
     return {n: v for n, v in values.items() if n not in declared or not is_default(n)}
-
-
-def _is_switch(option: Option) -> bool:
-    kind = without_none(option.type)
-    return kind is bool or get_origin(kind) is Literal
 
 
 def _plain(value: Any) -> Any:
