@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from shardsmith.checks.duplicates import Duplicate, ListingParams, csv_text, duplicates
 from shardsmith.cli.flags import add_examples, add_flags
+from shardsmith.cli.validate import add_check_flags
 from shardsmith.core.params import options_of
 from shardsmith.core.progress import counted
 from shardsmith.core.runtime import Runtime
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     add_examples(parser, "photos --out duplicates.csv", "out --min-similarity 1")
     parser.add_argument("path", metavar="PATH", help="a source or a dataset")
     parser.add_argument("--out", metavar="FILE", help="save the CSV here instead of printing it")
-    add_flags(parser, "what to compare", options_of(ListingParams))
+    add_check_flags(parser, ListingParams)
     add_flags(parser, "how to run", options_of(Runtime))
 
 

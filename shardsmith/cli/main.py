@@ -19,7 +19,7 @@ COMMANDS = {
     "cifar": ("build", "split CIFAR among workers, as pickles"),
     "imagenet": ("build", "cut a class subset out of ImageNet's TFRecords"),
     "imagefolder": ("build", "decode a class subset of an ImageFolder tree into arrays"),
-    "segmentation": ("build", "pack images and masks into TFRecords"),
+    "segmentation": ("build", "pack images and masks into shards, by client if you like"),
     "split": ("build", "partition any source by any scheme, into any format"),
     "sweep": ("build", "write a partition for each combination of schemes, parameters and seeds"),
     "validate": ("validate", "check that datasets are sound"),

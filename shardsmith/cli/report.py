@@ -4,6 +4,7 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
+from shardsmith.checks.params import ValidateParams
 from shardsmith.cli.flags import add_examples, add_flags, take
 from shardsmith.cli.validate import add_check_flags
 from shardsmith.core.params import Params, option, options_of
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     add_examples(parser, "out --out report.html")
     parser.add_argument("path", metavar="PATH", help="a dataset, or a folder above some")
     add_flags(parser, "the page", options_of(_Page))
-    add_check_flags(parser)
+    add_check_flags(parser, ValidateParams)
     add_flags(parser, "how to run", options_of(Runtime))
 
 

@@ -51,16 +51,16 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="a dataset, or a folder above some"
     )
-    add_check_flags(parser)
+    add_check_flags(parser, ValidateParams)
     add_flags(parser, "your own rules", options_of(_Rules))
     add_flags(parser, "for CI", options_of(_Outputs))
     add_flags(parser, "how to run", options_of(Runtime))
 
 
-def add_check_flags(parser: argparse.ArgumentParser) -> None:
-    """The flags that `report` shares, with those that most people need first."""
+def add_check_flags(parser: argparse.ArgumentParser, params: type[ReadingParams]) -> None:
+    """Add the flags of a command that reads any data: its own first, since few need the others."""
     reading = options_of(ReadingParams)
-    add_flags(parser, "what to check", (o for o in options_of(ValidateParams) if o not in reading))
+    add_flags(parser, "what to check", (each for each in options_of(params) if each not in reading))
     add_flags(parser, "for data that others wrote", reading)
 
 

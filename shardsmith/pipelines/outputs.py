@@ -26,14 +26,14 @@ _FORMATS = ", ".join(outputs())
 class OutputParams(PixelParams, OutputSettings):
     format: str | None = option(
         None,
-        f"what to write: {_FORMATS}, which is no images (default: the source's own, or array)",
+        f"what to write: {_FORMATS}, which writes no image (default: the source's own, or array)",
         Check(lambda name: name in outputs(), f"one of {_FORMATS}"),
         metavar="FORMAT",
         common=True,
     )
     exif: Exif = option("apply", "whether to turn decoded images by their EXIF orientation")
     channels: Literal[1, 3] = CHANNELS
-    quick: bool = option(False, "copy images without decoding them to see", released=True)
+    quick: bool = option(False, "copy images without checking that they decode", released=True)
     standalone: bool = option(
         True,
         "write client.json into each client's folder, metadata.csv into each tree of folders, and "

@@ -60,6 +60,7 @@ def test_help_shows_each_flag_once_with_one_parenthesis(command, capsys):
         ("face", "--pool", "what to take"),
         ("validate", "--quick", "what to check"),
         ("validate", "--levels", "for data that others wrote"),
+        ("duplicates", "--levels", "for data that others wrote"),
         ("report", "--strict", "what to check"),
     ],
 )
