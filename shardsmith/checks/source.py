@@ -32,8 +32,6 @@ from shardsmith.core.progress import without_warnings
 from shardsmith.formats.base import Format
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.formats.scan import Owner, owner_text
-from shardsmith.pipelines import face, outputs, segmentation
-from shardsmith.pipelines.cifar import CifarParams
 from shardsmith.pipelines.protocols import ProtocolParams, pooled
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from shardsmith.pipelines.subsets import SubsetParams
@@ -44,7 +42,6 @@ from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, Manifest
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 from shardsmith.storage.content import readable
 from shardsmith.transforms.base import Transform
-from shardsmith.transforms.cifar import AugmentAndNormalise
 from shardsmith.transforms.rotation import rotated
 
 _FIX = "Is this the source that it was built from? If so, rebuild the dataset."
@@ -105,11 +102,13 @@ def _params_of(kind: type[Params], manifest: Manifest, given: ValidateParams) ->
     paths = {"source": given.source, "masks": given.masks, "palette": _palette(manifest, given)}
     # The build has judged the tables beside the images, and knew which of them it was given.
     reading = {**paths, "images": given.images, "sidecars": ("*",)}
+    # Each record is compared with the source's, so none need be decoded to see that it is sound.
+    writing = {"format": manifest.format, "quick": True}
     try:
         return kind.from_manifest(
             manifest.parameters,
             names - (unneeded - {"seed"}),
-            **{name: value for name, value in reading.items() if name in names},
+            **{name: value for name, value in (reading | writing).items() if name in names},
         )
     except UsageError as fault:
         raise DataError(f"is damaged: {fault}") from None
@@ -126,26 +125,6 @@ def _palette(manifest: Manifest, given: ValidateParams) -> Path | None:
             f"{given.palette}: is not the palette that the dataset was built with. Give that."
         )
     return given.palette
-
-
-def _transform(
-    manifest: Manifest, params: Any, source: Source, rows: Ints, not_for_testing: Ints, pool: Pool
-) -> Transform:
-    """What the build did to the payloads of ``rows``."""
-    if isinstance(params, CifarParams):
-        augmented = np.zeros(len(source), bool)
-        augmented[not_for_testing] = not params.no_augment
-        return AugmentAndNormalise(params.seed, np.packbits(augmented).tobytes())
-    if isinstance(params, segmentation.SegmentationParams):
-        return segmentation.transform_of(params, source, pool)
-    if isinstance(params, face.FaceParams):
-        return face.transform_of(source)
-    if "size" not in manifest.parameters:
-        return Transform()
-    output = outputs.OutputParams.from_manifest(
-        manifest.parameters, format=manifest.format, quick=True
-    )
-    return outputs.transform_of(output, source, rows, pool)
 
 
 @contextlib.contextmanager
@@ -195,7 +174,8 @@ def _check_records(found: Recount, source: Source, rows: Ints, params: Any, pool
     # A partition that is for another source says nothing of these labels.
     fits = found.partition and _check_partition(found, FILE_NAME, found.partition, source)
     index = _as_divided(source, found.partition) if found.partition and fits else source
-    transform = _transform(found.dataset.manifest, params, source, used, trained, pool)
+    pipeline = pipeline_named(found.dataset.manifest.pipeline)
+    transform = pipeline.transform(params, source, used, trained, pool)
     clients = [(shard.client, len(own)) for shard, _, own in pairs]
     digests, reasons = np.zeros(len(used), np.uint64), dict[int, str]()
     for places, turned in _by_angle(transform, found.partition, clients):

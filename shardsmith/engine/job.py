@@ -80,7 +80,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Pipeline(Generic[P, C]):
-    """The steps of one pipeline: index the source, choose from it, and plan a job per folder."""
+    """The steps of one pipeline: `open` the source, `choose` from it, and plan its `jobs`.
+
+    ``P`` is its class of parameters, and ``C`` what `choose` returns, such as a partition.
+    """
 
     name: str
     params: type[P]
@@ -91,3 +94,6 @@ class Pipeline(Generic[P, C]):
     folders: Callable[[P], Sequence[str]] = lambda _: [""]
     # Given OUT and the planned jobs, raises if they conflict with other datasets that lie there.
     check_out: Callable[[P, Path, Source, Sequence[Job], Pool], None] = lambda *_: None
+    # The transform of its jobs, with which `validate --source` makes each record again. It is given
+    # the source's rows that were written, and those of them that are in no test set.
+    transform: Callable[[P, Source, Ints, Ints, Pool], Transform] = lambda *_: Transform()

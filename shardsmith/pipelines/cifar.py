@@ -129,8 +129,7 @@ def choose(params: CifarParams, index: SampleIndex) -> _Assignment:
 def plan_jobs(params: CifarParams, source: Source, chosen: _Assignment, _: Pool) -> list[Job]:
     held = {Part(f"train/train_data_{n:03d}", "train", n): r for n, r in enumerate(chosen.clients)}
     held[Part("val/val_data", "val")] = chosen.val
-    augmented = np.zeros(len(source), bool)
-    augmented[np.concatenate([*held.values()])] = not params.no_augment
+    transform = transform_of(params, source, np.concatenate([*held.values()]))
     held[Part("val/test_data", "test")] = source.rows("test")
     files = {}
     if chosen.partition:
@@ -141,9 +140,15 @@ def plan_jobs(params: CifarParams, source: Source, chosen: _Assignment, _: Pool)
     labels = distinct(source.labels).tolist()
     classes = [ClassEntry(label, label, source.class_name(label).name) for label in labels]
     plan = Plan.of(list(held), list(held.values()), source.labels)
-    transform = AugmentAndNormalise(params.seed, np.packbits(augmented).tobytes())
     output = WorkerPickleOutput(array_type=params.array_type)
     return [Job(plan, output, Sidecars(classes, files), transform)]
+
+
+def transform_of(params: CifarParams, source: Source, trained: Ints) -> AugmentAndNormalise:
+    """Normalise every image, and augment the rows ``trained``, which are all but the test sets."""
+    augmented = np.zeros(len(source), bool)
+    augmented[trained] = not params.no_augment
+    return AugmentAndNormalise(params.seed, np.packbits(augmented).tobytes())
 
 
 PIPELINE = Pipeline(
@@ -153,4 +158,5 @@ PIPELINE = Pipeline(
     choose,
     plan_jobs,
     lambda params: [f"dataset_split_{params.clients}"],
+    transform=lambda params, source, _, trained, __: transform_of(params, source, trained),
 )

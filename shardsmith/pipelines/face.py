@@ -308,5 +308,12 @@ def _with_pair_list(job: Job) -> Job:
 
 
 PIPELINE = Pipeline(
-    "face", FaceParams, open_source, choose, plan_jobs, _folders, check_out=_require_new_people
+    "face",
+    FaceParams,
+    open_source,
+    choose,
+    plan_jobs,
+    _folders,
+    check_out=_require_new_people,
+    transform=lambda _, source, *__: transform_of(source),
 )

@@ -65,11 +65,20 @@ def plan_jobs(params: ImagefolderParams, source: Source, subset: Subset, _: Pool
         named = enumerate(map(source.class_name, subset.classes))
         return Sidecars([ClassEntry(label, each.source, each.name) for label, each in named])
 
-    side = params.size
+    output = ArrayOutput(width=params.size, height=params.size, channels=params.channels)
+    return [Job(plan, output, sidecars, transform_of(params))]
+
+
+def transform_of(params: ImagefolderParams) -> ToPixels:
     decoding = params.decoding(params.exif, params.channels)
-    transform = ToPixels(width=side, height=side, resize=params.resize, decoding=decoding)
-    output = ArrayOutput(width=side, height=side, channels=params.channels)
-    return [Job(plan, output, sidecars, transform)]
+    return ToPixels(width=params.size, height=params.size, resize=params.resize, decoding=decoding)
 
 
-PIPELINE = Pipeline("imagefolder", ImagefolderParams, open_source, choose, plan_jobs)
+PIPELINE = Pipeline(
+    "imagefolder",
+    ImagefolderParams,
+    open_source,
+    choose,
+    plan_jobs,
+    transform=lambda params, *_: transform_of(params),
+)

@@ -316,4 +316,11 @@ def _classes(source: PairSource, transform: PairToFeatures, found: list[int]) ->
     return [ClassEntry(n, numbers.get(n, n), names.get(n)) for n in sorted({*names, *found})]
 
 
-PIPELINE = Pipeline("segmentation", SegmentationParams, open_source, choose, plan_jobs)
+PIPELINE = Pipeline(
+    "segmentation",
+    SegmentationParams,
+    open_source,
+    choose,
+    plan_jobs,
+    transform=lambda params, source, _, __, pool: transform_of(params, source, pool),
+)

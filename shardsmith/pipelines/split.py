@@ -161,4 +161,11 @@ def plan_of(source: Source, partition: PartitionFile, labels: Ints) -> Plan:
     return Plan.of(parts, [held[part] for part in parts], labels)
 
 
-PIPELINE = Pipeline("split", SplitParams, open_source, divide, plan_jobs)
+PIPELINE = Pipeline(
+    "split",
+    SplitParams,
+    open_source,
+    divide,
+    plan_jobs,
+    transform=lambda params, source, rows, _, pool: transform_of(params, source, rows, pool),
+)
