@@ -63,7 +63,7 @@ def prepare(pipeline: Pipeline[P, C], params: P, pool: Pool) -> tuple[Source, li
 class Build(contextlib.ExitStack):
     """One build of a pipeline into ``out``. Entering it checks and locks the dataset folders.
 
-    ``scratch`` holds the staging directories, if they are not to lie beside those folders.
+    ``staging_parent`` holds the staging directories, which otherwise lie beside those folders.
     ``copies`` is how many times the finished output must fit on the disk: DVC caches it too.
     """
 
@@ -73,7 +73,7 @@ class Build(contextlib.ExitStack):
         params: P,
         out: Path,
         runtime: BuildRuntime,
-        scratch: Path | None = None,
+        staging_parent: Path | None = None,
         copies: int = 1,
     ) -> None:
         super().__init__()
@@ -81,7 +81,7 @@ class Build(contextlib.ExitStack):
         self._name, self._params, self._runtime = pipeline.name, params, runtime
         self._out, self._copies = out, copies
         self._folders = [out / name for name in pipeline.folders(params)]
-        self._stagings = [Staging(folder, scratch) for folder in self._folders]
+        self._stagings = [Staging(folder, staging_parent) for folder in self._folders]
 
     def __enter__(self) -> "Build":
         inputs, earlier, pool = self._params.paths(), self._params.earlier, self.pool
