@@ -13,11 +13,10 @@ from shardsmith.checks.recount import Recount
 from shardsmith.checks.scanning import ShardResult
 from shardsmith.core.arrays import boundaries, distinct
 from shardsmith.core.errors import LISTED_AT_MOST, DataError
-from shardsmith.core.index import Origins
+from shardsmith.core.index import SPLITS, Origins
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import counted
 from shardsmith.formats.scan import ScanOptions, Shard
-from shardsmith.formats.series import SPLITS
 from shardsmith.policy.duplicates import IDENTICAL, Duplicates, Pairs, label_conflicts, originals
 
 _SHOWN_OF_EACH_KIND = 12

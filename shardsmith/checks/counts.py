@@ -9,8 +9,8 @@ import numpy as np
 from shardsmith.checks.recount import Recount, skew_of
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.index import SPLITS
 from shardsmith.formats.scan import Owner, owner_text
-from shardsmith.formats.series import SPLITS
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, LabelCounts
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.index import ClassName, Skipped, Source, Store, consecutive
+from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, Store, consecutive
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.formats.pairs.record import join_pair, pair_fields
@@ -33,7 +33,6 @@ from shardsmith.formats.scan import (
     ShardFile,
 )
 from shardsmith.formats.series import (
-    SPLITS,
     extra_split,
     require_whole_series,
     shards_by_split,

@@ -8,13 +8,12 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
-from shardsmith.core.index import ClassName, Source
+from shardsmith.core.index import SPLITS, ClassName, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.base import Format, ShardSet, ShardSource
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import FORMATS, format_named
 from shardsmith.formats.scan import ScanOptions, Shard
-from shardsmith.formats.series import SPLITS
 from shardsmith.sidecars.client import CLIENT_FILE, parse_client_file
 from shardsmith.sidecars.manifest import (
     CLASSES,

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shardsmith.core.errors import DataError
+from shardsmith.core.index import SPLITS
 from shardsmith.formats.base import Format, Place, ShardSet
 from shardsmith.formats.dataset import listed_dataset
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import all_formats, format_named
 from shardsmith.formats.scan import Fault
-from shardsmith.formats.series import SPLITS, split_of_folder
+from shardsmith.formats.series import split_of_folder
 from shardsmith.sidecars.client import CLIENT_FILE
 from shardsmith.sidecars.manifest import FORMAT_VERSION, MANIFEST, PROVENANCE
 from shardsmith.storage.files import (

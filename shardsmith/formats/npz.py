@@ -21,13 +21,12 @@ from numpy.typing import NDArray
 from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError, MissingExtraError, inline
 from shardsmith.core.hashing import CHUNK_BYTES
-from shardsmith.core.index import ClassName, RawPixels, Source, consecutive, named_splits
+from shardsmith.core.index import SPLITS, ClassName, RawPixels, Source, consecutive, named_splits
 from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.formats.base import Format
 from shardsmith.formats.params import ReadParams
-from shardsmith.formats.series import SPLITS
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.cache import Entry
 from shardsmith.storage.containers import Container, index_containers

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError, inline
+from shardsmith.core.index import SPLITS
 from shardsmith.storage.walk import Contents, contents
-
-SPLITS = ("train", "val", "test")
 
 _SPLIT_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import UsageError
+from shardsmith.core.index import SPLITS
 from shardsmith.core.params import SEED, SHARE, at_least, option, require_training_share
 from shardsmith.core.plan import Part, Plan
 from shardsmith.engine.job import BuildParams, Written
-from shardsmith.formats.series import SPLITS
 
 META = "meta.json"
 

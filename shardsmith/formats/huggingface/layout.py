@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from shardsmith.core.errors import DataError, did_you_mean, inline
-from shardsmith.core.index import named_splits
+from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.core.progress import log
-from shardsmith.formats.series import SPLITS, require_whole_series, split_of_folder
+from shardsmith.formats.series import require_whole_series, split_of_folder
 from shardsmith.storage.files import is_file, is_folder
 from shardsmith.storage.text import read_text
 from shardsmith.storage.walk import Contents, contents, read_tree

@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError
-from shardsmith.core.index import SampleIndex
-from shardsmith.formats.series import SPLITS
+from shardsmith.core.index import SPLITS, SampleIndex
 from shardsmith.storage.files import exists, is_folder, real_path
 from shardsmith.storage.text import Row, folded, read_words, whole_number
 from shardsmith.storage.walk import contents, descend

@@ -11,7 +11,7 @@ import numpy as np
 
 from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, UsageError, inline
-from shardsmith.core.index import Skipped, Source, consecutive, named_splits
+from shardsmith.core.index import SPLITS, Skipped, Source, consecutive, named_splits
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Params, option
 from shardsmith.core.progress import counted, log
@@ -27,7 +27,6 @@ from shardsmith.formats.pairs.layout import (
 from shardsmith.formats.pairs.store import PairFiles
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import ScanOptions
-from shardsmith.formats.series import SPLITS
 from shardsmith.images.sniff import (
     IMAGE_EXTENSIONS,
     TORCHVISION_EXTENSIONS,

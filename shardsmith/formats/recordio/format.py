@@ -9,7 +9,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.index import Source, Store
+from shardsmith.core.index import SPLITS, Source, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.formats.base import EXTRA, Format
@@ -24,7 +24,7 @@ from shardsmith.formats.recordio.layout import (
 from shardsmith.formats.recordio.records import Marks, RecordTable, read_table
 from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
-from shardsmith.formats.series import SPLITS, split_of_file
+from shardsmith.formats.series import split_of_file
 from shardsmith.formats.shards import ShardIndex
 from shardsmith.images.sniff import image_type
 from shardsmith.storage.files import (

@@ -13,13 +13,13 @@ import numpy as np
 
 from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.index import ClassName, Source
+from shardsmith.core.index import SPLITS, ClassName, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.base import Format
 from shardsmith.formats.index_file import IndexFile
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import IMAGE_CONTENTS, Batch, Fault, ScanOptions, Shard, ShardFile
-from shardsmith.formats.series import SPLITS, shards_by_split, split_of_file
+from shardsmith.formats.series import shards_by_split, split_of_file
 from shardsmith.formats.tfrecord import codec
 from shardsmith.formats.tfrecord.example import (
     IMAGE_KEY,
