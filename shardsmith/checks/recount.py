@@ -108,7 +108,7 @@ class Recount:
 
     @functools.cached_property
     def label_counts(self) -> list[LabelCounts]:
-        """Where no records are written, as the manifest has them."""
+        """The label counts of each owner; the manifest's where no records are written."""
         if not self.dataset.format.has_shards and self.dataset.manifest:
             return list(self.dataset.manifest.label_counts)
         held: dict[Owner, list[Ints]] = {}

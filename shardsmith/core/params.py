@@ -169,7 +169,7 @@ class Params:
         return cls(**cls.complete(given))
 
     def part(self, params: type[P], **changes: Any) -> P:
-        """Those of these values that ``params`` declares, as one of those."""
+        """An instance of the class ``params``, with its fields from this one or ``changes``."""
         values = {each.name: getattr(self, each.name) for each in options_of(params)}
         return params(**{**values, **changes})
 

@@ -24,7 +24,7 @@ from shardsmith.transforms.base import Tally
 
 @dataclass(frozen=True)
 class Outcome:
-    """``reused`` counts the records whose work an earlier run had finished.
+    """What a job wrote and skipped. ``reused`` counts the records that an earlier run finished.
 
     ``copied`` counts the shards that were taken from an earlier version.
     """

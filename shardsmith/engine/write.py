@@ -132,7 +132,7 @@ class _RecordStream:
 
     @property
     def position(self) -> int:
-        """That of the next record to write."""
+        """The position in the plan of the next record to write."""
         return int(self._positions[0]) if len(self._positions) else self._loaded
 
     def peek(self, stop: int) -> RecordBatch:

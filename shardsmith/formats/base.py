@@ -189,7 +189,7 @@ class Format:
         return PackedFiles(files, file, *columns, self.extractor(options, whole))
 
     def extractor(self, options: ScanOptions, whole: bool) -> Callable[[bytes], Any] | None:
-        """For the default `store`: from a byte range to its payload, unless they are the same."""
+        """For the default `store`: what turns a byte range into its payload, if they differ."""
         return None
 
     def stored(self, value: Any, label: int | None) -> bytes:
@@ -215,7 +215,7 @@ class Format:
     # Open
 
     def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
-        """``path``, a folder or one shard, as a source of labelled images."""
+        """Open ``path``, a folder or one shard, as a source of labelled images."""
         root, shards = self.source_shards(path, params)
         options = ScanOptions(params=params.part(ReadParams))
         for split in SPLITS[1:]:
@@ -255,7 +255,7 @@ class Format:
         return root, self.require_all(root, shards, params)
 
     def extra_shards(self, names: Sequence[str]) -> list[str]:
-        """Those of these shards that are of none of the three splits, and are left out."""
+        """The shards among ``names`` that are of none of the three splits, and are left out."""
         return extra_split(names)
 
     def require_all(self, root: Path, shards: list[Shard], params: ReadParams) -> list[Shard]:

@@ -139,7 +139,7 @@ class _Member:
 
 
 class WebDatasetFormat(Format):
-    """``image_key`` and ``label_key`` are extensions: by default any image's, and ``cls``.
+    """Tar shards. ``image_key`` and ``label_key`` are extensions: by default any image's and cls.
 
     ``json.FIELD`` takes the label from a field of the member KEY.json.
     """
@@ -303,7 +303,7 @@ def _image(fields: dict[str, _Member], key: str | None) -> _Member:
 
 
 def _span_of_pair(members: list[_Member]) -> _Member:
-    """From the image's header to the end of its mask."""
+    """The bytes from an image's header to the end of its mask, as one member."""
     if [each.field for each in members[1:]] != [MASK_FIELD]:
         names = inline([each.field for each in members])
         raise DataError(f"needs an image and then {MASK_FIELD}, but has {names}. Rebuild it.")

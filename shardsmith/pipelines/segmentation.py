@@ -282,7 +282,7 @@ def plan_jobs(
 
 
 def _shuffled(plan: Plan, source: Source, seed: int) -> Plan:
-    """Without labels, and with each part in the order that a shuffle of all names gives."""
+    """The plan without labels, with each part in the order that a shuffle of all names gives."""
     by_name = np.array(sorted(range(len(source)), key=source.name), np.int64)
     rank = np.argsort(by_name[shuffled(len(source), seed)])
     parts = [rows[np.argsort(rank[rows])] for rows in Ragged(plan.rows, plan.bounds)]

@@ -65,7 +65,7 @@ def _list_of(name: str, default: Any = None) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class SweepParams(SplitParams):
-    """Those of `split`, of which these are lists. Shards are written only if a format is given."""
+    """The parameters of `split`, with lists for these. Shards are written only given a format."""
 
     partition: tuple[SchemeName, ...] = _list_of("partition", "dirichlet")  # type: ignore[assignment]
     clients: tuple[int, ...] | None = _list_of("clients")  # type: ignore[assignment]
@@ -103,7 +103,7 @@ class SweepParams(SplitParams):
             raise UsageError("clients is missing. Give the numbers of clients to try.")
 
     def combinations(self) -> dict[str, SplitParams]:
-        """By a name that spells each out, such as dirichlet_alpha0.5_clients10_seed0."""
+        """Each combination's parameters, by a name like dirichlet_alpha0.5_clients10_seed0."""
         named = {}
         for scheme in self.partition:
             # A scheme does without what another listed one takes. What none takes is refused.
@@ -138,7 +138,7 @@ class SweepParams(SplitParams):
                 yield name.replace("_", "-") + text
 
     def recorded(self) -> dict[str, Any]:
-        """As `split` records them, wherever a list has a single value."""
+        """The manifest's values: as `split` records them, wherever a list has a single value."""
         values = self._relevant(super().recorded())
         for name in {"partition", *_SWEPT} - {"sizes", *_ALWAYS_LISTED}:
             if isinstance(values.get(name), list) and len(values[name]) == 1:

@@ -94,7 +94,7 @@ def count_client_tests(label_counts: Sequence[LabelCounts]) -> int:
 
 
 def manifest_text(manifest: Manifest) -> Iterator[bytes]:
-    """In pieces, with a line for each file, so that it reads and diffs well at any size."""
+    """manifest.json in pieces, with a line for each file, so that it diffs well at any size."""
     yield b'{\n  "format_version": %d' % FORMAT_VERSION
     for name, value in _fields(manifest).items():
         if name == "dropped" and not value:

@@ -119,7 +119,7 @@ def class_folders(names: Sequence[str]) -> tuple[str, ...]:
 
 
 class FolderFormat(Format):
-    """Its shards are runs of images, so that workers can share one tree."""
+    """Folders of classes. A shard is a run of images, so that workers can share one tree."""
 
     name, noun, is_framed = "folder", "folders of classes", False
     takes_subfolders = True
@@ -141,7 +141,7 @@ class FolderFormat(Format):
         yield Batch(position=places, offset=places, size=listing.sizes, label=labels)
 
     def inputs(self, shard: Shard) -> Sequence[str]:
-        """None to watch or to hash here: the store does both for each image that is read."""
+        """No files: the store watches and hashes each image that is read."""
         return ()
 
     def store(
@@ -195,7 +195,7 @@ class FolderFormat(Format):
         return self._tree(root, params) if is_tree else None
 
     def _tree(self, root: Path, params: ReadParams) -> ShardSet:
-        """As a build would read it."""
+        """The folders of classes at ``root`` as one dataset, read as a build would read them."""
         try:
             with without_warnings():  # they are about building; what is unsound becomes a fault
                 source = self.open(root, params, Pool())

@@ -106,7 +106,7 @@ class Rows:
         return int(3 * self.schema.serialize().size + 512 * _leaves(self.schema))
 
     def take(self, rows: Ints) -> "Rows":
-        """For these rows of the source alone: small enough to send to a worker."""
+        """A copy for these rows of the source alone: small enough to send to a worker."""
         held = distinct(rows)
         return dataclasses.replace(self, others=self._others(held), held=held)
 
@@ -200,7 +200,7 @@ def _read(store: TableStore, names: list[str]) -> dict[str, Any]:
 
 
 def _cast(column: Any, kind: Any, name: str) -> Any:
-    """To the first table's type, or the nearest that `take` can handle."""
+    """Cast a column to the first table's type, or the nearest that `take` can handle."""
     kind = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
     try:
         return column if column.type == kind else column.cast(kind)
@@ -231,7 +231,7 @@ def _printable(text: str) -> str:
 
 
 def _value_feature(kind: Any) -> dict[str, str] | None:
-    """None for a type whose feature `datasets` can only infer."""
+    """The `datasets` feature of an Arrow type; None where `datasets` can only infer it."""
     is_plain = pa.types.is_integer(kind) or str(kind) in ("bool", "string", *_DTYPES)
     return {"dtype": _DTYPES.get(str(kind), str(kind)), "_type": "Value"} if is_plain else None
 
