@@ -421,7 +421,7 @@ def test_hostile_tar_members_stay_inside(tmp_path, output):
     keys = ["../../../up", f"{tmp_path}/root", "=<b>"]
     members = [m for n, k in enumerate(keys) for m in ((f"{k}.png", flat(n)), (f"{k}.cls", b"0"))]
     out = tmp_path / "a/b/out"
-    split(put(tmp_path / "in.tar", tar_of(members)), out, format=output, workers=1)
+    split(put(tmp_path / "in.tar", tar_of(members)), out, format=output, shuffle=False, workers=1)
     assert [name for name in files_below(tmp_path) if not name.startswith("a/b/out/")] == ["in.tar"]
     assert sorted(greys(out)) == [(0, 0), (1, 0), (2, 0)]
 
