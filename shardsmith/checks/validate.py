@@ -91,7 +91,7 @@ def _results(
     """One dataset is in memory at a time, but for training sets that wait for their probes."""
     checks: list[Callable[[Recount], None]] = [check_files, check_counts, check_labels]
     if params.source:
-        from shardsmith.checks.source import SourceCheck  # imports every pipeline
+        from shardsmith.checks.source import SourceCheck  # slow to import
 
         checks.append(SourceCheck(params, pool))
     probes = [each for each in datasets if _face_role(each) == "probe"]
