@@ -27,6 +27,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "imagenet": records.imagenet,
     "imagefolder": decoding.imagefolder,
     "segmentation": decoding.segmentation,
+    "extend": decoding.extend,
     "peers": peers.folder_to_shards,
     "huggingface": peers.folder_to_huggingface,
     "class-sample": library.class_sample,

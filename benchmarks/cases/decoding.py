@@ -1,7 +1,7 @@
 """The pipelines that decode, beside the framework way and Pillow on all cores."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,9 +24,11 @@ from benchmarks.harness.race import (
 )
 from benchmarks.harness.release import RELEASE, as_released
 from benchmarks.harness.results import Result, require
+from shardsmith.checks.diff import diff
 from shardsmith.core.hashing import digest
 
 _FAST = f"{OURS} --resize fast"
+_EXTENDED = f"{OURS} --extend"
 _FEATURES = ("image", "mask", "portrait_mask")
 
 
@@ -53,6 +55,39 @@ def imagefolder(bench: Bench) -> Iterator[Result]:
         raw = b"".join(path.read_bytes() for path in files_under(out_of(bench, FLOOR)))
         require(raw == pixels.transpose(0, 2, 3, 1).tobytes(), "the floor's pixels differ")
         result.checked.append("every pixel equals the floor's")
+    yield result
+
+
+def extend(bench: Bench) -> Iterator[Result]:
+    """A team's second build: its cache is warm, and the first version lies beside it."""
+    count, size = bench.scaled(20_000, least=100), 224
+    source, grown = (
+        sources.tree(bench, count + count // 50, 10, sources.PHOTO_BYTES),
+        bench.scratch / "grown",
+    )
+    files = sorted(files_under(source))
+    added = files[::51]
+
+    def link(paths: Iterable[Path]) -> None:
+        for path in paths:
+            (target := grown / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            target.hardlink_to(path)
+
+    def take_back() -> None:
+        for path in added:
+            (grown / path.relative_to(source)).unlink()
+
+    link(files)
+    flags = ("--size", size, "--format", "webdataset", "--clients", 10, "--val", "0.1")
+    first = replace(ours(bench, "split", grown, *flags), prepare=take_back)
+    again = ours(bench, "split", grown, *flags, "--extend", out_of(bench, OURS), name=_EXTENDED)
+    sides = [first, replace(again, prepare=lambda: link(added), keeps_cache=True)]
+    result = race(bench, f"split, {count:,} JPEGs to {size}, then {len(added):,} more", sides)
+    result.ratio(_EXTENDED, OURS, most=0.15)
+    found = diff(out_of(bench, OURS), out_of(bench, _EXTENDED))
+    require({k: n for k, n in found.counts.items() if n} == {"added": len(added)}, str(found))
+    require(found.same_shards == 11, "a shard of the first build changed")
+    result.checked.append("no old sample moved, and every old shard has its bytes")
     yield result
 
 

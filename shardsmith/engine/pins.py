@@ -11,12 +11,14 @@ import numpy as np
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.hashing import digest
-from shardsmith.core.index import DIGEST, Digests, Origins, SampleIndex, Source
+from shardsmith.core.index import DIGEST, Digests, Origins, Rejection, SampleIndex, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.plan import Plan
 from shardsmith.core.progress import counted, log
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.dataset import listed_dataset, open_intact
+from shardsmith.images.decode import decode_as_seen, encode_png
+from shardsmith.images.sniff import image_type
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, Manifest, by_shard, read_classes
 from shardsmith.sidecars.partition import PartitionFile
@@ -122,8 +124,7 @@ def _listed_file(dataset: ShardSet, name: str) -> bytes | None:
 def _samples_in(dataset: ShardSet, pool: Pool, splits: Sequence[str] = ()) -> list[Sample]:
     """Those of some splits, or all: names from the provenance, and the rest from the shards."""
     assert dataset.manifest
-    with located(dataset.root / PROVENANCE):
-        names = _names(parse_provenance(_listed_file(dataset, PROVENANCE) or b""))
+    names = _names(_listed_origins(dataset))
     shards = dataset.manifest.shards
     places: list[Any] = [(s.split, s.client) for s in shards for _ in range(s.records or 0)]
     samples: dict[int, Sample] = {}
@@ -135,7 +136,7 @@ def _samples_in(dataset: ShardSet, pool: Pool, splits: Sequence[str] = ()) -> li
         if len(held) != len(positions) or len(names) != len(places):
             raise DataError(f"{dataset.root}: lacks records. Run `shardsmith validate` on it.")
         digests = np.zeros(len(held), DIGEST)
-        if _holds_copies(dataset):
+        if _holds_copies(dataset, held):
             digests = content_digests(held, np.arange(len(held)), pool)
         keys = dataset.format.keys(held) or positions
         for n, content, label, key in zip(positions, digests, held.labels, keys, strict=True):
@@ -153,10 +154,24 @@ def _names(origins: Origins) -> list[str]:
     return list(itertools.starmap("{}, record {}".format, pairs))
 
 
-def _holds_copies(dataset: ShardSet) -> bool:
+def _holds_copies(dataset: ShardSet, held: Source) -> bool:
     """Whether its images are the source's own bytes, and so have their digests."""
     assert dataset.manifest
     output, parameters = dataset.format.output, dataset.manifest.parameters
     is_changed = parameters.get("size") or parameters.get("rotate")
     is_copying = dataset.manifest.pipeline in ("split", "face", "imagenet") and not is_changed
-    return is_copying and output is not None and not output.stores_pixels
+    if not is_copying or output is None or output.stores_pixels:
+        return False
+    if parameters.get("standalone"):  # with no pin.json, then, these are copies
+        return True
+    # Bare pixels, such as CIFAR's, became PNGs. Nothing but their encoding tells of that.
+    (first,) = held.store.take(np.arange(1)).read()
+    is_packed = _listed_origins(dataset).position.any()
+    is_png = is_packed and not isinstance(first, Rejection) and image_type(first) == "png"
+    return not (is_png and encode_png(np.asarray(decode_as_seen(bytes(first)))) == first)
+
+
+def _listed_origins(dataset: ShardSet) -> Origins:
+    content = _listed_file(dataset, PROVENANCE)
+    with located(dataset.root / PROVENANCE):
+        return parse_provenance(content or b"")

@@ -91,6 +91,9 @@ class DivisionParams(ExtendParams, FilterParams, ProtocolParams, HoldoutParams, 
             )
         for name, why in REFUSED.items():
             refuse_together(self, "extend", name, why)
+        if self.duplicates == "drop":
+            why = "a new image could be kept, and an old one dropped as its duplicate"
+            refuse_together(self, "extend", "near_duplicates", why)
         refuse_together(self, "deal_test", "client_test", "both make the clients' test sets")
         refuse_together(self, "deal_test", "test_values", "those values go to no client")
         if self.deal_test and self.pool_splits and not self.test:

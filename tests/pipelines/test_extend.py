@@ -15,6 +15,7 @@ from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
 from shardsmith.policy.partitioners import PARTITIONERS
+from shardsmith.readers import open_dataset
 from tests.support.files import files_below, json_of, put
 from tests.support.image_bytes import saved
 from tests.support.trees import hub_table, put_table
@@ -327,6 +328,7 @@ def test_a_table_keeps_the_labels_of_its_named_classes(tmp_path):
         ({"classes": "ant,cat"}, "leaves out eel"),
         ({"label_noise": 0.1}, "extend and label_noise cannot"),
         ({"long_tail": 10}, "extend and long_tail cannot"),
+        ({"duplicates": "drop", "near_duplicates": True}, "extend and near_duplicates cannot"),
         ({"per_class": 5}, "extend and per_class cannot"),
     ],
 )
@@ -380,3 +382,42 @@ def test_a_replacing_build_says_what_it_moved_into_training(photos, tmp_path, ca
     said = capsys.readouterr().err
     assert f"{len(moved)} of its 12 held-out samples moved into training" in said
     assert "--extend" in said
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"rotate": "0,90", "size": 4, "format": "tfrecord", "max_bytes": 600},
+        {"pool_splits": True, "size": 4, "format": "huggingface", "max_per_file": 4},
+        {"on_error": "skip", "size": 4, "max_per_file": 4, "workers": 2},
+        {"format": "recordio", "layout": "insightface", "duplicates": "drop"},
+        {"format": "pfllib", "val": 0, "test": 0, "client_test": 0.25},
+        {"test": 0, "by": "site", "test_values": "4", "classes": "eel,cat"},
+        {"partition": "dirichlet", "target_skew": 0.3},
+    ],
+)
+def test_it_goes_with_other_flags_and_the_reader_follows(photos, tmp_path, options):
+    v1, v2, options = tmp_path / "v1", tmp_path / "v2", BASE | options
+    split(photos.root, v1, metadata=photos.metadata(), **options)
+    photos.change(random.Random(0), 0, ["cat", "eel"])
+    if "on_error" in options:
+        put(photos.root / "cat/broken.png", image(250)[:-30])
+    split(photos.root, v2, metadata=photos.metadata(), extend=v1, **options)
+    found = diff(v1, v2)
+    assert found.added
+    assert not found.moved_split + found.moved_client
+    require_sound(v2, photos.root)
+    counts = json_of(v2 / "manifest.json")["label_counts"][0]
+    read = Counter(open_dataset(v2, client=0).labels.tolist())
+    assert read == dict(zip(counts["labels"], counts["counts"], strict=True))
+
+
+def test_a_client_whose_images_are_all_deleted_keeps_its_number(photos, tmp_path):
+    v1, v2 = tmp_path / "v1", tmp_path / "v2"
+    split(photos.root, v1, **BASE)
+    for number, _ in greys(v1 / "client_0001"):
+        photos.remove(photos.name_of(number))
+    split(photos.root, v2, extend=v1, **BASE)
+    assert set(records(v2)) == {each for each in records(v1) if each[3] != "client_0001"}
+    assert len(open_dataset(v2, client=2)) == len(greys(v1 / "client_0002"))
+    require_sound(v2, photos.root)

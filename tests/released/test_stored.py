@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from shardsmith.checks.diff import diff
 from shardsmith.checks.validate import validate
 from shardsmith.cli.main import main
+from shardsmith.core.errors import DataError
+from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from shardsmith.report.command import rebuild_of
@@ -242,6 +245,30 @@ def test_the_reports_command_rebuilds_released_holdouts(sources, stored, tmp_pat
     _, *words = shlex.split(rebuild_of(read_manifest(old)).line)
     assert main([*(str(paths.get(word, word)) for word in words), "--workers", "1"]) == 0
     assert read_manifest(new).shards == read_manifest(old).shards
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *named("split", "holdouts", "group-by", "folder-to-webdataset", "folder-to-folder"),
+        *named("split", "size-labelled", "cifar-to-webdataset", "mnist-to-array"),
+        *named("split", "cut-webdataset-bytes", "shuffle-tfrecord", "classes-drawn"),
+        "segmentation/plain",
+    ],
+)
+def test_a_released_dataset_is_extended(sources, stored, tmp_path, name):
+    (source, parameters), resolve = CASES[name], Builds(sources, stored).resolve
+    options = {key: resolve(value) for key, value in parameters.items()}
+    build = split if name.startswith("split") else segmentation
+    build(resolve(source), tmp_path / "out", extend=stored / name, workers=1, **options)
+    found = diff(stored / name, tmp_path / "out", workers=1)
+    assert not any(found.counts.values())
+    assert not found.shards
+
+
+def test_released_indices_are_no_pin(stored):
+    with pytest.raises(DataError, match="build it again with --from-partition"):
+        diff(stored / "split/folder-to-indices", stored / "split/holdouts")
 
 
 def test_a_released_dataset_is_a_source(stored, tmp_path):
