@@ -89,7 +89,9 @@ def summary() -> None:
     if left := sorted(set(variant_folders(layout.SHARDS)) - {variant.out for variant in variants}):
         print("\nNo longer in params.yaml (`make clean` removes them with the rest):")
         print(*(f"  {folder}" for folder in left), sep="\n")
-    if loose := _untracked([dep for each in declared_inputs().values() for dep in each.deps]):
+    pins = {str(each.params.earlier) for each in variants}  # which belong in git
+    deps = {dep for each in declared_inputs().values() for dep in each.deps}
+    if loose := _untracked(list(deps - pins)):
         print(f"\nNeither git nor DVC tracks {inline(loose, 5)}: `dvc add` data before you commit.")
     print(f"\nOpen {layout.REPORT} to look at it.")
 

@@ -68,7 +68,10 @@ def short_digest(digest: np.void) -> str:
 
 def pin_text(pin: Pin, samples: Iterable[Sample] | None = None) -> Iterator[bytes]:
     """With a line for each sample. ``samples`` stand for the pin's own, to be made one by one."""
-    yield b'{\n  "pin_version": %d,\n  "pipeline": "%b"' % (PIN_VERSION, pin.pipeline.encode())
+    yield b'{\n  "pin_version": %d,\n  "pipeline": %b' % (
+        PIN_VERSION,
+        json.dumps(pin.pipeline).encode(),
+    )
     yield b',\n  "parameters": %b' % json.dumps(pin.parameters, sort_keys=True).encode()
     lists = {"classes": pin.classes, "shards": pin.shards, "samples": samples or pin.samples}
     for name, items in lists.items():

@@ -29,7 +29,7 @@ from shardsmith.formats.registry import format_named
 from shardsmith.formats.tfrecord import example
 from shardsmith.formats.tfrecord.format import open_tfrecords
 from shardsmith.formats.webdataset import WebDatasetFormat
-from shardsmith.sidecars import manifest, partition, provenance
+from shardsmith.sidecars import manifest, partition, pin, provenance
 from shardsmith.storage import text
 from shardsmith.tables.class_list import read_class_file
 from shardsmith.tables.matrix import read_matrix
@@ -217,6 +217,22 @@ def classes_json(data, _):
 def provenance_bin(data, _):
     origins = provenance.parse_provenance(data)
     assert all(isinstance(origins.names[file], str) for file in origins.file.tolist())
+
+
+PIN = {
+    "pin_version": 1,
+    "pipeline": "split",
+    "parameters": {"clients": 1},
+    "classes": [{"label": 0, "source": "cat"}],
+    "shards": [{"records": 1, "recipe": "", "files": []}],
+    "samples": [["cat/a.jpg", "00ff", 0, "train", 0, 7]],
+}
+
+
+@target(json.dumps(PIN).encode())
+def pin_json(data, _):
+    written = b"".join(pin.pin_text(pin.parse_pin(data)))
+    assert b"".join(pin.pin_text(pin.parse_pin(written))) == written
 
 
 PARTITION_TEXT = json.dumps(PARTITION).encode()

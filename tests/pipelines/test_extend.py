@@ -11,8 +11,10 @@ from shardsmith.checks.diff import diff, pin
 from shardsmith.checks.validate import validate
 from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
+from shardsmith.core.runtime import parse_options
+from shardsmith.engine.build import Build, prepare
 from shardsmith.pipelines.segmentation import segmentation
-from shardsmith.pipelines.split import split
+from shardsmith.pipelines.split import PIPELINE, split
 from shardsmith.pipelines.sweep import sweep
 from shardsmith.policy.partitioners import PARTITIONERS
 from shardsmith.readers import open_dataset
@@ -181,6 +183,26 @@ def test_a_shard_that_is_not_what_the_pin_says_is_built_again(photos, tmp_path):
     (out / "test-000000.tar").unlink()
     assert split(photos.root, out, extend=pins, **options).datasets[0].copied == 3
     assert shard_contents(out) == sound
+
+
+@pytest.mark.parametrize("kind", ["webdataset", "tfrecord"])
+def test_a_build_that_stopped_after_numbering_its_shards_resumes(photos, tmp_path, kind):
+    v1, v2, whole = tmp_path / "v1", tmp_path / "v2", tmp_path / "whole"
+    options = {**BASE, "format": kind, "size": 4, "max_per_file": 2}
+    split(photos.root, v1, **options)
+    photos.change(random.Random(0), 0, ["ant", "cat"])
+    params, runtime = parse_options(
+        PIPELINE.params, {"source": photos.root, "extend": v1, **options}
+    )
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), Build(PIPELINE, params, v2, runtime) as build:
+        build.write(*prepare(PIPELINE, params, build.pool), check=stop)
+    for out in (v2, whole):
+        split(photos.root, out, extend=v1, **options)
+    assert contents(v2) == contents(whole)
 
 
 @pytest.mark.parametrize("change", [{"size": 6}, {"channels": 1}, {"max_bytes": "20KB"}])
