@@ -26,6 +26,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "cifar": records.cifar,
     "imagenet": records.imagenet,
     "imagefolder": decoding.imagefolder,
+    "imagefolder-fast": decoding.imagefolder_fast,
     "segmentation": decoding.segmentation,
     "extend": decoding.extend,
     "peers": peers.folder_to_shards,
@@ -62,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
         "--sides",
         type=partial(some_of, ROLES),
         default=ROLES,
-        help=f"{', '.join(ROLES)}; the first always runs, and peers count as baselines",
+        help=f"{', '.join(ROLES)}; the first always runs",
     )
     add(
         "--data",

@@ -10,7 +10,7 @@ bench: $(DEV_ENV) ## Time every pipeline beside the release, a baseline and a fl
 	$(BIN)/python -m benchmarks $(strip $(BENCH_FLAGS))
 
 lock-bench: ## Recompile the lock files of the benchmark's peers
-	for name in flower peers webdataset; do \
+	for name in flower opencv peers webdataset; do \
 	  $(UV) pip compile --quiet --no-header --no-annotate \
 	    --python-version 3.11 --python-platform x86_64-manylinux_2_28 \
 	    $$([ $$name != flower ] || echo pyproject.toml) requirements/bench/$$name.in \

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.harness.bench import Bench, Command, pinned, python_of, shardsmith
-from benchmarks.harness.race import BASELINE, FLOOR, OURS, Side, race
+from benchmarks.harness.race import BASELINE, FLOOR, OURS, PEER, Side, race
 from benchmarks.harness.results import Cost, Result
 
 _IN_PROCESS = "Timed inside one process, without its imports."
@@ -45,7 +45,7 @@ def class_sample(bench: Bench) -> Iterator[Result]:
 def partition(bench: Bench) -> Iterator[Result]:
     """Always at full size: fewer labels on 10,000 clients could not meet every request."""
     samples, times = 1_281_167, bench.scratch / "partition.json"
-    has_flower = BASELINE in bench.roles
+    has_flower = PEER in bench.roles
     command: Command = [
         *(python_of("flower") if has_flower else sys.executable, "-m", "benchmarks.partition"),
         *("--samples", samples, "--repeats", bench.repeats, "--json", times),

@@ -13,6 +13,7 @@ from benchmarks.harness.bench import CORES, Bench, pinned, python_of
 from benchmarks.harness.race import (
     FLOOR,
     OURS,
+    PEER,
     baseline,
     compare_with_baseline,
     ours,
@@ -43,7 +44,7 @@ def folder_to_shards(bench: Bench) -> Iterator[Result]:
         plain_floor(bench, source),
     ]
     for peer, name in peers.items():
-        sides += baseline(bench, _PEERS[peer][0], f"with_{peer}", source, name=name)
+        sides += baseline(bench, _PEERS[peer][0], f"with_{peer}", source, name=name, role=PEER)
     title = (
         f"split --quick, {count:,} JPEGs to shards of {SHARD_BYTES // MB} MB, {CORES} workers each"
     )
@@ -68,7 +69,7 @@ def folder_to_huggingface(bench: Bench) -> Iterator[Result]:
     sides = [
         ours(bench, "split", source, "--format=huggingface"),
         plain_floor(bench, source),
-        *baseline(bench, "huggingface", "with_datasets", source, name=peer),
+        *baseline(bench, "huggingface", "with_datasets", source, name=peer, role=PEER),
     ]
     result = race(bench, f"split, {count:,} JPEGs of CIFAR-10's size to huggingface", sides)
     result.ratio(OURS, FLOOR)

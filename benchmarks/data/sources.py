@@ -20,6 +20,7 @@ P = ParamSpec("P")
 
 CIFAR_BYTES = 920  # the mean of CIFAR-10's images as JPEG files
 PHOTO_BYTES, FACE_BYTES, TINY_BYTES = 103_000, 2_800, 0
+DISTINCT_PHOTOGRAPHS = 48
 
 _DISTINCT = 240
 _PHOTO_SIZES = [(500, 375), (500, 375), (500, 333), (375, 500), (500, 400), (480, 360)]
@@ -126,6 +127,16 @@ def tree(bench: Bench, folder: Path, images: int, classes: int, mean_bytes: int)
         (parent := folder / f"class{label:04d}").mkdir()
         for number in range(label * images // classes, (label + 1) * images // classes):
             (parent / f"{number:08d}.jpg").write_bytes(numbered(pool, number))
+
+
+@kept
+def photographs(bench: Bench, folder: Path, count: int) -> None:
+    """Two classes of 2048 x 1536 JPEGs, a quarter of them upright. A smaller set starts alike."""
+    sizes = [(1536, 2048) if n % 4 == 3 else (2048, 1536) for n in range(DISTINCT_PHOTOGRAPHS)]
+    pool = [encoded(image, "JPEG", quality=92) for image in crops(bench.photos, sizes[:count])]
+    for number in range(count):
+        (parent := folder / f"class{2 * number // count}").mkdir(exist_ok=True)
+        (parent / f"{number:08d}.jpg").write_bytes(numbered(pool, number))
 
 
 @kept

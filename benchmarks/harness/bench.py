@@ -14,7 +14,7 @@ from shardsmith.core.runtime import usable_cpus
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 CORES = usable_cpus()
-ROLES = ("shardsmith", "release", "baseline", "floor")
+ROLES = ("shardsmith", "release", "baseline", "peer", "floor")
 
 Command = Sequence[str | Path | int]
 

@@ -10,7 +10,7 @@ from benchmarks.harness import disk, memory
 from benchmarks.harness.bench import CHECKOUT, CORES, Bench, Command, python_of, shardsmith
 from benchmarks.harness.results import Result
 
-OURS, BASELINE, FLOOR = "shardsmith", "baseline", "floor"
+OURS, BASELINE, PEER, FLOOR = "shardsmith", "baseline", "peer", "floor"
 _MOST_PAGE_CACHE = 4 * 2**30  # more than any side fills, at scale 1
 
 
@@ -69,17 +69,23 @@ def imports_of(side: str) -> str:
 
 
 def baseline(
-    bench: Bench, environment: str, script: str, source: Path, *arguments: int, name: str = BASELINE
+    bench: Bench,
+    environment: str,
+    script: str,
+    source: Path,
+    *arguments: int,
+    name: str = BASELINE,
+    role: str = BASELINE,
 ) -> list[Side]:
     """A script of `benchmarks.baselines`, after a process that only imports it."""
-    if BASELINE not in bench.roles:
+    if role not in bench.roles:
         return []
     python, module = python_of(environment), f"benchmarks.baselines.{script}"
     out, imports = out_of(bench, name), [python, "-c", f"import {module}"]
     bench.run(imports)  # brings the framework into the page cache
     return [
-        Side(imports_of(name), BASELINE, imports),
-        Side(name, BASELINE, [python, "-m", module, source, out, CORES, *arguments], source, out),
+        Side(imports_of(name), role, imports),
+        Side(name, role, [python, "-m", module, source, out, CORES, *arguments], source, out),
     ]
 
 
@@ -109,6 +115,12 @@ def pillow_floor(bench: Bench, job: str, source: Path, size: int) -> Side:
         size,
     ]
     return Side(FLOOR, FLOOR, command, source, out)
+
+
+def reduced_floor(source: Path, divisor: int) -> Side:
+    """Decode the JPEGs at 1/``divisor`` of their size, and any masks, and do nothing else."""
+    command: Command = [sys.executable, "-m", "benchmarks.floors.reduced", source, CORES, divisor]
+    return Side(f"decoding alone at 1/{divisor}", FLOOR, command, source)
 
 
 def compare_with_baseline(result: Result, name: str = BASELINE, least: float | None = None) -> None:

@@ -23,12 +23,12 @@ def checkout(bench: Bench) -> Path:
     return copy
 
 
-def as_released(bench: Bench, side: Side, *newer_flags: str) -> list[Side]:
+def as_released(bench: Bench, side: Side, *newer_flags: str, name: str = RELEASE) -> list[Side]:
     """Return one of our sides as the release runs it, if that role is wanted."""
     if RELEASE not in bench.roles:
         return []
-    out = out_of(bench, RELEASE)
+    out = out_of(bench, name)
     arguments = [out if a == side.out else a for a in side.command[1:] if a not in newer_flags]
     # The installed command finds the release first, since its folder is on PYTHONPATH.
     command = [side.command[0], *arguments]
-    return [Side(RELEASE, RELEASE, command, side.source, out, cwd=checkout(bench))]
+    return [Side(name, RELEASE, command, side.source, out, cwd=checkout(bench))]
