@@ -14,6 +14,7 @@ from shardsmith.formats.base import Format, ShardSet, ShardSource
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import FORMATS, format_named
 from shardsmith.formats.scan import ScanOptions, Shard
+from shardsmith.sidecars import partition
 from shardsmith.sidecars.client import CLIENT_FILE, parse_client_file
 from shardsmith.sidecars.manifest import (
     CLASSES,
@@ -48,6 +49,8 @@ class WrittenDataset(Format):
                 f"{path}: holds no labelled images. Name the source that it was made of."
             )
         shards = [each for split in SPLITS for each in dataset.shards if each.split == split]
+        if _has_dealt_test(dataset):  # the clients' test sets repeat the one at the root
+            shards = [each for each in shards if each.split != "test" or each.client is None]
         if not any(each.split == "train" for each in shards):  # a probe set or a gallery
             shards = [dataclasses.replace(each, split="train") for each in dataset.shards]
         source = open_intact(dataset, shards, pool, hashes=True)
@@ -103,6 +106,16 @@ def open_intact(
         first = source.rejected[0]
         raise DataError(f"{root}: {first.item}: {first.reason} Run `shardsmith validate` on it.")
     return dataclasses.replace(source, path=dataset.path)
+
+
+def _has_dealt_test(dataset: ShardSet) -> bool:
+    """The manifest cannot tell: a build from a partition does not record deal_test."""
+    assert dataset.manifest
+    at_root = {each.client is None for each in dataset.shards if each.split == "test"}
+    if len(at_root) < 2 or all(each.path != partition.FILE_NAME for each in dataset.manifest.files):
+        return False
+    path = dataset.root / partition.FILE_NAME
+    return bool(partition.decode(read_bytes(path), str(path)).dealt_test)
 
 
 def _inconsistent(path: Path, fault: str) -> DataError:

@@ -209,6 +209,16 @@ def test_a_partition_is_refused_for_another_test_split(source, tmp_path):
         )
 
 
+@pytest.mark.parametrize("kind", ["webdataset", "pfllib"])
+def test_a_dealt_dataset_is_a_source_with_each_test_sample_once(source, tmp_path, kind):
+    dealt, applied, again = (tmp_path / name for name in ("dealt", "applied", "again"))
+    split(source, dealt, clients=2, deal_test=True, format=kind, workers=1)
+    split(source, applied, from_partition=dealt / "partition.json", format=kind, workers=1)
+    for each in (dealt, applied):
+        split(each, again, format="array", workers=1)
+        assert sorted(sample for sample, *_ in records(again, "test")) == list(range(120, 156))
+
+
 def test_summaries_keep_the_clients_test_sets_apart(source, tmp_path, capsys):
     for dry_run in (True, False):
         built = split(source, tmp_path / "out", clients=2, client_test=0.25, dry_run=dry_run)
