@@ -85,7 +85,8 @@ def extend_partition(
     places = _match_source(params, index, kept)
     parameters = _same_parameters(params)
     rows, places = kept[is_training], places[is_training]
-    pinned = [old.samples[place] if place >= 0 else None for place in places.tolist()]
+    known = old.known
+    pinned = [known[place] if place >= 0 else None for place in places.tolist()]
     sides = np.array([OPEN if each is None else _side(each) for each in pinned])
     owners = np.array([NO_CLIENT if not s or s.client is None else s.client for s in pinned])
     with located(index.path):
@@ -174,10 +175,10 @@ def _client_count(old: Pin) -> int:
 
 
 def _match_source(params: "DivisionParams", index: SampleIndex, rows: Ints) -> Ints:
-    """Each row's place in the pin. Refuses a pin that is of other data."""
+    """Each row's place among the pin's known samples. Refuses a pin that is of other data."""
     samples, new = params.old.samples, identities(index, rows)
-    places = match(samples, new)
-    shared, digests = int((places >= 0).sum()), {each.digest for each in samples} - {""}
+    places = match(_with_digests(known := params.old.known, index), new)
+    shared, digests = int((places >= 0).sum()), {each.digest for each in known} - {""}
     if digests and digests.isdisjoint(digest for _, digest in new):
         shared = 0  # two datasets may well use the same names
     if 2 * shared < min(len(samples), len(new)):
@@ -188,10 +189,18 @@ def _match_source(params: "DivisionParams", index: SampleIndex, rows: Ints) -> I
     return places
 
 
+def _with_digests(samples: list[Sample], index: SampleIndex) -> list[Sample]:
+    """Give those known by name alone their content now: a filter may keep only a copy of one."""
+    if all(each.digest for each in samples):
+        return samples
+    digest_of = dict(identities(index, np.arange(len(index))))
+    return [each._replace(digest=each.digest or digest_of.get(each.name, "")) for each in samples]
+
+
 def _copies_own_holdouts(old: Pin, index: SampleIndex, rows: Ints, places: Ints) -> Ints:
     """Mark the new rows that are copies of old images in the source's own holdouts."""
     own = [name for name in ("val", "test") if index.splits.get(name)]
-    held = {each.digest for each in old.samples if each.split in own and each.client is None}
+    held = {each.digest for each in old.known if each.split in own and each.client is None}
     is_copy = np.zeros(len(rows), bool)
     is_copy[places < 0] = [
         bool(digest) and digest in held for _, digest in identities(index, rows[places < 0])

@@ -52,13 +52,22 @@ class PinnedShard:
 
 @dataclass(frozen=True)
 class Pin:
-    """``parameters`` are those of partition.json, with its scheme as ``partition``."""
+    """``parameters`` are those of partition.json, with its scheme as ``partition``.
+
+    ``absent`` are the samples of earlier versions that this one lacks. They may come back.
+    """
 
     pipeline: str
     parameters: dict[str, Any]
     classes: Sequence[ClassEntry]
     shards: Sequence[PinnedShard]
     samples: Sequence[Sample]
+    absent: Sequence[Sample] = ()
+
+    @property
+    def known(self) -> list[Sample]:
+        """Every sample that has a place, in this version or an earlier one."""
+        return [*self.samples, *self.absent]
 
 
 def short_digest(digest: np.void) -> str:
@@ -74,7 +83,7 @@ def pin_text(pin: Pin, samples: Iterable[Sample] | None = None) -> Iterator[byte
     )
     yield b',\n  "parameters": %b' % json.dumps(pin.parameters, sort_keys=True).encode()
     lists = {"classes": pin.classes, "shards": pin.shards, "samples": samples or pin.samples}
-    for name, items in lists.items():
+    for name, items in (lists | ({"absent": pin.absent} if pin.absent else {})).items():
         yield b',\n  "%b": ' % name.encode()
         yield from list_text(items, "  ")
     yield b"\n}\n"

@@ -273,6 +273,54 @@ def test_what_left_the_sources_own_test_split_is_not_trained_on(photos, tmp_path
     require_sound(v2, source)
 
 
+def test_what_left_the_sources_own_test_split_stays_out_in_later_versions(photos, tmp_path):
+    source, out = tmp_path / "source", tmp_path / "out"
+    shutil.copytree(photos.root, source / "train")
+    for number, name in enumerate(("ant", "ant", "cat", "eel"), 100):
+        put(source / f"test/{name}/{number}.png", image(number))
+    split(source, out, format="webdataset", workers=1)
+    (source / "test/ant/100.png").rename(source / "train/ant/moved.png")
+    for _ in range(3):
+        split(source, out, format="webdataset", extend=out, workers=1)
+        assert sorted(number for number, _ in greys(out, "train")) == list(range(60))
+
+
+@pytest.mark.parametrize("cause", ["deleted", "excluded", "damaged"])
+def test_a_sample_that_missed_some_versions_returns_to_its_place(photos, tmp_path, cause):
+    out, options = tmp_path / "out", {**BASE, "client_test": 0.2, "on_error": "skip"}
+    split(photos.root, out, **options)
+    before = places(out)
+    away = {photos.name_of(number): number for number in range(0, 60, 3)}
+    if cause == "excluded":
+        missing = {"exclude": put(tmp_path / "exclude.txt", "\n".join(away))}
+    else:
+        missing = {}
+        for name in away:
+            photos.remove(name)
+            if cause == "damaged":
+                put(photos.root / name, b"half a download")
+    for folder in ("ant", "cat"):
+        photos.add(folder, 10)
+        split(photos.root, out, extend=out, **options, **missing)
+        assert not places(out).keys() & set(away.values())
+    pin(out, tmp_path / "pin.json")
+    assert not [name for name in away if name in (tmp_path / "pin.json").read_text()]
+    for name, number in away.items():
+        photos.put(name, number)
+    split(photos.root, out, extend=tmp_path / "pin.json", **options)
+    assert before.items() <= places(out).items()
+    require_sound(out, photos.root)
+
+
+def test_a_copy_takes_the_place_of_a_dropped_sample_that_is_known_by_name(photos, tmp_path):
+    v1, v2, options = tmp_path / "v1", tmp_path / "v2", {**BASE, "format": "array"}
+    split(photos.root, v1, standalone=False, **options)
+    for name, number in list(photos.files.items()):
+        photos.put(name.replace("/", "/0 copy of "), number)
+    split(photos.root, v2, extend=v1, duplicates="drop", **options)
+    assert places(v2) == places(v1)
+
+
 def test_a_new_value_is_a_new_client_and_an_old_one_stays(photos, tmp_path):
     v1, v2 = tmp_path / "v1", tmp_path / "v2"
     options = {"format": "webdataset", "partition": "natural", "by": "patient", "workers": 1}
