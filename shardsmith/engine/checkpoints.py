@@ -104,7 +104,8 @@ def work_key(pipeline: str, parameters: Mapping[str, Any], source: Fingerprint, 
     if not job.is_resumable:
         return os.urandom(16).hex()
     facts = (code_version(), pipeline, parameters, source, job.output, job.transform)
-    hasher = Hasher()
+    # With no rows, this is a table's schema. Its class names may be in no file of the fingerprint.
+    hasher = Hasher(job.output.beyond_images(job.plan.rows[:0]))
     with np.printoptions(threshold=sys.maxsize):  # a transform may hold a table
         for fact in itertools.chain(facts, job.plan.parts):
             hasher.update(ascii(fact).encode())

@@ -2,15 +2,20 @@
 
 import errno
 import fcntl
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from shardsmith.core.errors import WorkerLostError
+from shardsmith.core.runtime import parse_options
+from shardsmith.engine.build import Build, prepare
 from shardsmith.engine.checkpoints import Checkpoint, open_log
-from shardsmith.pipelines.split import split
+from shardsmith.pipelines.split import PIPELINE, split
+from tests.support.files import files_below, json_of, put
 from tests.support.small_builds import write_photos
+from tests.support.written import table_of
 
 DONE = Checkpoint(1, 0, 8, files=[], is_finished=True, rejected=[], remarks={})
 
@@ -60,3 +65,24 @@ def test_a_file_system_without_locks_still_builds(answer, tmp_path, monkeypatch)
     summary = split(write_photos(tmp_path / "photos", 1), tmp_path / "out", workers=1)
     assert asked
     assert summary.datasets[0].records == 4
+
+
+@pytest.mark.parametrize("kind", ["parquet", "huggingface"])
+def test_shards_that_name_the_classes_are_not_resumed_under_other_names(kind, tmp_path):
+    source, out, whole = tmp_path / "source", tmp_path / "out", tmp_path / "whole"
+    split(write_photos(tmp_path / "photos", 1), source, format="tfrecord", workers=1)
+    options = {"format": kind, "workers": 1}
+    params, runtime = parse_options(PIPELINE.params, {"source": source, **options})
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), Build(PIPELINE, params, out, runtime) as build:
+        build.write(*prepare(PIPELINE, params, build.pool), check=stop)
+    classes = json_of(source / "classes.json")
+    classes[0]["source"] = "renamed"
+    put(source / "classes.json", json.dumps(classes))
+    for folder in (out, whole):
+        split(source, folder, **options)
+    assert b"renamed" in table_of(out).schema.metadata[b"huggingface"]
+    assert files_below(out) == files_below(whole)
