@@ -68,7 +68,7 @@ def content_digests(source: Source, rows: Ints, pool: Pool) -> Digests:
     if isinstance(store, LooseFiles):
         return store.digests(rows, pool)
     name = f"content {source.path.absolute()}"
-    version = f"{store.fingerprint(rows, pool).xxh3_128} {_identity(store)} {code_digest()}"
+    version = f"{store.fingerprint(rows, pool).xxh3_128} {reading_of(store)} {code_digest()}"
     entry = cache.load(name, version)
     known: Digests = entry.arrays["digests"] if entry else np.zeros(len(source), DIGEST)
     if len(missing := distinct(rows[known[rows] == np.zeros((), DIGEST)])):
@@ -94,8 +94,10 @@ def _digests(store: Store) -> Digests:
     return np.frombuffer(b"".join(digests), DIGEST)
 
 
-def _identity(store: Store) -> str:
+def reading_of(store: Store) -> str:
     """Tells apart two readings of the same files, such as by two different image keys."""
+    if isinstance(getattr(store, "images", store), LooseFiles):
+        return ""  # whole files can be read in one way only
     hasher = xxhash.xxh3_128()
     pickler = pickle.Pickler(SimpleNamespace(write=hasher.update), protocol=4)
     pickler.fast = True  # else the bytes depend on which equal objects are the same object

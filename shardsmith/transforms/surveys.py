@@ -15,7 +15,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.images.decode import Exif, check_decodes, dimensions
 from shardsmith.images.masks import Palette, grey_levels
 from shardsmith.storage import cache
-from shardsmith.storage.content import content_digests, map_rows
+from shardsmith.storage.content import content_digests, map_rows, reading_of
 from shardsmith.transforms.segmentation import PairToFeatures
 
 _UNREAD = np.zeros((), DIGEST)
@@ -153,7 +153,7 @@ def remembered(
     content = f"{source.store.fingerprint(rows, pool).xxh3_128} {digest(rows.tobytes())}"
     entry = cache.cached(
         f"{title} {source.path.absolute()}",
-        f"{content} {settings!r} {code_version()}",
+        f"{content} {reading_of(source.store)} {settings!r} {code_version()}",
         lambda: cache.Entry({}, {title: find()}),
     )
     return entry.facts[title]

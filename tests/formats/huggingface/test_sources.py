@@ -12,6 +12,7 @@ import pytest
 from shardsmith.checks.inspect import inspect
 from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError, UsageError
+from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from tests.support import trees
 from tests.support.files import files_below, json_of, put
@@ -361,3 +362,15 @@ def test_other_builds_do_not_import_pyarrow(source, tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     assert {b"pyarrow", b"scipy", b"datasets"}.isdisjoint(done.stdout.split())
+
+
+def test_each_image_column_is_measured_for_itself(tmp_path):
+    sides = {"image": 8, "thumbnail": 4}
+    columns = {
+        key: [saved(np.full((side, side, 3), grey, np.uint8)) for grey in range(4)]
+        for key, side in sides.items()
+    }
+    path = put_table(tmp_path / "train.parquet", pa.table({**columns, "label": [0, 1, 0, 1]}))
+    for key, side in sides.items():
+        split(path, tmp_path / key, format="array", image_key=key, workers=1)
+        assert np.load(tmp_path / key / "train_images.npy").shape == (4, 3, side, side)
