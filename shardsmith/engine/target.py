@@ -8,6 +8,7 @@ from pathlib import Path
 
 from shardsmith.core.errors import DataError, ShardsmithError, UsageError, inline
 from shardsmith.core.filetypes import is_system_file
+from shardsmith.core.hashing import file_digest
 from shardsmith.core.progress import human_bytes
 from shardsmith.sidecars.manifest import MANIFEST, Manifest, read_manifest
 
@@ -63,6 +64,14 @@ def replaceable(target: Path) -> Manifest | None:
             f"{target}: holds files that shardsmith did not write ({inline(external, 5)}). "
             "Move them, or choose another output folder."
         )
+    # A dataset card is meant for people, so one that differs holds someone's words, not damage.
+    for file in manifest.files if manifest else ():
+        is_card = file.path == "README.md" and (target / file.path).is_file()
+        if is_card and file_digest(target / file.path) != file.xxh3_128:
+            raise UsageError(
+                f"{target / file.path}: was edited, and a new dataset would replace it. "
+                "Move it, or choose another output folder."
+            )
     return manifest
 
 

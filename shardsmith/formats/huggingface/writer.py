@@ -192,4 +192,4 @@ def _card(dataset: WrittenShards, columns: Sequence[str]) -> Iterator[str]:
     yield from ("```json", json.dumps(facts, indent=2), "```", "")
     yield "`classes.json` names the classes, `partition.json` gives each client's rows of the"
     yield "source, and `manifest.json` has every file's digest, which `shardsmith validate` checks."
-    yield "The source's licence and citation still apply: add them here before you publish."
+    yield "The source's licence and citation still apply: add them to the copy that you publish."

@@ -11,6 +11,7 @@ from shardsmith.checks.inspect import inspect
 from shardsmith.checks.validate import validate
 from shardsmith.cli.main import main
 from shardsmith.core.errors import UsageError
+from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from tests.support import trees
 from tests.support.files import files_below, json_of, put
@@ -172,3 +173,15 @@ def test_inspect_report_and_validate_read_it(run, source, tmp_path, kind):
     flip(shard, shard.stat().st_size // 2)
     errors = validate(out, workers=1).errors
     assert str(shard.relative_to(out)) in " ".join(map(str, errors))
+
+
+def test_an_edited_card_is_not_replaced(tmp_path):
+    source, out = put_table(tmp_path / "train.parquet", hub_table()), tmp_path / "out"
+    split(source, out, workers=1)
+    card = put(out / "README.md", (out / "README.md").read_text() + "Licence: CC BY 4.0\n")
+    with pytest.raises(UsageError, match=r"README\.md: was edited"):
+        split(source, out, clients=2, workers=1)
+    assert card.read_text().endswith("CC BY 4.0\n")
+    card.rename(tmp_path / "mine.md")
+    split(source, out, clients=2, workers=1)
+    assert validate(out, workers=1).ok
