@@ -17,7 +17,7 @@ from shardsmith.engine.checkpoints import Checkpoint
 from shardsmith.engine.job import Job, Written
 from shardsmith.engine.reuse import copy_unchanged, renumbered
 from shardsmith.engine.staging import Workspace
-from shardsmith.engine.tasks import cut_tasks, memory_weights, records_per_batch
+from shardsmith.engine.tasks import cut_tasks, keeps_all_busy, memory_weights, records_per_batch
 from shardsmith.engine.write import MAX_FAULTS, ShardOverflowError, Task, TaskResult, run_task
 from shardsmith.transforms.base import Tally
 
@@ -139,10 +139,12 @@ def _run(
         )
 
     waiting = deque(sorted(range(len(tasks)), key=lambda number: -lengths[number]))
-    # A slow task that is a large share of the job would leave the other workers idle. This process
-    # writes it, and all workers feed it.
+    # A slow task that is a large share of the job may leave the other workers idle. Then this
+    # process writes it, and all workers feed it, at the cost of sending every result here.
     large = max(len(plan.rows) / (4 * pool.workers), records_per_batch(job) or 0)
     while job.transform.is_slow and waiting and lengths[waiting[0]] > large:
+        if pool.is_local and keeps_all_busy([lengths[each] for each in waiting], pool.workers):
+            break
         yield run_task(task(waiting.popleft()), pool)
     counts = [lengths[number] for number in waiting]
     yield from pool.map(run_task, map(task, waiting), counts, "writing", " records")

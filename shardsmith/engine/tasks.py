@@ -6,8 +6,9 @@ re-encoding can move the boundaries, the whole part is one run. A *task* is one 
 several small ones.
 """
 
+import heapq
 import itertools
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,8 @@ _RUNS_PER_TASK = 256
 _BATCHES_PER_TASK = 4
 # What Python needs to hold a record, beyond its bytes.
 _OBJECT_BYTES = 200
+# How much more than an even share of the records the busiest worker may get.
+_UNEVENNESS = 1.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +69,14 @@ def shard_bounds(output: Output, sizes: Ints) -> list[int]:
 def records_per_batch(job: Job) -> int | None:
     """Return the most records in a batch: few where each is slow, so that all workers have some."""
     return min(max(len(job.plan.rows) // 256, 8), 512) if job.transform.is_slow else None
+
+
+def keeps_all_busy(lengths: Sequence[int], workers: int) -> bool:
+    """Return whether workers that take tasks of these lengths in turn finish about together."""
+    loads = [0] * workers
+    for length in lengths:
+        heapq.heapreplace(loads, loads[0] + length)
+    return max(loads) * workers <= _UNEVENNESS * sum(loads)
 
 
 def first_shards(plan: Plan) -> list[int]:
