@@ -1,8 +1,11 @@
+import fcntl
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from shardsmith.sample.generate import write_sample
 
 settings.register_profile(
     "seeded",
@@ -25,6 +28,20 @@ def real_data():
             pytest.fail(f"SHARDSMITH_TEST_DATA is {named}, which is not a folder")
         pytest.skip("no real test data here: set SHARDSMITH_TEST_DATA")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """The generated sources, made once for all workers. A test copies what it changes."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    folder = shared / "the sample"
+    with (shared / "sample.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            write_sample(draft := tmp_path_factory.mktemp("draft") / "not yet there")
+            draft.rename(folder)
+    return folder
 
 
 @pytest.fixture(scope="session", autouse=True)

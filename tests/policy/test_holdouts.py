@@ -1,5 +1,6 @@
 """Holdouts that are drawn by content: exact, stratified, stable, and without leaks."""
 
+import random
 from collections import Counter
 
 import numpy as np
@@ -47,7 +48,7 @@ def test_one_sample_more_or_less_moves_at_most_six_others(sizes, val, test, seed
             changed.add(new)
         else:
             changed.add(samples.pop(data.draw(st.integers(0, len(samples) - 1)))[1])
-        samples = data.draw(st.randoms()).sample(samples, len(samples))  # as renaming does
+        random.Random(data.draw(SEEDS)).shuffle(samples)  # as renaming does
         after = sides(samples, **values)
         assert len(((before[0] ^ after[0]) | (before[1] ^ after[1])) - changed) <= 6
         before = after

@@ -19,6 +19,8 @@ from tests.support.files import files_below, json_of, put
 from tests.support.trees import flat
 from tests.support.written import greys
 
+pytestmark = pytest.mark.xdist_group("source rules")  # so that the release builds them once
+
 CLIENTS = ("client_0000", "client_0001")
 PETS = [f"{name}/{n}.png" for name in ("cat", "dog") for n in range(3)]
 ROWS = [f"{name},{name[:3]}" for name in PETS]

@@ -24,6 +24,8 @@ from tests.released.release import NoReleaseError, build_with, extract_release
 from tests.support.files import json_of
 from tests.support.plain_cifar import write_cifar
 
+pytestmark = pytest.mark.xdist_group("stored")  # so that the release builds them once
+
 
 def named(pipeline, *names):
     return [f"{pipeline}/{name}" for name in names]

@@ -9,14 +9,6 @@ import xxhash
 from PIL import Image
 
 from shardsmith.formats.tfrecord.example import decode_example
-from shardsmith.sample.generate import write_sample
-
-
-@pytest.fixture(scope="module")
-def sample(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("generated") / "not yet there"
-    write_sample(folder)
-    return folder
 
 
 def recognised(train, train_labels, test, test_labels):

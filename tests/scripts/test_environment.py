@@ -1,6 +1,7 @@
 """The script runs the real venv and pip, on a wheel made here."""
 
 import os
+import shlex
 import subprocess
 import sys
 import zipfile
@@ -37,7 +38,12 @@ def environment(folder, lock, name="env", **variables):
 @needs_locked_python
 def test_only_a_finished_install_of_the_same_lock_file_is_reused(tmp_path):
     home = tmp_path / "my envs" / "env"
-    failed = environment(tmp_path, "tiny==1")
+    # Adding pip takes seconds, and this install is to fail anyway.
+    (without_pip := tmp_path / "python").write_text(
+        f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@" --without-pip\n'
+    )
+    without_pip.chmod(0o755)
+    failed = environment(tmp_path, "tiny==1", SHARDSMITH_ENV_PYTHON=str(without_pip))
     assert (failed.returncode, failed.stdout) == (1, "")
     assert "could not install" in failed.stderr
 
