@@ -85,7 +85,8 @@ def _with_pin(
     job: Job, params: SplitParams, source: Source, partition: PartitionFile, pool: Pool
 ) -> Job:
     """Shards that hold copies under their rows' numbers tell all that a pin would."""
-    if params.extend or (params.standalone and not isinstance(job.transform, CheckedCopy)):
+    are_copies = isinstance(job.transform, CheckedCopy) and job.transform.mean_bytes is None
+    if params.extend or (params.standalone and not are_copies):
         settings = params.part(OutputParams).recorded()
         return pinned(job, "split", params, source, partition, pool, settings)
     return job

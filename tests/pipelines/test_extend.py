@@ -321,6 +321,19 @@ def test_a_copy_takes_the_place_of_a_dropped_sample_that_is_known_by_name(photos
     assert places(v2) == places(v1)
 
 
+def test_images_that_are_stored_as_png_are_known_by_their_own_content(tmp_path):
+    source, v1, v2 = tmp_path / "source", tmp_path / "v1", tmp_path / "v2"
+    for number in range(40):
+        gif = saved(np.full((8, 8, 3), (number, 0, 0), np.uint8), "GIF")
+        put(source / f"{number % 2}/{number}.gif", gif)
+    split(source, v1, **BASE)
+    for path in list(source.glob("0/*")):
+        path.rename(path.with_name(f"renamed {path.name}"))
+    split(source, v2, extend=v1, **BASE)
+    assert places(v2) == places(v1)
+    assert not any(diff(v1, v2).counts.values())
+
+
 def test_a_new_value_is_a_new_client_and_an_old_one_stays(photos, tmp_path):
     v1, v2 = tmp_path / "v1", tmp_path / "v2"
     options = {"format": "webdataset", "partition": "natural", "by": "patient", "workers": 1}
