@@ -53,11 +53,11 @@ def test_ten_times_the_payload_takes_no_more_memory(kind, tmp_path):
     flags = [f"--format={kind}", "--batch-bytes=1MB"]
 
     def peak(records):
-        write_faces(tmp_path / f"{records}", [0] * records, lambda n: image(n) + bytes(2**18))
+        write_faces(tmp_path / f"{records}", [0] * records, lambda n: image(n) + bytes(2**20))
         return traced_peak("split", tmp_path / f"{records}", tmp_path / "out", *flags)
 
     peak(1)  # loads the modules
-    assert peak(200) - peak(20) < 2**22  # of 45 MiB more
+    assert peak(200) - peak(20) < 2**22  # of 180 MiB more; 20 fill every buffer
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

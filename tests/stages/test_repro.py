@@ -299,7 +299,8 @@ def test_when_every_stage_fails_the_teams_files_and_the_shards_stay(repository, 
 
     (repository / ".venv").unlink()
     changed = {name for name, _ in set(before.items()) ^ set(theirs().items())}
-    assert changed <= {"data/raw/animals.dvc", "dvc.lock", "inputs/dvc.lock"}  # DVC's own records
+    # DVC's own records, and the summary of the run.
+    assert changed <= {"data/raw/animals.dvc", "dvc.lock", "inputs/dvc.lock", "data/ci/summary.md"}
 
 
 def locks_of(repository):
