@@ -129,8 +129,11 @@ def image_and_label(table: Table, image_key: str | None, label_key: str | None) 
 
 def split_columns(table: Table) -> list[int]:
     """The places of the columns whose titles say that they may give the split."""
-    titles = enumerate(map(folded, table.header.cells))
-    return [place for place, t in titles if t in _SPLIT_TITLES or _FLAG_TITLE.fullmatch(t)]
+    return [place for place, title in enumerate(table.header.cells) if may_give_split(title)]
+
+
+def may_give_split(title: str) -> bool:
+    return folded(title) in _SPLIT_TITLES or bool(_FLAG_TITLE.fullmatch(folded(title)))
 
 
 def read_splits(columns: dict[str, Cells]) -> Ints | None:

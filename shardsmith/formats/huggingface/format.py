@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from shardsmith.core.errors import DataError, located
-from shardsmith.core.index import ClassName, Source, Store, named_splits
+from shardsmith.core.index import SPLITS, ClassName, Source, Store, consecutive, named_splits
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
 from shardsmith.formats.base import Format, Place, ShardSet, ShardSource
@@ -22,6 +24,7 @@ from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.storage.containers import hash_containers
 from shardsmith.storage.files import is_file, is_folder, read_bytes
 from shardsmith.storage.walk import Contents, any_below, contents
+from shardsmith.tables.samples import Cells, may_give_split, read_splits
 
 
 class _TableFormat(Format):
@@ -87,6 +90,7 @@ class _TableFormat(Format):
                     f"{root}: its {word} split has {found:,} rows, but {layout.CARD} says "
                     f"{stated:,}. Download the missing files, or correct num_examples."
                 )
+        source = _with_splits_of_column(source, label_key)
         if not source.classes:
             source = _with_names_of_card(source, root / shards[0].name, config, label_key, pool)
         ignored = sum(map(len, config.files.values())) - len(shards)
@@ -212,6 +216,32 @@ def _labelled_splits(
                 continue
             raise DataError(f"{root / name}: has {difference}. Keep the files of one dataset.")
     return kept, key
+
+
+def _with_splits_of_column(source: ShardSource, label_key: str) -> ShardSource:
+    """Move the training files' rows that a column marks for validation or testing."""
+    from shardsmith.formats.huggingface.store import ScalarColumns, TableStore
+
+    def place(row: int) -> str:
+        return str(source.path / source.name(row))
+
+    titles = [title for title in source.columns if title != label_key and may_give_split(title)]
+    marked = read_splits({t: Cells(source.column_of(t, "train"), place) for t in titles})
+    if marked is None or not marked.any() or marked.all():  # all: a test file, named by itself
+        return source
+    others = [np.full(len(source.rows(split)), SPLITS.index(split)) for split in source.splits]
+    splits = np.concatenate([marked, *others[1:]])
+    rows = np.argsort(splits, kind="stable")
+    counts = zip(SPLITS, np.bincount(splits).tolist(), strict=False)
+    assert isinstance(source.store, TableStore)
+    store = source.store.reordered(rows)
+    return dataclasses.replace(
+        source,
+        store=store,
+        labels=source.labels[rows],
+        splits=consecutive({split: count for split, count in counts if count}),
+        columns=ScalarColumns(store),
+    )
 
 
 def _with_names_of_card(

@@ -7,6 +7,7 @@ are unpacked once, a few row groups at a time, however the rows are later shuffl
 import dataclasses
 import functools
 import io
+import itertools
 import math
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints, boundaries
+from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import CHUNK_BYTES, file_digest
 from shardsmith.core.index import ClassName, Fingerprint, Origins
@@ -193,12 +194,24 @@ class TableStore(PackedFiles):
         return fingerprint((file.name, file.size, bytes.fromhex(digest)) for file, digest in pairs)
 
     def by_table(self) -> Iterator[tuple[Container, Ints]]:
-        """Each table that has rows, and their positions in it, in the order of the rows."""
-        bounds = boundaries(np.bincount(self.table)).tolist()
-        for table, start, stop in zip(self.tables, bounds, bounds[1:], strict=False):
+        """Each run of rows that ascend in one table: that table, and their positions in it."""
+        is_cut = (self.table[1:] != self.table[:-1]) | (self.position[1:] < self.position[:-1])
+        bounds = [0, *(np.flatnonzero(is_cut) + 1).tolist(), len(self.table)]
+        for start, stop in itertools.pairwise(bounds):
             if stop > start:
+                table = self.tables[self.table[start]]
                 yield table, self.position[start:stop]
                 table.require_unchanged()
+
+    def reordered(self, rows: Ints) -> "TableStore":
+        return dataclasses.replace(
+            self,
+            file=self.file[rows],
+            offset=self.offset[rows],
+            sizes=self.sizes[rows],
+            position=self.position[rows],
+            table=self.table[rows],
+        )
 
 
 def _digests(paths: Sequence[Path]) -> list[str]:

@@ -374,3 +374,29 @@ def test_each_image_column_is_measured_for_itself(tmp_path):
     for key, side in sides.items():
         split(path, tmp_path / key, format="array", image_key=key, workers=1)
         assert np.load(tmp_path / key / "train_images.npy").shape == (4, 3, side, side)
+
+
+@pytest.mark.parametrize("output", ["webdataset", "parquet"])
+@pytest.mark.parametrize(
+    ("title", "cells", "held_out"),
+    [("split", ("Test", "Train"), "test"), ("is_valid", (True, False), "val")],
+)
+def test_a_column_gives_the_split(run, source, title, cells, held_out, output):
+    rows = range(len(EVERY))
+    table = hub_table().append_column(title, pa.array([cells[n % 3 > 0] for n in rows]))
+    table = table.append_column("row", pa.array(rows))
+    put_table(source / "data/train-00000-of-00002.parquet", table[:10])
+    put_table(source / "data/train-00001-of-00002.parquet", table[10:])
+    out = run(format=output, shuffle=False)
+    assert greys(out, held_out) == EVERY[::3]
+    assert greys(out) == [EVERY[n] for n in rows if n % 3]
+    assert validate(out, source=source, workers=1).ok
+    if output == "parquet":
+        (held,) = out.rglob(f"{held_out}*.parquet")
+        assert pq.read_table(held)["row"].to_pylist() == list(rows[::3])
+
+
+def test_a_file_of_test_rows_alone_is_read_whole(run, source):
+    table = hub_table().append_column("split", pa.array(["test"] * len(EVERY)))
+    put_table(source / TRAIN, table)
+    assert greys(run()) == EVERY
