@@ -1,10 +1,5 @@
-"""Convert what a person typed, in YAML, on a command line or in Python, to a declared type.
+"""Convert what a person typed, in YAML, on a command line or in Python, to a declared type."""
 
-pydantic converts. The functions at the end add the spellings that it lacks, and refuse what it
-would wrongly take, such as `true` for the number 1.
-"""
-
-import functools
 import math
 import numbers
 import os
@@ -20,6 +15,11 @@ StrPath = str | os.PathLike[str]
 ByteCount = NewType("ByteCount", int)
 
 _BYTES = re.compile(r"(.+?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
+_SWITCH_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
+}
 # With one slash, as `Path` leaves it.
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
@@ -45,26 +45,14 @@ def coerce(name: str, value: Any, declared: Any) -> Any:
         )
     try:
         return _convert(value, kind)
-    except (OverflowError, TypeError, ValueError):  # pydantic's error is a ValueError
+    except (KeyError, OverflowError, TypeError, ValueError):
         raise UsageError(f"{name} is {value!r}, but must be {_expected(kind)}.") from None
 
 
 def _convert(value: Any, kind: Any) -> Any:
-    """pydantic is slow to import, and most of what YAML and Python give does not need it."""
     if get_origin(kind) is Literal:
         return _choice(get_args(kind), value)
-    if kind is bool and isinstance(value, bool):
-        return value
-    value = _TYPES[get_origin(kind) or kind][0](value)
-    is_ready = type(value) is kind and (kind is not float or math.isfinite(value))
-    return value if is_ready or kind is Path else _validator(kind)(value)
-
-
-@functools.cache
-def _validator(kind: Any) -> Callable[[Any], Any]:
-    from pydantic import ConfigDict, TypeAdapter
-
-    return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python
+    return _TYPES[get_origin(kind) or kind][0](value)
 
 
 def _expected(kind: Any) -> str:
@@ -84,22 +72,27 @@ def _choice(choices: tuple[Any, ...], value: Any) -> Any:
     return choices[list(map(str, choices)).index(str(value).strip().lower())]
 
 
-def _number(value: Any) -> int | float:
+def _switch(value: Any) -> bool:
+    return _SWITCH_WORDS[str(value).strip().lower()]
+
+
+def _number(value: Any) -> float:
     """Read a number through `float`, which also takes the 1e3 that YAML leaves as text."""
-    if isinstance(value, bool):
-        raise TypeError(value)
-    return int(value) if isinstance(value, numbers.Integral) else float(value)
-
-
-def _whole_number(value: Any) -> int | float:
-    """Read a whole number, but never 1.000, which to much of the world is a thousand."""
-    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}\.000\s*", value):
+    if isinstance(value, bool) or not math.isfinite(number := float(value)):
         raise ValueError(value)
-    return _number(value)
+    return number
+
+
+def _whole_number(value: Any) -> int:
+    """Read a whole number, but never 1.000, which to much of the world is a thousand."""
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return int(value)
+    if not _number(value).is_integer() or _THOUSANDS.fullmatch(str(value).strip()):
+        raise ValueError(value)
+    return int(float(value))
 
 
 def _byte_count(value: Any) -> int:
-    """pydantic's ByteSize rounds down, and so makes 4.1MB 4,099,999 bytes."""
     found = _BYTES.fullmatch(_text(value).strip())
     if found is None:
         raise ValueError(value)
@@ -130,9 +123,9 @@ def _pairs(value: Any) -> dict[str, Any]:
     )
 
 
-# For each type: what to do to a value before pydantic sees it, and the words for a right one.
+# For each type: how to read a value, and the words for a right one.
 _TYPES: dict[Any, tuple[Callable[[Any], Any], str]] = {
-    bool: (lambda value: str(value).strip(), "true or false"),
+    bool: (_switch, "true or false"),
     int: (_whole_number, "a whole number, such as 1000"),
     ByteCount: (_byte_count, "a size, such as 1000000, 200MB or 1GiB"),
     float: (_number, "a number, such as 0.5"),

@@ -1,8 +1,10 @@
 """How a command runs. Nothing here changes a byte of output."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from shardsmith.core.coerce import ByteCount
@@ -71,8 +73,25 @@ def parse_options(params: type[P], options: Mapping[str, Any]) -> tuple[P, Build
     return params.parse(what, also_known=names), BuildRuntime.parse(how)
 
 
-def usable_cpus() -> int:
-    """The CPUs that this process may use, by affinity and by a container's quota."""
-    import loky  # here, so that `--help` does not wait for it
+def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The CPUs that this process may use, by affinity and by cgroup quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
+    quotas = [["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]]
+    for folder in _own_cgroups(cgroup):
+        for names in quotas:
+            try:
+                quota, period = " ".join((folder / name).read_text() for name in names).split()
+                if int(quota) > 0:
+                    cpus = min(cpus, math.ceil(int(quota) / int(period)))
+            except (OSError, ValueError):  # no such controller, or a quota of "max"
+                continue
+    return cpus
 
-    return int(loky.cpu_count())
+
+def _own_cgroups(root: Path) -> list[Path]:
+    try:
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+    except OSError:
+        own = Path()
+    return [root / folder for folder in (own, *own.parents)]
