@@ -1,7 +1,8 @@
 """Any source, by any partition scheme, into any format."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from shardsmith.pipelines.protocols import pooled
 from shardsmith.policy.classes import new_labels, training_classes
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile
-from shardsmith.transforms.images import CheckedCopy, check_pixels
+from shardsmith.transforms.images import MADE_PNG, CheckedCopy, check_pixels
 from shardsmith.transforms.rotation import rotated
 
 __all__ = ["Summary", "split"]
@@ -84,12 +85,20 @@ def plan_jobs(
 def _with_pin(
     job: Job, params: SplitParams, source: Source, partition: PartitionFile, pool: Pool
 ) -> Job:
-    """Shards that hold copies under their rows' numbers tell all that a pin would."""
-    are_copies = isinstance(job.transform, CheckedCopy) and job.transform.mean_bytes is None
-    if params.extend or (params.standalone and not are_copies):
-        settings = params.part(OutputParams).recorded()
-        return pinned(job, "split", params, source, partition, pool, settings)
-    return job
+    """Shards that hold copies under their rows' numbers tell all that a pin would.
+
+    Whether all are copies shows only once they are written, since a GIF may have any name, or none.
+    """
+    settings = params.part(OutputParams).recorded()
+    pin = functools.partial(pinned, job, "split", params, source, partition, pool, settings)
+    if params.extend or (params.standalone and not isinstance(job.transform, CheckedCopy)):
+        return pin()
+
+    def sidecars(written: Written) -> Sidecars:
+        found = (pin() if MADE_PNG in written.remarks else job).sidecars
+        return found(written) if callable(found) else found
+
+    return replace(job, sidecars=sidecars) if params.standalone else job
 
 
 def _ordered(plan: Plan, params: SplitParams, output: Output, labels: Ints) -> Plan:

@@ -28,6 +28,7 @@ from shardsmith.transforms.base import RecordTransform, Remark, Tally
 
 CHANNELS = option(3, "1 stores grey images as one channel, and makes others grey", released=3)
 
+MADE_PNG = "is stored as a PNG"
 _IGNORED_ORIENTATION = "ignored orientation"
 _BITS = "bits "
 _DIM_BITS = 12
@@ -82,6 +83,7 @@ class CheckedCopy(RecordTransform):
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
         if f".{image_type(payload)}" not in TORCHVISION_EXTENSIONS:
+            remark(MADE_PNG)
             return encode_png(np.asarray(decode_as_seen(bytes(payload))))
         if self.undecodable is None and not ends_whole(payload):
             check_decodes(bytes(payload))

@@ -18,7 +18,7 @@ from shardsmith.pipelines.split import PIPELINE, split
 from shardsmith.pipelines.sweep import sweep
 from shardsmith.policy.partitioners import PARTITIONERS
 from shardsmith.readers import open_dataset
-from tests.support.files import files_below, json_of, put
+from tests.support.files import files_below, json_of, put, tar_of
 from tests.support.image_bytes import saved
 from tests.support.trees import hub_table, put_table
 from tests.support.written import greys
@@ -329,6 +329,18 @@ def test_images_that_are_stored_as_png_are_known_by_their_own_content(tmp_path):
     split(source, v1, **BASE)
     for path in list(source.glob("0/*")):
         path.rename(path.with_name(f"renamed {path.name}"))
+    split(source, v2, extend=v1, **BASE)
+    assert places(v2) == places(v1)
+    assert not any(diff(v1, v2).counts.values())
+
+
+def test_gifs_in_a_tar_are_known_by_their_own_content(tmp_path):
+    v1, v2, members = tmp_path / "v1", tmp_path / "v2", {}
+    for number in range(40):
+        members[f"{number}.gif"] = saved(np.full((8, 8, 3), (number, 0, 0), np.uint8), "GIF")
+        members[f"{number}.cls"] = b"%d" % (number % 2)
+    source = put(tmp_path / "train.tar", tar_of(members.items()))
+    split(source, v1, **BASE)
     split(source, v2, extend=v1, **BASE)
     assert places(v2) == places(v1)
     assert not any(diff(v1, v2).counts.values())
