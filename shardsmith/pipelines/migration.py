@@ -19,6 +19,7 @@ from shardsmith.core.progress import counted, log, without_warnings
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.policy.counting import numbered, run_numbers
 from shardsmith.policy.skew import skew
+from shardsmith.sidecars.manifest import read_manifest
 from shardsmith.sidecars.partition import PartitionFile, decode, labels_digest
 from shardsmith.storage.files import read_bytes
 from shardsmith.storage.loose import LooseFiles
@@ -26,9 +27,11 @@ from shardsmith.storage.names import NameIndex, keys_of
 
 
 def with_v1_rows(source: Source, params: AnySourceParams, path: Path, pool: Pool) -> Source:
-    """The source with `v1_rows` set, if only the rules v1 give the labels that ``path`` is for."""
+    """The source with `v1_rows` set, if ``path`` counts its samples as only the rules v1 do."""
     wanted = decode(read_bytes(path), str(path))
-    if wanted.is_pooled or wanted.labels_digest == labels_digest(source.labels_of("train")):
+    fits = wanted.labels_digest == labels_digest(source.labels_of("train"))
+    # An .idx that is shuffled within classes gives other samples, but the same labels.
+    if wanted.is_pooled or (fits and not (source.kind == "recordio" and _is_of_v1(path))):
         return source
     for order in ("text", "numeric"):
         then = dataclasses.replace(
@@ -38,8 +41,17 @@ def with_v1_rows(source: Source, params: AnySourceParams, path: Path, pool: Pool
             earlier = open_any(then, pool)
             if wanted.labels_digest == labels_digest(earlier.labels_of("train")):
                 rows = NameIndex(_training_keys(source)).find(_training_keys(earlier))
-                return dataclasses.replace(source, v1_rows=rows)
+                is_same = fits and np.array_equal(rows, source.rows("train"))
+                return source if is_same else dataclasses.replace(source, v1_rows=rows)
     return source
+
+
+def _is_of_v1(path: Path) -> bool:
+    """Whether the manifest beside a partition.json says so. The file itself does not tell."""
+    try:
+        return bool(read_manifest(path.parent).parameters.get("source_rules", "v1") == "v1")
+    except DataError:
+        return False
 
 
 def migrated(partition: PartitionFile, index: SampleIndex, path: Path) -> PartitionFile:

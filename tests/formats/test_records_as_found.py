@@ -88,6 +88,16 @@ def test_a_plain_rec_has_the_order_of_its_index_and_old_partitions_still_apply(s
         assert sorted(image.max() for image, _ in now) == greys
 
 
+@pytest.mark.parametrize("rules", ["v1", "v2"])
+def test_a_partition_applies_to_an_index_that_is_shuffled_only_within_classes(source, rules):
+    rec(source, "train", [2, 0, 1, 5, 3, 4], lambda grey: grey // 3)
+    built(source, "then", clients=3, source_rules=rules)
+    built(source, "now", from_partition=source.with_name("then") / "partition.json")
+    for client in range(3):
+        then, now = (open_dataset(source.with_name(n), client=client) for n in ("then", "now"))
+        assert sorted(image.max() for image, _ in now) == sorted(image.max() for image, _ in then)
+
+
 @pytest.mark.parametrize(
     ("names", "lacking"),
     [
