@@ -58,16 +58,20 @@ def sync_tree(folder: Path, names: Sequence[str]) -> None:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
         return
     for name in names:
-        with _opened(folder / name) as descriptor:
-            os.fsync(descriptor)
+        sync_file(folder / name)
     for parent in {parent for name in names for parent in Path(name).parents}:
         sync_folder(folder / parent)
 
 
+def sync_file(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
 def sync_folder(folder: Path) -> None:
     # Some network file systems refuse this, and have no need of it.
-    with contextlib.suppress(OSError), _opened(folder) as descriptor:
-        os.fsync(descriptor)
+    with contextlib.suppress(OSError):
+        sync_file(folder)
 
 
 def delete_tree(folder: Path) -> None:

@@ -14,12 +14,15 @@ from shardsmith.core.index import Skipped, Source, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import counted
 from shardsmith.engine.checkpoints import Checkpoint
+from shardsmith.engine.disk import sync_file
 from shardsmith.engine.job import Job, Written
 from shardsmith.engine.reuse import copy_unchanged, renumbered
 from shardsmith.engine.staging import Workspace
 from shardsmith.engine.tasks import cut_tasks, keeps_all_busy, memory_weights, records_per_batch
 from shardsmith.engine.write import MAX_FAULTS, ShardOverflowError, Task, TaskResult, run_task
 from shardsmith.transforms.base import Tally
+
+_SYNCED_EARLY_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,14 @@ def _run(
             break
         yield run_task(task(waiting.popleft()), pool)
     counts = [lengths[number] for number in waiting]
-    yield from pool.map(run_task, map(task, waiting), counts, "writing", " records")
+    with contextlib.closing(
+        pool.map(run_task, map(task, waiting), counts, "writing", " records")
+    ) as results:
+        for result in results:
+            # This process has time to wait for the disk. One sync flushes its cache for all files.
+            if large_files := [file for file in result.files if file.bytes >= _SYNCED_EARLY_BYTES]:
+                sync_file(workspace.dataset / large_files[-1].path)
+            yield result
 
 
 def _rejections(checkpoints: Iterable[Checkpoint]) -> Iterator[tuple[int, str, bool]]:

@@ -70,6 +70,10 @@ class TaskResult(NamedTuple):
     checkpoints: list[Checkpoint]
     reused: int
 
+    @property
+    def files(self) -> list[FileEntry]:
+        return [file for each in self.checkpoints if each.is_finished for file in each.files]
+
 
 def run_task(task: Task, pool: Pool | None = None) -> TaskResult:
     """Write what is left of a task's shards. With a pool, its workers read and transform."""

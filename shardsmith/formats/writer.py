@@ -23,6 +23,8 @@ from shardsmith.sidecars.manifest import ClassEntry, FileEntry, Manifest
 
 Piece = bytes | bytearray | memoryview
 
+_WRITTEN_BACK_BYTES = 2**18
+
 
 @dataclass(frozen=True, kw_only=True)
 class OutputSettings(Params):
@@ -237,11 +239,14 @@ class OutputFile:
     def write(self, pieces: Iterable[Piece]) -> "OutputFile":
         """Append bytes, in place of whatever an earlier attempt left from here on."""
         with os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
-            file.seek(self.size)
+            start = file.seek(self.size)
             for piece in pieces:
                 self._hasher.update(piece)
                 self.size += file.write(piece)
             file.truncate()
+            if self.size - start >= _WRITTEN_BACK_BYTES and hasattr(os, "posix_fadvise"):
+                # Starts the disk on these bytes now, and not only at the final sync.
+                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
         return self
 
     def correct_header(self, header: bytes) -> None:
