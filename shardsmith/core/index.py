@@ -194,12 +194,17 @@ class Source(SampleIndex):
         return self.store.name(row)
 
 
+_WORD = re.compile(r"[^\W\d_]+")
+# Where two words meet with no separator: TrainImages, testset.
+_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?i:(?=(?:sets?|data|dataset|images|imgs)(?![a-z])))")
+
+
 def named_splits(names: Iterable[str]) -> dict[str, str]:
-    """The split that each name stands for, by a word between separators, as in training_set.
+    """The split that each name stands for, by one of its words, as in training_set or TestImages.
 
     Names with no such word, or with the words of two splits, are left out.
     """
-    words = {name: set(re.findall(r"[^\W\d_]+", name.lower())) for name in names}
+    words = {name: set(_WORD.findall(_JOINT.sub(" ", name).lower())) for name in names}
     has_val = any(_SPLIT_OF_WORD.get(word) == "val" for each in words.values() for word in each)
     split_of = {**_SPLIT_OF_WORD, "eval": "test" if has_val else "val"}
     found = {name: {split_of[w] for w in each if w in split_of} for name, each in words.items()}

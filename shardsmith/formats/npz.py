@@ -33,6 +33,7 @@ from shardsmith.storage.containers import Container, index_containers
 from shardsmith.storage.files import is_file, is_folder, open_file, read_head, size_of
 from shardsmith.storage.packed import PackedFiles
 from shardsmith.storage.walk import Contents, any_below, contents
+from shardsmith.tables.samples import may_give_split
 
 _SUFFIXES = (".npz", ".npy", ".mat")
 _WORDS = {
@@ -112,6 +113,7 @@ class NpzFormat(Format):
         pairs = _pairs(path, arrays, params)
         values = [_labels(root, each, indexed[each.file][1]) for _, each in pairs.values()]
         counts = dict(zip(pairs, map(len, values), strict=True))
+        _require_no_split_array(path, arrays, pairs["train"], counts["train"])
         images = [_Images.of(root, pair[0], counts[split]) for split, pair in pairs.items()]
         if len({each.shape for each in images}) > 1:
             shapes = inline([f"{each.array} {each.array.shape}" for each in images])
@@ -128,6 +130,19 @@ class NpzFormat(Format):
             pixels=images[0].pixels,
             ignored=len(names) - len(used),
         )
+
+
+def _require_no_split_array(
+    path: Path, arrays: Sequence[_Array], training: Sequence[_Array], count: int
+) -> None:
+    """Refuse an array that marks rows for testing, which would otherwise be trained on."""
+    for each in arrays:
+        is_a_column = each not in training and math.prod(each.shape) == count
+        if is_a_column and may_give_split(each.key or Path(each.file).stem):
+            raise DataError(
+                f"{path}: {each} seems to give each image's split, which is not read from an "
+                "array. Save each split by itself, as x_train, y_train, x_test and y_test."
+            )
 
 
 def _array_files(folder: Path) -> list[str]:

@@ -122,6 +122,8 @@ def test_keys_choose_and_names_are_kept(run, source, tmp_path):
         ({"y": np.eye(3)[LABELS]}, "y holds float64.*argmax"),
         ({"y": LABELS + 0.5}, "one whole number"),
         ({"y": LABELS - 1}, "record 0 has the label -1"),
+        ({"split": ["train"] * 8 + ["test"]}, "split of a.npz seems to give each image's split"),
+        ({"is_test": LABELS == 2}, "Save each split by itself"),
         ({"images": RGB}, "several arrays that may be the images"),
         ({"x_test": RGB[:, :4], "y_test": LABELS}, "images of two shapes"),
     ],

@@ -72,6 +72,8 @@ def refused_by_all(source, words):
     ("folders", "splits"),
     [
         ("training_set test_set", "train test"),
+        ("TrainImages TestImages", "train test"),
+        ("trainset valset testset", "train val test"),
         ("train eval", "train val"),
         ("train dev test", "train val test"),
         ("train dev eval", "train val test"),
@@ -102,6 +104,7 @@ def test_a_build_keeps_such_splits_apart(tree, tmp_path):
         "bullet_train freight_train",
         "ant bee bullet_train cat test_tube",
         "mask no_mask",
+        "TrainStation contest sunset",
     ],
 )
 def test_such_words_may_name_classes(tree, classes):
