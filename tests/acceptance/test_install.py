@@ -23,6 +23,10 @@ sweep s/cifar out/sweep --alpha 0.1,1 --clients 4
 validate out --deep
 inspect out/split
 report out --out report.html
+plot out/split --out counts.csv
+duplicates s/photos --out pairs.csv
+pin out/split split.pin
+diff split.pin out/split
 cache
 init repository
 """.splitlines()
@@ -48,7 +52,8 @@ def oldest_dependencies():
     listed = (
         (ROOT / "pyproject.toml").read_text().partition("dependencies = [")[2].partition("]")[0]
     )
-    return [f"{name}=={version}.*" for name, version in re.findall(r'"(.+)>=(.+)"', listed)]
+    bounds = re.findall(r'"(.+)>=([\d.]+)(;.*)?"', listed)
+    return [f"{name}=={version}.*{marker}" for name, version, marker in bounds]
 
 
 def results(root):
