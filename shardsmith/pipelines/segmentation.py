@@ -25,7 +25,7 @@ from shardsmith.formats.pairs.source import PairParams, PairSource, open_pairs
 from shardsmith.formats.registry import outputs
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
 from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
-from shardsmith.images.masks import IGNORE, PART_ORDERS, MaskReading, MaskValues, Palette, Turning
+from shardsmith.images.masks import IGNORE, PART_ORDERS, MaskReading, Palette, Turning
 from shardsmith.pipelines.dividing import DivisionParams, divide
 from shardsmith.pipelines.extending import ExtendParams
 from shardsmith.pipelines.near_duplicates import with_duplicates
@@ -92,25 +92,6 @@ class SegmentationParams(
     source_rules: Literal["v2", "v1"] = option(
         "v2", "v1 finds, turns and holds out pairs as the first release did", released="v1"
     )
-    exif: Literal["auto", "apply", "ignore"] = option(
-        "auto", "turn each file by its own EXIF tag, or none; auto goes by the sizes"
-    )
-    mask_values: MaskValues = option(
-        "auto",
-        "keep takes the stored numbers as labels; threshold makes two classes of dark and light",
-        released="keep",
-    )
-    mask_order: Literal["celebamask", "bisenet"] = option(
-        "celebamask", "the numbering of CelebAMask-HQ's parts"
-    )
-    palette: Path | None = option(
-        None,
-        "for coloured masks: a CSV of label, name, r, g, b",
-        recorded="file",
-        metavar="FILE",
-        common=True,
-    )
-    official_split: bool = option(False, "split CelebAMask-HQ as CelebA is split")
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -193,7 +174,7 @@ def _with_rarest_classes(source: PairSource, transform: PairToFeatures, pool: Po
     for row, own in zip(rows.tolist(), held, strict=True):
         classes = (label for label in own if label not in (background, IGNORE))
         labels[row] = min(classes, key=counts.__getitem__, default=background)
-    entries = _classes(source, transform, sorted(counts))
+    entries = mask_classes(source, transform, sorted(counts))
     return replace(
         source, labels=labels, classes={e.label: ClassName(e.source, e.name) for e in entries}
     )
@@ -263,7 +244,7 @@ def plan_jobs(
 
     def sidecars(written: Written) -> Sidecars:
         check_masks(source.path, transform.reading, written.remarks)
-        classes = _classes(source, transform, mask_values(written.remarks))
+        classes = mask_classes(source, transform, mask_values(written.remarks))
         count = count_mask_classes([each.label for each in classes])
         entries = {"size": params.size, "num_classes": count, **(params.meta or {})}
         files: dict[str, Iterable[bytes]] = {META: meta_text(written, entries)}
@@ -303,7 +284,9 @@ def _output(params: SegmentationParams, source: Source) -> Output:
     return outputs()[params.format].for_split(request)
 
 
-def _classes(source: PairSource, transform: PairToFeatures, found: list[int]) -> list[ClassEntry]:
+def mask_classes(
+    source: PairSource, transform: PairToFeatures, found: list[int]
+) -> list[ClassEntry]:
     """Each label that has a name or was ``found`` in a mask, with its number in the source."""
     reading = transform.reading
     labels = {} if reading.palette else reading.relabel or {}

@@ -50,6 +50,10 @@ class UnlabelledError(DataError):
     """No folders give the classes, so a table may."""
 
 
+class HoldsMasksError(DataError):
+    """The folders are images and their masks, which `segmentation` reads."""
+
+
 def find_layout(source: Path, top: Folder, params: ReadParams) -> FolderLayout:
     """Work out what the folders stand for in ``top``, the tree at ``source``."""
     guesses = params.source_rules == "v2"
@@ -216,7 +220,7 @@ def _refuse_masks(source: Path, folder: Folder) -> None:
     # CamVid has train beside trainannot.
     stems = [f for f in folder.holders if any(m.name == f"{f.name}annot" for m in masks)]
     if masks and (images := [each for each in (*named(_IMAGES), *stems) if each not in masks]):
-        raise DataError(
+        raise HoldsMasksError(
             f"{source / folder.path}: holds images in {images[0].name} and masks in "
             f"{masks[0].name}, which are no classes. Use `shardsmith segmentation`; or name "
             f"{source / images[0].path} as the source, if it holds classes."

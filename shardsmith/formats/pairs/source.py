@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -51,7 +51,7 @@ Match = list[int] | str
 
 @dataclass(frozen=True, kw_only=True)
 class PairParams(Params):
-    """Where the masks are, and how they are named."""
+    """Where the masks are, how they are named, and how they are read."""
 
     masks: Path | None = option(
         None, "the folder of masks", recorded="local", metavar="FOLDER", common=True
@@ -67,6 +67,25 @@ class PairParams(Params):
         "a column's name for each level of the images' folders, from the top, such as split/city",
         released=None,
     )
+    exif: Literal["auto", "apply", "ignore"] = option(
+        "auto", "turn each file by its own EXIF tag, or none; auto goes by the sizes"
+    )
+    mask_values: Literal["auto", "keep", "threshold"] = option(
+        "auto",
+        "keep takes the stored numbers as labels; threshold makes two classes of dark and light",
+        released="keep",
+    )
+    mask_order: Literal["celebamask", "bisenet"] = option(
+        "celebamask", "the numbering of CelebAMask-HQ's parts"
+    )
+    palette: Path | None = option(
+        None,
+        "for coloured masks: a CSV of label, name, r, g, b",
+        recorded="file",
+        metavar="FILE",
+        common=True,
+    )
+    official_split: bool = option(False, "split CelebAMask-HQ as CelebA is split")
 
 
 @dataclass(frozen=True, kw_only=True)

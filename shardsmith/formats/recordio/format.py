@@ -42,7 +42,7 @@ from shardsmith.storage.walk import (
 )
 
 _SAMPLED_RECORDS = 8
-_NOT_CLASSIFICATION = "so this is not a classification set."
+NOT_CLASSIFICATION = "so this is not a classification set."
 
 
 class RecordIOFormat(Format):
@@ -108,9 +108,7 @@ class RecordIOFormat(Format):
         is_unlabelled = options.content is None and len(labels) > 0 and (labels == -1).all()
         for row in [] if is_unlabelled else np.flatnonzero(~is_class).tolist():
             message = f"has the label {labels[row]:g}, which is no whole number from 0,"
-            yield Fault(
-                f"{message} {_NOT_CLASSIFICATION}", f"record {keys[row]}", "shard", "labels"
-            )
+            yield Fault(f"{message} {NOT_CLASSIFICATION}", f"record {keys[row]}", "shard", "labels")
         if not (options.validates or options.is_ours):
             _require_classification(records, np.flatnonzero(is_image))
         yield Batch(
@@ -187,13 +185,13 @@ def _by_ascending_key(records: RecordTable, is_image: Marks) -> Ints | slice:
 def _require_classification(records: RecordTable, rows: Ints) -> None:
     """Judged by a few of these records."""
     if not len(rows):
-        raise DataError(f"holds no images, {_NOT_CLASSIFICATION}")
+        raise DataError(f"holds no images, {NOT_CLASSIFICATION}")
     places = distinct(np.linspace(0, len(rows) - 1, _SAMPLED_RECORDS).astype(np.int64))
     sample = [(image_type(each.payload), each.labels) for each in map(records.read, rows[places])]
     if not any(kind for kind, _ in sample):
-        raise DataError(f"its records are no images, {_NOT_CLASSIFICATION}")
+        raise DataError(f"its records are no images, {NOT_CLASSIFICATION}")
     if all(_lists_objects(labels) for _, labels in sample):
-        raise DataError(f"its labels are lists of boxes, {_NOT_CLASSIFICATION}")
+        raise DataError(f"its labels are lists of boxes, {NOT_CLASSIFICATION}")
 
 
 def _lists_objects(labels: tuple[float, ...]) -> bool:
