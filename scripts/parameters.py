@@ -17,7 +17,7 @@ A parameter has one name everywhere: `min_images: 61` in `params.yaml`, `--min-i
 command line, and `min_images=61` in Python. The names in brackets are those of the original
 scripts, and work too. A command takes `source` and the output folder as its two arguments. A switch
 is `true` or `false` in `params.yaml`, and `--no-NAME` turns off one that is on by default. A list
-is `[a, b]` there or `a,b` anywhere.
+is `[a, b]` there or `a,b` anywhere, with `"a,b",c` for a member that has a comma.
 
 Commands exit with 0 when done, 1 on bad data or failed validation, 2 on wrong usage or parameters,
 and 130 when interrupted. Progress and warnings go to standard error, and the summary to standard

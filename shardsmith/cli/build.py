@@ -27,7 +27,12 @@ _EXAMPLES = {
         "photos out --partition natural --by site --metadata sites.csv",
         "photos out --format webdataset --dry-run",
     ),
-    "sweep": ("photos out --alpha 0.1,0.5,1 --seed 0,1,2 --clients 10,20",),
+    "sweep": (
+        "photos out --alpha 0.1,0.5,1 --seed 0,1,2 --clients 10,20",
+        "photos out --partition iid,dirichlet --balance false,true --clients 10",
+        "photos out --partition natural --by site,camera --metadata sites.csv",
+        "photos out --clients 10 --folds 5 --format webdataset",
+    ),
 }
 
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
-from shardsmith.core.coerce import without_none
+from shardsmith.core.coerce import list_text, without_none
 from shardsmith.core.params import REQUIRED, Option, P, Params, options_of
 
 _METAVARS = {int: "N", float: "X"}
@@ -15,11 +15,12 @@ _COMMON, _OTHER = "most used", "what to build"
 _TOPICS = {
     _COMMON: (),
     "who gets what": ("PartitionParams",),
+    "holdouts": ("HoldoutParams",),
+    "protocols of papers": ("ProtocolParams",),
     "the output": ("OutputParams",),
     "what to take": ("SelectionParams", "SubsetParams", "ClassParams", "DivisionParams"),
     "duplicates": ("DuplicateParams",),
     _OTHER: (),
-    "holdouts": ("HoldoutParams",),
     "reading the source": (
         "BuildParams",
         "IndexParams",
@@ -47,7 +48,7 @@ def default_of(option: Option) -> str | None:
     if option.default is True:
         return "on"
     values = option.default if isinstance(option.default, tuple) else (option.default,)
-    return ",".join(f"{value:g}" if isinstance(value, float) else str(value) for value in values)
+    return list_text(f"{value:g}" if isinstance(value, float) else value for value in values)
 
 
 def add_examples(parser: argparse.ArgumentParser, *examples: str) -> None:
@@ -84,6 +85,8 @@ def add_flags(parser: argparse.ArgumentParser, title: str, options: Iterable[Opt
             how["action"] = (
                 "store_true" if option.default is False else argparse.BooleanOptionalAction
             )
+        elif kind == tuple[bool, ...]:  # given alone, it is the switch
+            how |= {"nargs": "?", "const": "true", "metavar": "false,true"}
         else:
             how["action"] = "append" if get_origin(kind) is dict else "store"
             how["metavar"] = _metavar(option)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from shardsmith.cli.console import exit_status_of
+from shardsmith.core.coerce import SWITCH_WORDS
 from shardsmith.core.errors import UsageError, did_you_mean
 
 # For each command, its module in this package and what it does. A module has two functions:
@@ -61,10 +62,20 @@ def parse(command: str, words: Sequence[str]) -> argparse.Namespace:
     for word in words:
         if typeset := _TYPESET_FLAG.fullmatch(word):  # it would pass for a path
             raise UsageError(f"{word} begins with a dash, not two hyphens. Type --{typeset[1]}.")
-    arguments, unknown = parser.parse_known_intermixed_args(words)
+    arguments, unknown = parser.parse_known_intermixed_args(_with_switches_set(parser, words))
     if unknown:
         raise _unknown(parser, unknown)
     return arguments
+
+
+def _with_switches_set(parser: argparse.ArgumentParser, words: Sequence[str]) -> list[str]:
+    """A switch of `sweep` may take a list of values, but must not take a path that follows it."""
+    flags = {flag for each in parser._actions if each.nargs == "?" for flag in each.option_strings}
+    result = []
+    for word, after in zip(words, [*words[1:], ""], strict=False):
+        has_values = len(after) > 1 and set(after.lower().split(",")) <= SWITCH_WORDS.keys()
+        result.append(f"{word}=true" if word in flags and not has_values else word)
+    return result
 
 
 def _run(argv: list[str]) -> int:

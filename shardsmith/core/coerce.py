@@ -1,5 +1,6 @@
 """Convert what a person typed, in YAML, on a command line or in Python, to a declared type."""
 
+import csv
 import math
 import numbers
 import os
@@ -16,10 +17,12 @@ ByteCount = NewType("ByteCount", int)
 
 _BYTES = re.compile(r"(.+?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
-_SWITCH_WORDS = {
+SWITCH_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
 }
+# A member of a list that holds a comma, quoted as in a CSV.
+_QUOTED = re.compile(r'(^|,)"([^",]|"")*,([^"]|"")*"(,|$)')
 # With one slash, as `Path` leaves it.
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
@@ -49,6 +52,12 @@ def coerce(name: str, value: Any, declared: Any) -> Any:
         raise UsageError(f"{name} is {value!r}, but must be {_expected(kind)}.") from None
 
 
+def list_text(members: Iterable[object]) -> str:
+    """A list as it is typed on a command line, for `coerce` to read."""
+    words = [str(each).lower() if isinstance(each, bool) else str(each) for each in members]
+    return ",".join('"' + word.replace('"', '""') + '"' if "," in word else word for word in words)
+
+
 def _convert(value: Any, kind: Any) -> Any:
     if get_origin(kind) is Literal:
         return _choice(get_args(kind), value)
@@ -63,7 +72,9 @@ def _expected(kind: Any) -> str:
 
 def _members(value: Any) -> list[Any]:
     if isinstance(value, str | os.PathLike):
-        return os.fspath(value).split(",")
+        text = os.fspath(value)
+        is_quoted = text.isprintable() and _QUOTED.search(text)
+        return next(csv.reader([text])) if is_quoted else text.split(",")
     return list(value) if isinstance(value, Iterable) else [value]
 
 
@@ -73,7 +84,7 @@ def _choice(choices: tuple[Any, ...], value: Any) -> Any:
 
 
 def _switch(value: Any) -> bool:
-    return _SWITCH_WORDS[str(value).strip().lower()]
+    return SWITCH_WORDS[str(value).strip().lower()]
 
 
 def _number(value: Any) -> float:

@@ -152,8 +152,7 @@ class Params:
         values = {
             each.name: recorded[each.name]
             for each in options_of(cls)
-            if each.name in wanted
-            and not (each.recorded == "file" and isinstance(recorded[each.name], dict))
+            if each.name in wanted and not recorded_files(each, recorded[each.name])
         }
         values |= {name: value for name, value in given.items() if value is not None}
         return cls._of(values)
@@ -187,12 +186,12 @@ class Params:
 
     def paths(self) -> list[Path]:
         """Every file and folder that these parameters name, whether or not it exists yet."""
-        named = [
-            _path_in(each, getattr(self, each.name))
+        return [
+            path
             for each in options_of(type(self))
             if each.recorded != "value"
+            for path in _paths_in(each, getattr(self, each.name))
         ]
-        return [path for path in named if path is not None]
 
 
 _OPTIONS: dict[type, tuple[Option, ...]] = {}
@@ -219,6 +218,14 @@ def _check(declared: Option, value: Any) -> None:
             raise UsageError(f"{declared.name} is {member}, but must be {declared.check.expected}.")
 
 
+def _paths_in(declared: Option, value: Any) -> list[Path]:
+    return list(value) if _is_path_list(value) else [*filter(None, [_path_in(declared, value)])]
+
+
+def _is_path_list(value: Any) -> bool:
+    return isinstance(value, tuple) and any(isinstance(member, Path) for member in value)
+
+
 def _path_in(declared: Option, value: Any) -> Path | None:
     if isinstance(value, Path):
         return value
@@ -236,6 +243,8 @@ def named_file(words: tuple[str, ...]) -> Path | None:
 
 
 def _record(declared: Option, value: Any, digest_of: Callable[[Path], str]) -> Any:
+    if _is_path_list(value):
+        return [_record(declared, path, digest_of) for path in value]
     if path := _path_in(declared, value):
         if isinstance(value, tuple) and not path.is_file():
             raise DataError(
@@ -245,6 +254,12 @@ def _record(declared: Option, value: Any, digest_of: Callable[[Path], str]) -> A
             raise UsageError(f"{path}: is over {MAX_TEXT_BYTES >> 20} MiB. Is it the right file?")
         return {"xxh3_128": digest_of(path)}
     return _as_json(value)
+
+
+def recorded_files(declared: Option, value: Any) -> list[dict[str, Any]]:
+    """What a manifest's ``value`` of a parameter says of each file that it named, if any."""
+    members = value if isinstance(value, list) else [value]
+    return [each for each in members if declared.recorded == "file" and isinstance(each, dict)]
 
 
 def _as_json(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -136,7 +136,11 @@ class IndexParams(AnySourceParams, BuildParams):
     """With the columns that are named, what decides the label index."""
 
 
-def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool) -> Source:
+def open_with_columns(
+    params: IndexParams, divisions: Sequence[DivisionParams], pool: Pool
+) -> Source:
+    """Index the source for ``divisions``, which filter it alike but may name other columns."""
+    division = divisions[0]
     source = open_any(params, pool)
     if source.rejected and not source.splits.get("train"):
         bad = [f"{each.item}: {each.reason}" for each in source.rejected]
@@ -144,8 +148,8 @@ def open_with_columns(params: IndexParams, division: DivisionParams, pool: Pool)
     if isinstance(source.store, LooseFiles):
         skipped = [each.item for each in source.rejected if params.on_error == "skip"]
         _warn_of_uncounted(source.path, [*source.store.listing.ignored, *skipped])
-    numeric = [division.by] if division.partition == "continuous" else []
-    names = [division.by, division.group_by]
+    numeric = {each.by for each in divisions if each.partition == "continuous"}
+    names = [*dict.fromkeys(each.by for each in divisions), division.group_by]
     if division.from_partition and division.metadata:  # some formats store these columns
         used = load_partition(division.from_partition).parameters
         names = [name for key in ("by", "group_by") if isinstance(name := used.get(key), str)]

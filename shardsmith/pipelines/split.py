@@ -49,7 +49,7 @@ def split(source: StrPath, out: StrPath, **options: Any) -> Summary:
 
 
 def open_source(params: SplitParams, pool: Pool) -> Source:
-    return open_with_columns(params, params, pool)
+    return open_with_columns(params, [params], pool)
 
 
 def plan_jobs(

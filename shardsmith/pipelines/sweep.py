@@ -1,19 +1,25 @@
 """A partition for each combination of a few parameters' values, from one index of the source."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shardsmith.core.coerce import StrPath
-from shardsmith.core.errors import UsageError, located
+from shardsmith.core.coerce import StrPath, coerce, list_text, without_none
+from shardsmith.core.errors import ShardsmithError, UsageError, located
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.params import option, options_of
+from shardsmith.core.params import option, options_of, recorded_files
 from shardsmith.core.plan import Plan
 from shardsmith.engine.build import build
 from shardsmith.engine.job import Job, Pipeline, Sidecars
@@ -21,13 +27,14 @@ from shardsmith.engine.summary import Summary
 from shardsmith.formats import npy
 from shardsmith.formats.indices import IndicesOutput
 from shardsmith.pipelines import split
-from shardsmith.pipelines.dividing import divide
+from shardsmith.pipelines.dividing import divide, open_with_columns
 from shardsmith.pipelines.outputs import OutputParams
 from shardsmith.pipelines.split import SplitParams
-from shardsmith.policy.partition_params import schemes_with
-from shardsmith.policy.partitioners import SchemeName
+from shardsmith.policy.partition_params import SCHEME_PARAMETERS, schemes_with
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import FILE_NAME, encode_pieces
+from shardsmith.storage.files import is_file
+from shardsmith.storage.text import read_table
 
 __all__ = ["Summary", "sweep"]
 
@@ -40,47 +47,63 @@ _COLUMNS = "name,alpha,seed,clients,skew,min_size,median_size,max_size,moved"
 _PARTITIONS = "partitions"
 _OF_SPLIT = {each.name: each for each in options_of(SplitParams)}
 _OF_OUTPUT = [each.name for each in options_of(OutputParams)]
-# In the order in which a combination's name has them.
+# What takes a list besides the scheme, in the order in which a combination's name has them.
 _SWEPT = (
-    *("alpha", "target_skew", "classes_per_client", "shards_per_client", "strictness", "sizes"),
-    *("long_tail", "label_noise", "clients", "fold", "seed"),
+    *sorted(SCHEME_PARAMETERS, key=lambda name: name == "sizes"),
+    *("min_size", "long_tail", "label_noise", "clients", "fold", "seed"),
 )
 # In every name, and lists in every manifest. The others are so only with several values.
 _ALWAYS_LISTED = ("alpha", "clients", "seed")
+_WORD_LENGTH = 24
 
 
-def _list_of(name: str, default: Any = None) -> Any:
-    """Declare a parameter of `split` anew, to take several values."""
+def _as_list(name: str) -> tuple[str, Any, Any]:
+    """Declare a parameter of `split` anew, to take several values: its name, type and field."""
     each = _OF_SPLIT[name]
-    default = each.default if default is None else default
-    return option(
+    default = "dirichlet" if name == "partition" else each.default
+    kind: Any = GenericAlias(tuple, (without_none(each.type), ...))
+    declared = option(
         None if default is None else (default,),
         each.help,
         each.check,
+        recorded=each.recorded,
         metavar="LIST",
         released=each.released,
         common=name in ("partition", *_ALWAYS_LISTED),
     )
+    return name, kind | None if default is None else kind, declared
+
+
+if TYPE_CHECKING:
+    _Lists = SplitParams
+else:  # sizes is a list already
+    _Lists = dataclasses.make_dataclass(
+        "_Lists",
+        [_as_list(name) for name in ("partition", *_SWEPT) if name != "sizes"],
+        bases=(SplitParams,),
+        frozen=True,
+        kw_only=True,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class SweepParams(SplitParams):
-    """The parameters of `split`, with lists for these. Shards are written only given a format."""
+class SweepParams(_Lists):
+    """The parameters of `split`, with lists for some. Shards are written only given a format."""
 
-    partition: tuple[SchemeName, ...] = _list_of("partition", "dirichlet")  # type: ignore[assignment]
-    clients: tuple[int, ...] | None = _list_of("clients")  # type: ignore[assignment]
-    seed: tuple[int, ...] = _list_of("seed")  # type: ignore[assignment]
-    alpha: tuple[float, ...] = _list_of("alpha")
-    target_skew: tuple[float, ...] | None = _list_of("target_skew")
-    classes_per_client: tuple[int, ...] | None = _list_of("classes_per_client")
-    shards_per_client: tuple[int, ...] = _list_of("shards_per_client")
-    strictness: tuple[float, ...] | None = _list_of("strictness")
-    long_tail: tuple[float, ...] | None = _list_of("long_tail")  # type: ignore[assignment]
-    label_noise: tuple[float, ...] = _list_of("label_noise")  # type: ignore[assignment]
-    fold: tuple[int, ...] | None = _list_of("fold")  # type: ignore[assignment]
     format: str | None = option(
-        None, "write each combination's shards too, in this format of split's"
+        None, "write each combination's shards too, in this format of split's", common=True
     )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], also_known: Iterable[str] = ()) -> "SweepParams":
+        """A comma parts no name of a file or column that exists, and sizes may nest its lists."""
+        given = dict(values)
+        for name in ("matrix", "by"):
+            if _is_one_name(name, given):
+                given[name] = [given[name]]
+        if isinstance(sizes := given.get("sizes"), list | tuple):
+            given["sizes"] = [list_text(n) if isinstance(n, list | tuple) else n for n in sizes]
+        return super().parse(given, also_known)
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -91,10 +114,11 @@ class SweepParams(SplitParams):
             raise UsageError(f"{name} leaves nothing to sweep over. Use split.")
         for name in ("partition", *_SWEPT):
             if not 0 < len(set(values := self._values(name))) == len(values):
-                raise UsageError(f"{name} is {values}, but must list different values.")
+                shown = list_text(getattr(self, name)) or "empty"
+                raise UsageError(f"{name} is {shown}, but must list different values.")
         if self.format is None and (given := self.changed(*_OF_OUTPUT)):
             raise UsageError(f"{given[0]} is for shards, but format is missing. Give it.")
-        count = math.prod(len(self._values(name)) for name in ("partition", *_SWEPT))
+        count = sum(math.prod(map(len, self._lists(each).values())) for each in self.partition)
         if count > MAX_COMBINATIONS:
             raise UsageError(
                 f"that makes {count:,} combinations, but the limit is {MAX_COMBINATIONS:,}."
@@ -106,36 +130,36 @@ class SweepParams(SplitParams):
         """Each combination's parameters, by a name like dirichlet_alpha0.5_clients10_seed0."""
         named = {}
         for scheme in self.partition:
-            # A scheme does without what another listed one takes. What none takes is refused.
-            others = {
-                name: each.default
-                for name, each in _OF_SPLIT.items()
-                if set(self.partition) & set(takers := schemes_with(name)) and scheme not in takers
-                if not (name == "by" and self.test_values)
-            }
-            swept = [name for name in _SWEPT if name not in others]
-            for values in itertools.product(*map(self._values, swept)):
-                own = dict(zip(swept, values, strict=True))
-                each = self.part(SplitParams, partition=scheme, **others, **own)
-                named["_".join([scheme, *self._words(each, own)])] = each
+            lists = self._lists(scheme)
+            words = {name: _words(name, values) for name, values in lists.items()}
+            if scheme not in schemes_with("alpha") or self.changed("target_skew"):
+                words["alpha"] = {}
+            for values in itertools.product(*lists.values()):
+                own = dict(zip(lists, values, strict=True))
+                name = "_".join([scheme, *filter(None, (words[n].get(own[n]) for n in own))])
+                if not own["label_noise"] and any(lists["label_noise"]):  # the clean baseline
+                    own["noisy_clients"] = _OF_SPLIT["noisy_clients"].default
+                named[name] = self.part(SplitParams, partition=scheme, **own)
         return named
+
+    def _lists(self, scheme: str) -> dict[str, list[Any]]:
+        """A scheme does without what another listed one takes. What none takes is refused."""
+        lists = {name: self._values(name) for name in _SWEPT}
+        for name in SCHEME_PARAMETERS:
+            takers = set(schemes_with(name)) & set(self.partition)
+            if takers and scheme not in takers and not (name == "by" and self.test_values):
+                lists[name] = [_OF_SPLIT[name].default]
+        return lists
 
     def _values(self, name: str) -> list[Any]:
         """The values of one parameter to try. One of `split`'s may itself be a list."""
         given = getattr(self, name)
-        if name == "sizes":  # a list of numbers is one value, and a list of rules is several
-            return [(word,) for word in given] if given and given[0][:1].isalpha() else [given]
+        if name == "sizes":  # a list of numbers is one value; one of rules, or of lists, is several
+            are_several = any(word[:1].isalpha() or "," in word for word in given)
+            return [tuple(word.split(",")) for word in given] if are_several else [given]
         if name == "fold" and given is None and self.folds:
             return list(range(self.folds))
         return [None] if given is None else list(given)
-
-    def _words(self, each: SplitParams, own: Mapping[str, Any]) -> Iterator[str]:
-        uses_alpha = each.partition in schemes_with("alpha") and not each.changed("target_skew")
-        for name, value in own.items():
-            is_named = name in _ALWAYS_LISTED or len(self._values(name)) > 1
-            if is_named and value is not None and (uses_alpha or name != "alpha"):
-                text = value[0].replace(":", "") if name == "sizes" else f"{value:.15g}"
-                yield name.replace("_", "-") + text
 
     def recorded(self) -> dict[str, Any]:
         """The manifest's values: as `split` records them, wherever a list has a single value."""
@@ -145,6 +169,9 @@ class SweepParams(SplitParams):
                 values[name] = values[name][0]
                 if values[name] == _OF_SPLIT[name].released:
                     del values[name]
+            elif files := recorded_files(_OF_SPLIT[name], values.get(name)):
+                for file, path in zip(files, self._values(name), strict=True):
+                    file["name"] = path.name  # since a folder is named for it
         return values
 
     @classmethod
@@ -159,6 +186,41 @@ class SweepParams(SplitParams):
         return {name: value for name, value in values.items() if name not in unused}
 
 
+def _is_one_name(name: str, given: Mapping[str, Any]) -> bool:
+    """Whether the text given for matrix or by names one file or column, for all its commas."""
+    text = given.get(name)
+    if not isinstance(text, str) or "," not in text:
+        return isinstance(text, os.PathLike)
+    with contextlib.suppress(ShardsmithError, OSError):
+        if name == "matrix":
+            return is_file(coerce(name, text, Path))
+        table = coerce("metadata", given.get("metadata") or given.get("source"), Path)
+        read_table(table, [text], limit=None)  # refuses one without that column
+        return True
+    return False
+
+
+def _words(name: str, values: Sequence[Any]) -> dict[Any, str]:
+    """What stands for each value of a parameter in a folder's name, if anything does."""
+    if values == [None] or (len(values) == 1 and name not in _ALWAYS_LISTED):
+        return {}
+    flag, texts = name.replace("_", "-"), list(map(_word, values))
+    if len({text.casefold() for text in texts}) < len(texts):  # alike, so they are numbered
+        texts = [f"{place}-{text.lstrip('-')}".rstrip("-") for place, text in enumerate(texts, 1)]
+    return {value: flag + text for value, text in zip(values, texts, strict=True)}
+
+
+def _word(value: Any) -> str:
+    """Of a text, only what any file system and shell takes, and no _, which parts the words."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{value:.15g}"
+    if isinstance(value, tuple):
+        return "-".join(value).replace(":", "")[:_WORD_LENGTH]
+    text = value.stem if isinstance(value, Path) else list_text([value])
+    text = "-".join(re.findall(r"(?:[^\W_]|\.)+", unicodedata.normalize("NFC", text)))
+    return f"-{text[:_WORD_LENGTH]}".rstrip("-.")
+
+
 def sweep(source: StrPath, out: StrPath, **options: Any) -> Summary:
     """Write the partitions to ``out``. ``options`` are the fields of `SweepParams`."""
     return build(PIPELINE, source, out, options)
@@ -166,7 +228,7 @@ def sweep(source: StrPath, out: StrPath, **options: Any) -> Summary:
 
 def open_source(params: SweepParams, pool: Pool) -> Source:
     """Index the source, which all combinations read alike."""
-    return split.open_source(next(iter(params.combinations().values())), pool)
+    return open_with_columns(params, list(params.combinations().values()), pool)
 
 
 def plan_jobs(params: SweepParams, source: Source, _: None, pool: Pool) -> list[Job]:

@@ -23,6 +23,7 @@ from shardsmith.policy.partitioners.base import Partitioner
 from shardsmith.policy.partitioners.sizes import SizedPartitioner
 
 _DECLARED = {each.name: each for kind in PARTITIONERS.values() for each in options_of(kind)}
+SCHEME_PARAMETERS = tuple(_DECLARED)
 _OF_EVERY_SCHEME = ("min_size", "client_test")
 
 

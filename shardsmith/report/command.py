@@ -5,9 +5,9 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from shardsmith.core.coerce import coerce
+from shardsmith.core.coerce import coerce, list_text
 from shardsmith.core.errors import UsageError
-from shardsmith.core.params import Option, Params, options_of
+from shardsmith.core.params import Option, Params, options_of, recorded_files
 from shardsmith.core.progress import counted, human_bytes
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
@@ -80,15 +80,20 @@ def rebuild_of(manifest: Manifest) -> Rebuild | None:
         flag = f"--{name.replace('_', '-')}"
         if name not in declared:
             inexact.append(name)
-        elif declared[name].recorded == "file" and isinstance(value, dict):
+        elif files := recorded_files(declared[name], value):
             pieces.append(f'{flag} "${name.upper()}"')
-            variables[name.upper()] = f"the file whose XXH3-128 is {value.get('xxh3_128')}"
+            variables[name.upper()] = ", then a comma and ".join(map(_file_text, files))
         elif isinstance(value, bool):
             pieces.append(flag if value else f"--no-{flag.removeprefix('--')}")
         else:
             pieces += [_with(flag, word) for word in _words(value)]
             inexact += [name] * (not _reads_back(declared[name], value))
     return Rebuild(pieces, variables, inexact, has_old_holdouts and manifest.pipeline == "sweep")
+
+
+def _file_text(file: dict[str, Any]) -> str:
+    named = f" named {file['name']}" if "name" in file else ""
+    return f"the file{named} whose XXH3-128 is {file.get('xxh3_128')}"
 
 
 def _may_have_old_holdouts(manifest: Manifest) -> bool:
@@ -141,7 +146,7 @@ def _words(value: Any) -> list[str]:
     """What follows the flag, once for each time that it is given."""
     if isinstance(value, dict):
         return [f"{key}={member}" for key, member in value.items()]
-    return [",".join(map(str, value)) if isinstance(value, list) else str(value)]
+    return [list_text(value) if isinstance(value, list) else str(value)]
 
 
 def _with(flag: str, word: str) -> str:

@@ -1,6 +1,7 @@
 """The partitions at a path, each as a table of clients by classes with a title."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,8 @@ _SETTING_TEXTS = {
     "classes_per_client": "{} classes each",
     "shards_per_client": "{} shards each",
 }
+# A partition records these only where it uses them, but the baseline needs a title too.
+_WHEN_UNUSED = {"long_tail": False, "label_noise": 0.0}
 _TITLE_LENGTH = 80
 
 
@@ -70,6 +73,8 @@ def titles_of(panels: Sequence[Panel]) -> list[str]:
     """What tells each panel from the others: the settings that differ, or else its name."""
     settings = [panel.settings for panel in panels]
     keys = dict.fromkeys(key for each in settings for key in each)
+    unused = {key: value for key, value in _WHEN_UNUSED.items() if key in keys}
+    settings = [{**unused, **each} for each in settings]
     varying = [
         key for key in keys if len({repr(each[key]) for each in settings if key in each}) > 1
     ]
@@ -89,6 +94,8 @@ def titles_of(panels: Sequence[Panel]) -> list[str]:
 
 
 def _setting_text(key: str, value: object) -> str:
+    if isinstance(value, bool):
+        return f"{'with' if value else 'no'} {key.replace('_', ' ')}"
     text = f"{value:g}" if isinstance(value, float) else str(value)
     text = ",".join(map(str, value)) if isinstance(value, list) else text
     text = text.replace("dirichlet", "Dirichlet").replace("iid", "IID") if key == "scheme" else text
@@ -115,7 +122,7 @@ def sweep_panels(folder: Path, names: Sequence[str]) -> Iterator[Panel]:
         written[list(noisy)] = list(noisy.values())
         counts = [counts_of(("train", n), written[own]) for n, own in enumerate(partition.clients)]
         if table := count_classes(counts, ClassNames(classes), partition.client_values):
-            yield Panel(name, table, CLASS, _settings(partition))
+            yield Panel(name, table, CLASS, _settings(partition, name))
 
 
 def partition_in(folder: Path) -> PartitionFile | None:
@@ -140,7 +147,7 @@ def _dataset_panel(dataset: ShardSet) -> Panel | None:
     noun = IDENTITY if _pipeline(dataset) == "face" else CLASS
     values = partition.client_values if partition else []
     table = count_classes(counts, ClassNames(classes, noun), values)
-    settings = _settings(partition) if partition and partition.clients else {}
+    settings = _settings(partition, dataset.root.name) if partition and partition.clients else {}
     return Panel(dataset.root.name, table, noun, settings) if table else None
 
 
@@ -148,8 +155,11 @@ def _pipeline(dataset: ShardSet) -> str | None:
     return dataset.manifest.pipeline if dataset.manifest else None
 
 
-def _settings(partition: PartitionFile) -> dict[str, Any]:
+def _settings(partition: PartitionFile, folder: str) -> dict[str, Any]:
     settings = {"scheme": partition.scheme, **partition.parameters}
+    if "matrix" in settings:  # recorded as a digest, which tells a reader nothing
+        swept = re.search(r"_matrix-?([^_]+)", folder)
+        settings["matrix"] = swept[1] if swept else None
     if settings.get("holdout_seed") == settings.get("seed"):  # it only follows the seed
         settings.pop("holdout_seed", None)
     return {**settings, "clients": len(partition.clients)}

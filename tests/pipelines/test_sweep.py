@@ -4,11 +4,15 @@ import statistics
 import pytest
 
 from shardsmith.checks.validate import validate
+from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
+from shardsmith.core.params import REQUIRED, options_of
 from shardsmith.pipelines.split import split
-from shardsmith.pipelines.sweep import sweep
-from tests.support.files import files_below, json_of
-from tests.support.trees import tree
+from shardsmith.pipelines.sweep import SweepParams, sweep
+from shardsmith.policy.partitioners import PARTITIONERS
+from shardsmith.report.panels import panels_at, titles_of
+from tests.support.files import files_below, json_of, put
+from tests.support.trees import LABELS, name_of, tree
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +63,132 @@ def test_each_scheme_takes_its_own_lists(source, tmp_path):
     ]
 
 
+# Two values of each parameter of a scheme. A new parameter needs a line here.
+TWO_VALUES = {
+    "sizes": ["linear", "square"],
+    "alpha": [0.1, 5],
+    "target_skew": [0.34, 0.41],
+    "balance": [False, True],
+    "classes_per_client": [2, 3],
+    "shards_per_client": [1, 3],
+    "matrix": ["even.csv", "uneven.csv"],
+    "by": ["site", "age"],
+    "strictness": [0.2, 1],
+}
+ODD_COLUMNS = ["Site, city", 'w/h_"px"', "w h px", "%"]
+
+
+@pytest.fixture
+def tables(tmp_path, monkeypatch):
+    """A working folder with two matrices and the samples' columns."""
+    monkeypatch.chdir(tmp_path)
+    put(tmp_path / "even.csv", "2,2,2\n" * 3)
+    put(tmp_path / "uneven.csv", "4,0,1\n1,4,0\n0,1,4\n")
+    with (tmp_path / "columns.csv").open("w", newline="") as file:
+        rows = [[name_of(n), n % 3, n * 7 % 24, n % 2, n % 4, n % 5, n % 6] for n in LABELS]
+        csv.writer(file).writerows([["path", "site", "age", *ODD_COLUMNS], *rows])
+    return {"metadata": "columns.csv", "workers": 1}
+
+
+def names_in(out):
+    return [row["name"] for row in csv.DictReader((out / "sweep.csv").read_text().splitlines())]
+
+
+def flags_of(options):
+    for name, value in options.items():
+        yield f"--{name.replace('_', '-')}"
+        yield ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "name"),
+    [(scheme, each.name) for scheme, kind in PARTITIONERS.items() for each in options_of(kind)],
+)
+def test_every_parameter_of_every_scheme_takes_a_list(source, tmp_path, tables, scheme, name):
+    needed = [each.name for each in options_of(PARTITIONERS[scheme]) if each.default is REQUIRED]
+    shared = {"partition": scheme, "clients": 3, **{n: TWO_VALUES[n][0] for n in needed}, **tables}
+    options = shared | {name: TWO_VALUES[name]}
+    sweep(source, "out", **options)
+    written = []
+    for folder, value in zip(names_in(tmp_path / "out"), TWO_VALUES[name], strict=True):
+        split(source, "one", format="indices", **shared | {name: value})
+        written.append((tmp_path / "out" / folder / "partition.json").read_bytes())
+        assert written[-1] == (tmp_path / "one/partition.json").read_bytes()
+    assert written[0] != written[1]
+    assert main(["sweep", str(source), "typed", *flags_of(options)]) == 0
+    assert files_below(tmp_path / "typed") == files_below(tmp_path / "out")
+    assert validate("out", source=source, workers=1).errors == []
+
+
+@pytest.mark.parametrize(
+    ("options", "words", "titles"),
+    [
+        (
+            {"balance": "false,true", "clients": 2},
+            [f"dirichlet_alpha0.5_balance-{each}_clients2" for each in ("false", "true")],
+            ["no balance", "with balance"],
+        ),
+        (
+            {"partition": "distribution", "matrix": "even.csv,uneven.csv"},
+            ["distribution_matrix-even", "distribution_matrix-uneven"],
+            ["matrix even", "matrix uneven"],
+        ),
+        (
+            {"partition": "iid,natural", "by": '"Site, city",site', "clients": 2},
+            ["iid_clients2", "natural_by-Site-city_clients2", "natural_by-site_clients2"],
+            ["IID", "natural, by Site, city", "natural, by site"],
+        ),
+        (
+            {"partition": "natural", "by": ODD_COLUMNS[1:], "clients": 2},
+            [f"natural_by{each}_clients2" for each in ("1-w-h-px", "2-w-h-px", "3")],
+            [f"by {each}" for each in ODD_COLUMNS[1:]],
+        ),
+        (
+            {"partition": "iid", "sizes": [[4, 8], "linear"], "clients": 2},
+            ["iid_sizes4-8_clients2", "iid_sizeslinear_clients2"],
+            ["sizes 4,8", "sizes linear"],
+        ),
+        (
+            {"partition": "iid", "label_noise": "0,0.5", "noisy_clients": 0.5, "clients": 2},
+            ["iid_label-noise0_clients2", "iid_label-noise0.5_clients2"],
+            ["label noise 0", "label noise 0.5"],
+        ),
+    ],
+)
+def test_folders_and_figures_say_what_differs(source, tmp_path, tables, options, words, titles):
+    sweep(source, "out", **options, **tables)
+    assert names_in(tmp_path / "out") == [f"{each}_seed0" for each in words]
+    panels = {panel.name: panel for panel in panels_at(tmp_path / "out")}
+    assert titles_of([panels[f"{each}_seed0"] for each in words]) == titles
+
+
+def test_a_comma_does_not_part_the_name_of_a_column_or_a_file(source, tmp_path, tables):
+    sweep(source, "column", partition="natural", by="Site, city", **tables)
+    assert json_of(tmp_path / "column/natural_seed0/partition.json")["client_values"] == [
+        ["0"],
+        ["1"],
+    ]
+    put(tmp_path / "a,b.csv", "1,1,1\n2,2,2\n")
+    sweep(source, "file", partition="distribution", matrix="a,b.csv", workers=1)
+    assert names_in(tmp_path / "file") == ["distribution_seed0"]
+
+
+def test_balance_alone_is_a_switch_even_before_a_path(source, tmp_path):
+    sweep(source, tmp_path / "one", clients=2, balance=True, workers=1)
+    assert main(["sweep", "--balance", str(source), str(tmp_path / "two"), "--clients=2"]) == 0
+    assert files_below(tmp_path / "two") == files_below(tmp_path / "one")
+    assert json_of(tmp_path / "two/manifest.json")["parameters"]["balance"] is True
+
+
+def test_every_matrix_is_an_input_and_is_recorded(source, tmp_path, tables):
+    values = {"source": source, "partition": "distribution", "matrix": TWO_VALUES["matrix"]}
+    params = SweepParams.parse(values)
+    assert {path.name for path in params.paths()} == {source.name, "even.csv", "uneven.csv"}
+    before = params.recorded()
+    put(tmp_path / "uneven.csv", "1,1,1\n")
+    assert params.recorded() != before
+
+
 def test_with_a_format_each_fold_is_the_dataset_that_split_writes(source, tmp_path):
     shared = {"partition": "iid", "clients": 2, "folds": 3, "format": "webdataset", "workers": 1}
     sweep(source, tmp_path / "out", **shared)
@@ -86,6 +216,11 @@ def test_workers_and_the_place_change_no_byte(source, tmp_path):
         ({"clients": 2, "partition": "iid,shard", "alpha": 1}, UsageError, "does not use alpha"),
         ({"clients": 2, "size": 8}, UsageError, "size is for shards, but format is missing"),
         ({"clients": range(1, 102), "seed": range(100)}, UsageError, "10,100 combinations"),
+        (
+            {"clients": range(1, 101), "partition": "iid,dirichlet", "alpha": range(1, 101)},
+            UsageError,
+            "10,100 combinations",
+        ),
         ({"clients": "2,30"}, DataError, "clients30_seed0: .*24"),
         ({"clients": "2,30", "dry_run": True}, DataError, "clients30_seed0: .*24"),
     ],

@@ -10,9 +10,10 @@ from shardsmith.core.index import Fingerprint
 from shardsmith.pipelines.registry import pipeline_named
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
+from shardsmith.pipelines.sweep import sweep
 from shardsmith.report.command import rebuild_of, settings_of
 from shardsmith.sidecars.manifest import Manifest, read_manifest
-from tests.support.files import files_below
+from tests.support.files import files_below, put
 from tests.support.reports import write_pairs, write_photos
 
 ROOT = Path(__file__).parents[2]
@@ -35,13 +36,22 @@ def assert_rebuilds(built, **paths):
 
 
 def test_the_command_gives_the_same_bytes_whatever_the_classes_are_called(tmp_path):
-    classes = ["-dash", "it's $HOME", "a; `b` *"]
+    classes = ["-dash", "it's $HOME", 'a; `b`, "c" *']
     source = write_photos(tmp_path / "my photos", [*classes, "unused"])
     matrix = tmp_path / "the matrix.csv"
     matrix.write_text("1,2,3\n3,2,1\n")
     options = {"partition": "distribution", "matrix": matrix, "shuffle": True, "val": 0.25}
     split(source, tmp_path / "out", classes=classes, format="tfrecord", workers=1, **options)
     assert_rebuilds(tmp_path / "out", SOURCE=source, MATRIX=matrix)
+
+
+def test_the_command_gives_the_same_bytes_for_lists_of_switches_and_files(tmp_path):
+    source = write_photos(tmp_path / "photos", ["a", "b"])
+    files = [put(tmp_path / f"{name}.csv", f"1,{n}\n2,1\n") for n, name in enumerate("xy", 1)]
+    lists = {"partition": "dirichlet,distribution", "balance": [False, True], "matrix": files}
+    sweep(source, tmp_path / "out", clients=2, workers=1, **lists)
+    assert_rebuilds(tmp_path / "out", SOURCE=source, MATRIX=f"{files[0]},{files[1]}")
+    assert "named y.csv" in rebuild_of(read_manifest(tmp_path / "out")).variables["MATRIX"]
 
 
 def test_the_command_gives_the_same_bytes_with_masks_and_meta(tmp_path):
@@ -82,7 +92,7 @@ def test_a_sweep_of_the_first_release_is_said_to_have_other_holdouts():
 
 def test_values_that_no_flag_can_spell_are_named():
     assert rebuild_of(manifest_of("segmentation", meta={"year": 2020})).inexact == ["meta"]
-    assert rebuild_of(manifest_of("imagenet", classes=["tench, Tinca"])).inexact == ["classes"]
+    assert rebuild_of(manifest_of("imagenet", classes=["tench, Tinca"])).inexact == []
     assert rebuild_of(manifest_of("imagenet", classes=["tench", "7"])).inexact == []
 
 

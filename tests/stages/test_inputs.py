@@ -277,6 +277,13 @@ def test_a_rec_brings_its_index_and_its_siblings(here, sample, folder, deps):
     assert declare(here, f"source: {folder}/train.rec", "face") == (deps, False)
 
 
+def test_each_matrix_of_a_sweep_is_a_dep(here):
+    for name in "ab":
+        Path(f"{name}.csv").write_text("1,2\n")
+    variant = "source: data/sample/photos, partition: distribution, matrix: [a.csv, b.csv]"
+    assert declare(here, variant, "sweep") == (["a.csv", "b.csv", "data/sample/photos"], False)
+
+
 def test_a_variant_may_read_the_output_of_another(here):
     partition = "data/shards/sweep/all/iid_clients2_seed0/partition.json"
     here.set_params(
