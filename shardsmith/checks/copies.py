@@ -70,6 +70,8 @@ class Samples:
         (run, within), (file, position) = self._locate(row), self.place(row)
         labels = run.result.labels
         label = None if labels is None else run.class_of(int(labels[within]))
+        if isinstance(label, int) and (source := run.found.dataset.source) is not None:
+            label = source.class_name(label).name or label
         name = place = f"{file}, {position}" if position else file
         if run.origins:
             name = run.origins.names[run.origins.file[within]]
@@ -96,7 +98,8 @@ class Samples:
         kind, shards = self._dataset.format, [run.shard for run in self._runs if not run.prefix]
         if not shards:
             return Pairs.none()
-        source = kind.open_shards(self._dataset.root, shards, options, pool, hashes=False)
+        if (source := self._dataset.source) is None:
+            source = kind.open_shards(self._dataset.root, shards, options, pool, hashes=False)
         if len(source) != self._bounds[len(shards)]:
             raise DataError("has damaged shards. Run `shardsmith validate` on it.")
         return find_near(source, self.keys[: len(source)], image_reader(kind, source), pool, **how)

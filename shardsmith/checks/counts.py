@@ -41,7 +41,7 @@ def check_counts(found: Recount) -> None:
     if found.dataset.format.has_shards:
         _check_meta(found)
         _check_pair_list(found)
-    else:
+    elif found.dataset.source is None:
         _check_sweep(found)
 
 

@@ -4,19 +4,15 @@ import csv
 import dataclasses
 import functools
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from shardsmith.checks.copies import Samples
 from shardsmith.checks.params import ReadingParams
-from shardsmith.checks.previews import image_reader
-from shardsmith.checks.recount import recount
+from shardsmith.checks.raw import datasets_at, read_dataset, require_not_refused
 from shardsmith.checks.scanning import Reading
-from shardsmith.core.arrays import Ints
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError, bullets, inline, located
 from shardsmith.core.parallel import Pool
@@ -26,22 +22,15 @@ from shardsmith.core.runtime import Runtime
 from shardsmith.core.saving import save_file
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.dataset import scan_options
-from shardsmith.formats.detect import detect
-from shardsmith.formats.discover import find_datasets
 from shardsmith.images.search import MIN_SIMILARITY
-from shardsmith.pipelines.near_duplicates import find_near
-from shardsmith.policy.duplicates import IDENTICAL, Duplicates, content_keys, originals
+from shardsmith.policy.duplicates import IDENTICAL, Duplicates, originals
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
-from shardsmith.storage.content import content_digests
 from shardsmith.storage.text import as_text_cell
 from shardsmith.storage.walk import require_exists
 
 __all__ = ["Duplicate", "duplicates"]
 
 _PARTNERS = 8
-
-# From a row to its name, split and label.
-_Describe = Callable[[int], tuple[str, str, str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,14 +80,12 @@ def duplicates(
     with Pool(Runtime.parse({"workers": workers, "scheduler": scheduler, "quiet": quiet})) as pool:
         require_exists(top)
         pool.require_visible([top.absolute()])
-        dataset = _dataset_at(top, params)
-        found, splits, describe = (
-            _of_dataset(dataset, params, pool) if dataset else _of_source(top, params, pool)
-        )
-    describe, listed = functools.cache(describe), []
-    for one, other, similarity in found.pairs(splits, _PARTNERS).in_order_of(splits).rows():
-        names, split_names, labels = zip(describe(one), describe(other), strict=True)
-        listed.append(Duplicate(*names, *split_names, *labels, similarity / IDENTICAL))
+        found, samples = _compared(_dataset_at(top, params), params, pool)
+    sample, splits, listed = functools.cache(samples.sample), samples.splits, []
+    for *rows, similarity in found.pairs(splits, _PARTNERS).in_order_of(splits).rows():
+        one, other = map(sample, rows)
+        cells = (one.name, other.name, one.split, other.split, one.label, other.label)
+        listed.append(Duplicate(*cells, similarity / IDENTICAL))
     if file:
         save_file(file, csv_text(listed))
     return listed
@@ -130,61 +117,28 @@ def _checked(out: Path) -> Path:
     return out
 
 
-def _dataset_at(path: Path, params: ListingParams) -> ShardSet | None:
-    """None for a source without shards, such as CIFAR or a CSV."""
-    try:
-        datasets = find_datasets(path, params)
-    except DataError:
-        return None
-    if len(datasets) > 1:
-        names = inline([str(each.path) for each in datasets], 4)
-        raise DataError(f"{path}: holds {len(datasets):,} datasets: {names}. Name one of them.")
-    if datasets[0].is_refused:
-        fault = datasets[0].faults[0]
-        raise DataError(f"{datasets[0].path / (fault.file or '')}: {fault.message}")
-    return datasets[0]
+def _dataset_at(path: Path, params: ListingParams) -> ShardSet:
+    """The only one, or else the source in whose folder the others lie."""
+    first, *others = datasets_at(path, params)
+    is_around = first.is_source and all(first.path in each.path.parents for each in others)
+    if others and not is_around:
+        names = inline([str(each.path) for each in (first, *others)], 4)
+        raise DataError(f"{path}: holds {len(others) + 1:,} datasets: {names}. Name one of them.")
+    return first
 
 
-def _of_dataset(
-    dataset: ShardSet, params: ListingParams, pool: Pool
-) -> tuple[Duplicates, Ints, _Describe]:
+def _compared(dataset: ShardSet, params: ListingParams, pool: Pool) -> tuple[Duplicates, Samples]:
     options = scan_options(dataset, params)
     reading = Reading(root=dataset.root, format=dataset.format, options=options, hashes_images=True)
-    found = recount(dataset, reading, pool)
+    found = read_dataset(dataset, reading, params, pool)
+    require_not_refused(found)
     errors = [str(each) for each in found.log.findings() if each.severity == "error"]
     samples = Samples(found)
     if not len(samples.keys):
         fix = bullets(errors) if errors else " Name the source that it was made of."
         raise DataError(f"{dataset.path}: holds no images that can be read.{fix}")
-    _warn_of_unread(dataset.path, errors)
+    if errors:
+        log.warning("%s: not all of it can be compared.%s", dataset.path, bullets(errors))
     with located(dataset.path):
         near = samples.near(options, pool, min_similarity=params.thousandths)
-
-    def describe(row: int) -> tuple[str, str, str]:
-        sample = samples.sample(row)
-        return sample.name, sample.split, sample.label
-
-    return Duplicates(originals(samples.keys), near), samples.splits, describe
-
-
-def _of_source(path: Path, params: ListingParams, pool: Pool) -> tuple[Duplicates, Ints, _Describe]:
-    kind, path = detect(path)
-    source = kind.open(path, params, pool)
-    _warn_of_unread(path, [f"{each.item}: {each.reason}" for each in source.rejected])
-    keys = content_keys(content_digests(source, np.arange(len(source)), pool))
-    near = find_near(source, keys, image_reader(kind, source), pool, params.thousandths)
-    names = list(source.splits)
-    splits = np.repeat(np.arange(len(names)), [len(rows) for rows in source.splits.values()])
-
-    def describe(row: int) -> tuple[str, str, str]:
-        known = source.class_name(int(source.labels[row]))
-        label = known.source if isinstance(known.source, str) else known.name or known.source
-        has_classes = kind.content == "classification"
-        return source.name(row), names[splits[row]], str(label) if has_classes else ""
-
-    return Duplicates(originals(keys), near), splits, describe
-
-
-def _warn_of_unread(path: Path, faults: list[str]) -> None:
-    if faults:
-        log.warning("%s: not all of it can be compared.%s", path, bullets(faults))
+    return Duplicates(originals(samples.keys), near), samples

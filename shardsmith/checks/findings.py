@@ -116,7 +116,10 @@ class FindingLog:
 
 @dataclass(frozen=True)
 class PairedSample:
-    """A sample as its source names and labels it. It is at ``row`` of the dataset's ``file``."""
+    """A sample as its source names and labels it.
+
+    It is at ``row`` among the records that the dataset's ``file`` holds of that split.
+    """
 
     name: str
     split: str

@@ -8,32 +8,30 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, Literal
 
 from shardsmith.checks.counts import partition_names
+from shardsmith.checks.masks import mask_classes
 from shardsmith.checks.params import ReadingParams
 from shardsmith.checks.previews import (
     Fetch,
     Preview,
     fetch_from_shards,
-    fetch_rows,
+    previews_of,
     sampled,
     save_images,
 )
-from shardsmith.checks.recount import Recount, counts_of, listing_log, recount
-from shardsmith.checks.scanning import Reading, ShardResult
+from shardsmith.checks.raw import datasets_at, read_labels
+from shardsmith.checks.recount import Recount, listing_log
+from shardsmith.checks.scanning import ShardResult
 from shardsmith.core.coerce import coerce
 from shardsmith.core.errors import DataError, UsageError
-from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
-from shardsmith.core.progress import counted, log
+from shardsmith.core.params import option
+from shardsmith.core.progress import log
 from shardsmith.core.runtime import Runtime
-from shardsmith.formats.base import Format, ShardSet
-from shardsmith.formats.dataset import scan_options
-from shardsmith.formats.detect import detect
-from shardsmith.formats.discover import find_datasets
+from shardsmith.formats.base import ShardSet
+from shardsmith.formats.pairs.source import PairSource
 from shardsmith.formats.scan import Shard
 from shardsmith.images.decode import dimensions
 from shardsmith.sidecars.manifest import LabelCounts, count_client_tests
@@ -42,6 +40,13 @@ from shardsmith.storage.walk import require_exists
 __all__ = ["Description", "inspect"]
 
 _MEASURED = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectParams(ReadingParams):
+    on_error: Literal["fail", "skip"] = option(
+        "fail", "stop at a source's bad items, as a build does, or describe the rest"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +69,7 @@ class Description:
     class_names: Mapping[int, str]
     picture_sizes: Mapping[str, int]
     bytes: int
+    ignored: int = 0  # the files of a source that hold no sample which is read
     extracted: Sequence[Path] = ()
 
 
@@ -84,16 +90,16 @@ def inspect(
     quiet: bool = False,
     **options: Any,
 ) -> list[Description]:
-    """Describe each dataset at or below ``path``. ``options`` are the fields of `ReadingParams`.
+    """Describe each dataset at or below ``path``. ``options`` are the fields of `InspectParams`.
 
     ``extract`` is a count and a folder, to which so many images of each dataset are saved.
     """
-    how, top = ReadingParams.parse(options), coerce("path", path, Path)
+    how, top = InspectParams.parse(options), coerce("path", path, Path)
     count, folder = (0, None) if extract is None else _checked(*extract, top)
     with Pool(Runtime.parse({"workers": workers, "scheduler": scheduler, "quiet": quiet})) as pool:
         require_exists(top)
         pool.require_visible([top.absolute()])
-        subjects = _subjects(top, how, pool)
+        subjects = [_subject(each, how, pool) for each in datasets_at(top, how)]
     described, chosen = [], []
     for subject in subjects:
         splits = _readable(subject.splits)
@@ -142,63 +148,20 @@ def _readable(splits: dict[str, tuple[int, Fetch]]) -> dict[str, tuple[int, Fetc
     return {split: (size, functools.partial(fetch, split)) for split, (size, _) in splits.items()}
 
 
-def _subjects(path: Path, how: ReadingParams, pool: Pool) -> list[_Subject]:
-    try:
-        datasets = find_datasets(path, how)
-    except DataError:  # a source without shards, such as CIFAR or a CSV
-        kind, found = detect(path)
-        return [_of_source(kind, found, kind.open(found, how, pool))]
-    return [_of_dataset(dataset, how, pool) for dataset in datasets]
+def _read(dataset: ShardSet, how: InspectParams, pool: Pool) -> Recount:
+    """A manifest is taken at its word, and a source is indexed. Other shards are read through."""
+    if not dataset.manifest:
+        return read_labels(dataset, how, pool, how.on_error == "skip")
+    results = [ShardResult(count=each.records or 0) for each in dataset.shards]
+    found = Recount(dataset, results, listing_log(dataset), {}, set())
+    found.label_counts = list(dataset.manifest.label_counts)
+    return found
 
 
-def _of_source(kind: Format, path: Path, source: Source) -> _Subject:
-    if source.rejected:
-        first, count = source.rejected[0], counted(len(source.rejected), "bad item")
-        log.warning("%s: has %s, not counted here. %s: %s", path, count, first.item, first.reason)
-    labelled = source.splits if kind.content == "classification" else {}
-    fields = {
-        "path": path,
-        "format": kind.name,
-        "layout": {},
-        "records": {split: len(rows) for split, rows in source.splits.items()},
-        "bytes": int(source.store.sizes.sum()),
-        **_label_fields([counts_of((each, None), source.labels_of(each)) for each in labelled]),
-        "class_names": {label: each.name for label, each in source.classes.items() if each.name},
-    }
-
-    def fetch(rows: range, indices: Sequence[int]) -> list[Preview | None]:
-        return fetch_rows(kind, source, [rows[index] for index in indices])
-
-    splits: dict[str, tuple[int, Fetch]] = {
-        split: (len(rows), functools.partial(fetch, rows)) for split, rows in source.splits.items()
-    }
-    return _Subject(fields, splits)
-
-
-def _of_dataset(dataset: ShardSet, how: ReadingParams, pool: Pool) -> _Subject:
-    """A manifest is taken at its word, and folders at their listing. All else is read."""
-    manifest = dataset.manifest
-    if manifest or all(shard.members for shard in dataset.shards):
-        results = [
-            ShardResult(
-                count=each.records or 0, labels=np.array(each.labels) if each.labels else None
-            )
-            for each in dataset.shards
-        ]
-        found = Recount(dataset, results, listing_log(dataset), {}, set())
-    else:
-        options = dataclasses.replace(scan_options(dataset, how), validates=True)
-        reading = Reading(root=dataset.root, format=dataset.format, options=options)
-        found = recount(dataset, reading, pool)
-    if manifest:
-        found.label_counts = list(manifest.label_counts)
-    names = {each.label: each.name for each in found.classes if each.name}
-    if errors := [each for each in found.log.findings() if each.severity == "error"]:
-        if dataset.is_refused and errors[0].file == ".":  # as a build would say it
-            text = errors[0].message
-            is_placed = text.startswith(str(dataset.path))
-            raise DataError(text if is_placed else f"{dataset.path}: {text}")
-        raise DataError(f"{dataset.path}: {errors[0]} `shardsmith validate` lists every fault.")
+def _subject(listed: ShardSet, how: InspectParams, pool: Pool) -> _Subject:
+    found = _read(listed, how, pool)
+    dataset, manifest, source = found.dataset, found.dataset.manifest, found.dataset.source
+    classes = mask_classes(source, how, pool) if isinstance(source, PairSource) else found.classes
     owners = found.sizes or {(c.split, c.client): sum(c.counts) for c in found.label_counts}
     fields = {
         "path": dataset.path,
@@ -211,13 +174,17 @@ def _of_dataset(dataset: ShardSet, how: ReadingParams, pool: Pool) -> _Subject:
         "skew": found.skew,
         "bytes": _bytes(found),
         **_label_fields(found.label_counts),
-        "class_names": names,
+        "class_names": {each.label: each.name for each in classes if each.name},
+        "ignored": 0 if source is None else source.ignored,
     }
-    fields["classes"] = len(found.classes) or fields["classes"]
+    fields["classes"] = len(classes) or fields["classes"]
     return _Subject(fields, _splits(found, how))
 
 
 def _splits(found: Recount, how: ReadingParams) -> dict[str, tuple[int, Fetch]]:
+    if found.dataset.source is not None:
+        views = {split: previews_of(found.dataset, split, None) for split in found.records}
+        return {split: (len(each), each.fetch) for split, each in views.items()}
     shards: dict[str, list[Shard]] = {}
     for shard, result in found:
         is_counted = shard.records is not None
@@ -235,8 +202,9 @@ def _layout(found: Recount) -> dict[str, Any]:
     layout = dict(
         manifest.encoding if manifest else found.results[0].encoding if found.results else {}
     )
-    if not all(shard.members for shard in found.dataset.shards):
-        layout["shards"] = len(found.dataset.shards)
+    shards = found.dataset.shards
+    if found.dataset.format.has_shards and not all(shard.members for shard in shards):
+        layout["shards"] = len({shard.name for shard in shards})
     if found.partition and found.partition.clients:
         layout["partition"] = found.partition.scheme
     if manifest and manifest.pipeline == "sweep":
@@ -247,8 +215,7 @@ def _layout(found: Recount) -> dict[str, Any]:
 def _bytes(found: Recount) -> int:
     if manifest := found.dataset.manifest:
         return sum(file.bytes for file in manifest.files)
-    names = (name for shard in found.dataset.shards for name in shard.names)
-    return sum((found.dataset.root / name).stat().st_size for name in names)
+    return sum(size for size, _ in found.files.values())
 
 
 def _label_fields(counts: Sequence[LabelCounts]) -> dict[str, Any]:

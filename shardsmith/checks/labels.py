@@ -69,21 +69,25 @@ def _check_training(found: Recount) -> None:
                 labels = f"{counted(len(unseen), 'label')} that training lacks"
                 found.log.warning("labels", name, f"{each.split} has {labels}: {inline(unseen)}.")
         return
-    absent = [each for each in found.classes if each.label not in held[each.client]]
-    partition, file = found.partition, CLASSES if found.is_described else "."
-    if absent:
+    if absent := [each for each in found.classes if each.label not in held[each.client]]:
         message = f"has {counted(len(absent), 'class', 'classes')} absent from training"
         message += f": {inline(list(map(_class_text, absent)))}."
-        if partition and partition.scheme in _MAY_LEAVE_CLASSES and len(partition.unused):
-            found.log.warning(
-                "labels", file, f"{message} The partition uses none of their samples."
-            )
-        elif _is_extended(found):
-            found.log.warning("labels", file, f"{message} An earlier version fixed their labels.")
-        elif _source_lacks(found, {each.label for each in absent}):
-            found.log.warning("labels", file, f"{message} The source has none to train on.")
-        else:
-            found.log.error("labels", file, f"{message} Add images, or drop them.")
+        excuse = _excuse(found, {each.label for each in absent})
+        say = found.log.warning if excuse else found.log.error
+        file = CLASSES if found.is_described else "."
+        say("labels", file, f"{message} {excuse or 'Add images, or drop them.'}")
+
+
+def _excuse(found: Recount, absent: set[int]) -> str | None:
+    """Why it is no error that training lacks these labels, if it is none."""
+    partition, dataset = found.partition, found.dataset
+    if partition and partition.scheme in _MAY_LEAVE_CLASSES and len(partition.unused):
+        return "The partition uses none of their samples."
+    if _is_extended(found):
+        return "An earlier version fixed their labels."
+    # An empty class folder stays an error, since torchvision does not open such a tree.
+    is_listed = dataset.source is not None and dataset.format.name != "folder"
+    return "The source has none to train on." if is_listed or _source_lacks(found, absent) else None
 
 
 def _is_extended(found: Recount) -> bool:
@@ -134,7 +138,8 @@ def _check_mask_values(found: Recount) -> None:
     # A palette names every class that a mask might have, so a small set may well lack some.
     if not found.damaged and (absent := [c for c in found.classes if c.label not in trained]):
         names = inline(list(map(_class_text, absent)))
-        found.log.warning("labels", CLASSES, f"has classes in no training mask: {names}.")
+        file = CLASSES if found.is_described else "."
+        found.log.warning("labels", file, f"has classes in no training mask: {names}.")
 
 
 def _class_text(entry: ClassEntry) -> str:

@@ -1,15 +1,16 @@
-"""The flags of `validate`."""
+"""The flags of the checks."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import option
+from shardsmith.formats.pairs.source import PairParams
 from shardsmith.formats.params import Layout, ReadParams
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadingParams(ReadParams):
+class ReadingParams(ReadParams, PairParams):
     """How data that others wrote is read. A manifest says all this for its own dataset."""
 
     source_layout: Layout | None = option(
@@ -24,8 +25,6 @@ class ValidateParams(ReadingParams):
     source: Path | None = option(
         None, "prove each record against this source, which it was built from", metavar="SOURCE"
     )
-    masks: Path | None = option(None, "with source: the folder of masks", metavar="FOLDER")
-    palette: Path | None = option(None, "with source: the build's palette", metavar="FILE")
     strict: bool = option(False, "turn warnings into errors")
 
     @property
@@ -36,5 +35,3 @@ class ValidateParams(ReadingParams):
         super().check_together()
         if self.quick and self.deep:
             raise UsageError("quick decodes no image, but deep needs them all. Remove one.")
-        if self.source is None and (self.masks or self.palette):
-            raise UsageError("masks and palette describe a source. Give source too.")

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from shardsmith.checks.findings import PairedSample
 from shardsmith.core.arrays import Ints, Pixels, boundaries
 from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.index import RawPixels, Rejection, Source
@@ -64,12 +65,32 @@ def previews_of(
     dataset: ShardSet, split: str, client: int | None, params: ReadParams | None = None
 ) -> Previews:
     """Open a split for viewing. With no ``client``: that at the root, or else all clients."""
+    if dataset.source is not None:
+        return _of_source(dataset.format, dataset.source, dataset.source.rows(split))
     shards = [each for each in dataset.shards if each.owner == (split, client)]
     shards = shards or [each for each in dataset.shards if each.split == split and client is None]
     if not shards:
         raise DataError(f"{dataset.path}: has no {owner_text((split, client))}.")
     source = _opened(dataset, shards, params)
     return Previews(source.labels, functools.partial(fetch_rows, dataset.format, source))
+
+
+def _of_source(kind: Format, source: Source, rows: Ints) -> Previews:
+    labels = source.labels[rows] if kind.content == "classification" else np.full(len(rows), -1)
+    return Previews(labels, lambda some: fetch_rows(kind, source, rows[list(some)].tolist()))
+
+
+def preview_of(dataset: ShardSet, sample: PairedSample, params: ReadParams) -> Preview | None:
+    """The sample that a validation of ``dataset`` has named."""
+    first = 0
+    for shard in dataset.shards:
+        if shard.split == sample.split and sample.file in shard.names:
+            row = shard.members.index(sample.file) if shard.members else sample.row
+            if dataset.source is not None:
+                return fetch_rows(dataset.format, dataset.source, [first + row])[0]
+            return fetch_rows(dataset.format, _opened(dataset, [shard], params), [row])[0]
+        first += shard.records or 0
+    return None
 
 
 def fetch_from_shards(

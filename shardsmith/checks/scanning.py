@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,16 +18,18 @@ from shardsmith.checks.findings import FindingLog
 from shardsmith.core.arrays import Ints, windows
 from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import file_digest
-from shardsmith.core.index import Rejection, Store
+from shardsmith.core.index import RawPixels, Rejection, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
 from shardsmith.formats.base import Format
 from shardsmith.formats.pairs.record import pair_pixels
+from shardsmith.formats.registry import format_named
 from shardsmith.formats.scan import IMAGE_CONTENTS, Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.shards import ShardIndex, scan_shard
 from shardsmith.images.sniff import ends_whole
 from shardsmith.storage.containers import Container
 from shardsmith.storage.content import map_rows
+from shardsmith.storage.loose import LooseFiles
 
 # XXH3-64, one for each record.
 Hashes = NDArray[np.uint64]
@@ -101,8 +103,30 @@ def read_shards(reading: Reading, shards: Sequence[Shard], pool: Pool) -> list[S
         results = [each for batch in batches for each in batch]
     for shard, (result, left) in zip(shards, results, strict=True):
         if left:
-            _look_at(left, shard, result, pool)
+            _look_at(left, shard.name, functools.partial(result.place, shard), result, pool)
     return [result for result, _ in results]
+
+
+def look_at_source(
+    reading: Reading, images: Store, pixels: RawPixels | None, pool: Pool
+) -> ShardResult:
+    """Hash or decode all the images of an opened source: files, or planes of ``pixels``."""
+    result, origins = ShardResult(count=len(images.sizes)), images.origins()
+    is_loose = isinstance(images, LooseFiles)
+
+    def place(row: int) -> tuple[str, str | None]:
+        position = None if is_loose else f"record {origins.position[row]}"
+        return origins.names[origins.file[row]], position
+
+    if reading.keeps_sides:
+        known = (pixels.width, pixels.height) if pixels else 0
+        result.sides = np.full((result.count, 2), known, np.uint32)
+    if reading.decodes or reading.hashes_images:
+        # The store has taken each image out of its record.
+        plain = format_named("folder") if is_loose else Format()
+        reading = dataclasses.replace(reading, format=plain, options=ScanOptions())
+        _look_at(_Records(reading, images, not pixels), ".", place, result, pool)
+    return result
 
 
 def measure_files(root: Path, names: Sequence[str], hashes: bool, result: ShardResult) -> None:
@@ -132,7 +156,7 @@ def _read_each(
         records = _scan(reading, shard, result)
         measure_files(reading.root, shard.names, reading.options.is_ours, result)
         if records and records.store.sizes.sum() < shared_from:
-            _look_at(records, shard, result, here)
+            _look_at(records, shard.name, functools.partial(result.place, shard), result, here)
             records = None
         results.append((result, records))
     return results
@@ -186,11 +210,18 @@ def _can_open(reading: Reading, shard: Shard, log: FindingLog) -> bool:
     return shard.name not in lacking and not is_odd
 
 
-def _look_at(records: _Records, shard: Shard, result: ShardResult, pool: Pool) -> None:
+def _look_at(
+    records: _Records,
+    name: str,
+    place: Callable[[int], tuple[str, str | None]],
+    result: ShardResult,
+    pool: Pool,
+) -> None:
+    """Hash or decode the records of the file ``name``. ``place`` says where a row lies."""
     reading, rows = records.reading, np.arange(result.count)
     work = functools.partial(_look_at_some, reading, records.are_images)
     hashes = np.zeros((2, result.count if reading.hashes_images else 0), np.uint64)
-    with result.log.catching("framing", shard.name, reading.root / shard.name):
+    with result.log.catching("framing", name, reading.root / name):
         looks = map_rows(work, records.store, rows, pool, "decoding")
         for some, (own, sides, faults, values) in looks:
             if result.sides is not None and sides.any():
@@ -199,7 +230,7 @@ def _look_at(records: _Records, shard: Shard, result: ShardResult, pool: Pool) -
                 hashes[:, some] = own
             result.mask_values |= values
             for row, check, message in faults:
-                file, position = result.place(shard, int(some[row]))
+                file, position = place(int(some[row]))
                 result.log.error(check, file, message, position)
     result.image_hashes = hashes[0].copy() if reading.hashes_images else None
     result.record_hashes = hashes[1].copy() if reading.hashes_records else None

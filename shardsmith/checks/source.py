@@ -8,8 +8,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import os
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ from xxhash import xxh3_64_intdigest
 from shardsmith.checks.counts import compare_label_counts, partition_names, rows_by_owner
 from shardsmith.checks.leakage import origin_keys
 from shardsmith.checks.params import ValidateParams
+from shardsmith.checks.raw import without_cache
 from shardsmith.checks.recount import Recount, counts_of, skew_of
 from shardsmith.checks.scanning import Hashes
 from shardsmith.core.arrays import Ints, boundaries, windows
@@ -72,7 +71,7 @@ class SourceCheck:
             found.log.error("source", MANIFEST, message)
             return
         found.checks.add("source")
-        with found.log.catching("source", MANIFEST, found.dataset.root), _without_cache():
+        with found.log.catching("source", MANIFEST, found.dataset.root), without_cache():
             kind, open_source = _opener(manifest, found.dataset.format)
             params = _params_of(kind, manifest, self._params)
             if self._opened is None or self._opened[0] != params:
@@ -125,19 +124,6 @@ def _palette(manifest: Manifest, given: ValidateParams) -> Path | None:
             f"{given.palette}: is not the palette that the dataset was built with. Give that."
         )
     return given.palette
-
-
-@contextlib.contextmanager
-def _without_cache() -> Iterator[None]:
-    """The source too is indexed from its bytes: a proof may not rest on an earlier run."""
-    before = os.environ.get("SHARDSMITH_CACHE")
-    with tempfile.TemporaryDirectory() as empty:
-        os.environ["SHARDSMITH_CACHE"] = empty
-        try:
-            yield
-        finally:
-            del os.environ["SHARDSMITH_CACHE"]
-            os.environ.update({} if before is None else {"SHARDSMITH_CACHE": before})
 
 
 def _rows(found: Recount, origins: Origins, source: Source) -> Ints | None:

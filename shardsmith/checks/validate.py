@@ -16,7 +16,14 @@ from shardsmith.checks.findings import CHECKS, EXPECTATIONS, DatasetResult, Find
 from shardsmith.checks.labels import check_labels
 from shardsmith.checks.leakage import check_overlap
 from shardsmith.checks.params import ValidateParams
-from shardsmith.checks.recount import Recount, listing_log, recount
+from shardsmith.checks.raw import (
+    check_refusal,
+    check_source_shards,
+    datasets_at,
+    read_dataset,
+    without_cache,
+)
+from shardsmith.checks.recount import Recount
 from shardsmith.checks.scanning import Reading
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError, inline
@@ -25,7 +32,6 @@ from shardsmith.core.runtime import Runtime
 from shardsmith.engine.pins import read_pin
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.dataset import scan_options
-from shardsmith.formats.discover import find_datasets
 from shardsmith.pipelines.face_overlap import Population
 from shardsmith.sidecars.manifest import CLASSES
 from shardsmith.sidecars.pin import Pin
@@ -68,10 +74,13 @@ def validate(
     inputs = [path for path in (params.source, params.masks, params.palette) if path]
     for path in inputs:
         require_exists(path)
-    found = [each for path in paths for each in find_datasets(coerce("path", path, Path), params)]
+    found = [each for path in paths for each in datasets_at(coerce("path", path, Path), params)]
     datasets = list(
         {(os.path.realpath(each.path), each.format.name): each for each in found}.values()
     )
+    has_source = any(each.is_source for each in datasets)
+    if (params.masks or params.palette) and not (params.source or has_source):
+        raise UsageError("masks and palette describe a source. Give source too.")
     if baseline is not None and (len(datasets) > 1 or not datasets[0].manifest):
         raise UsageError("baseline needs one dataset that shardsmith wrote. Give its own folder.")
     with Pool(runtime) as pool:
@@ -89,7 +98,12 @@ def _results(
     pool: Pool,
 ) -> Iterator[tuple[int, DatasetResult]]:
     """One dataset is in memory at a time, but for training sets that wait for their probes."""
-    checks: list[Callable[[Recount], None]] = [check_files, check_counts, check_labels]
+    checks: list[Callable[[Recount], None]] = [
+        check_files,
+        check_counts,
+        check_labels,
+        check_refusal,
+    ]
     if params.source:
         from shardsmith.checks.source import SourceCheck  # slow to import
 
@@ -99,14 +113,16 @@ def _results(
     in_turn = sorted(enumerate(datasets), key=lambda each: _face_role(each[1]) == "probe")
     judged: set[str] = set()
     for number, dataset in in_turn:
-        if dataset.is_refused:
-            findings = listing_log(dataset).findings()
+        with without_cache():
+            found = read_dataset(dataset, _reading(dataset, params, expect), params, pool)
+        if found.dataset.is_refused:
+            findings = found.log.findings()
             names = sorted({each.check for each in findings})
             yield number, DatasetResult(dataset.path, dataset.format.name, None, findings, names)
             continue
         is_probed = any(_is_probed_by(dataset, probe) for probe in probes)
         training = [each for each in waiting if _is_probed_by(each.dataset, dataset)]
-        found = recount(dataset, _reading(dataset, params, expect), pool)
+        check_source_shards(found, params, pool)
         for check in checks:
             check(found)
         check_overlap(found, training)

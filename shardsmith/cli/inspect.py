@@ -6,8 +6,7 @@ import json
 import statistics
 
 from shardsmith.checks.findings import printable
-from shardsmith.checks.inspect import Description, inspect
-from shardsmith.checks.params import ReadingParams
+from shardsmith.checks.inspect import Description, InspectParams, inspect
 from shardsmith.cli.flags import add_examples, add_flags
 from shardsmith.core.errors import inline
 from shardsmith.core.params import options_of
@@ -23,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     parser.add_argument(
         "--extract", nargs=2, metavar=("N", "DIR"), help="save N evenly spaced images to DIR"
     )
-    add_flags(parser, "for data that others wrote", options_of(ReadingParams))
+    add_flags(parser, "for data that others wrote", options_of(InspectParams))
     add_flags(parser, "how to run", options_of(Runtime))
 
 
@@ -53,6 +52,7 @@ def _text(found: Description) -> str:
         "names": inline(list(found.class_names.values()), 6),
         "sizes": sizes and f"{inline(sizes, 4)}, among {measured} measured",
         "bytes": human_bytes(found.bytes),
+        "ignored": found.ignored and counted(found.ignored, "file"),
         "saved": found.extracted
         and f"{counted(len(found.extracted), 'file')} in {found.extracted[0].parent}",
     }

@@ -67,6 +67,9 @@ class ShardSource(Source):
     """Shards, opened. Labels are -1 where records have none."""
 
     encoding: Mapping[str, Any]
+    shards: Sequence[Shard]
+    # The faults behind ``rejected``, each with its file.
+    faults: Sequence[Fault]
 
     @property
     def content(self) -> str:
@@ -87,6 +90,11 @@ class ShardSet:
     is_refused: bool = False
     # The classes that the listing itself declares, as class folders do.
     classes: Sequence[ClassEntry] = field(default=())
+    # Whether a build would take ``path`` as its source. `checks.raw.opened` then gives that
+    # ``source`` or, if there are shards to look into, the build's ``refusal``.
+    is_source: bool = False
+    source: Source | None = None
+    refusal: str | None = None
 
     @property
     def is_one_client(self) -> bool:
@@ -127,8 +135,10 @@ class Format:
     output: ClassVar[type[Output] | None] = None
     # Whether a source of it may hold several datasets, of which `config` chooses one.
     has_configs: ClassVar[bool] = False
-    # Whether a dataset of it includes all the folders beside its splits.
+    # Whether a source of it includes all its subfolders, and not only those of its splits.
     takes_subfolders: ClassVar[bool] = False
+    # Whether only shardsmith writes it, so that a lone file is checked as a shard of ours.
+    is_ours_only: ClassVar[bool] = False
     # The NumPy type of stored pixels, where records are bare planes.
     dtype: ClassVar[str] = "|u1"
 
@@ -156,6 +166,10 @@ class Format:
     def detect_last(self, folder: Path) -> bool:
         """Whether to take a folder that no format's `detect_folder` has."""
         return False
+
+    def is_evident(self, folder: Path, found: Contents) -> bool:
+        """Whether a search for datasets should take a folder that `detect_folder` has."""
+        return True
 
     # Scan
 
@@ -285,6 +299,11 @@ class Format:
         counts: collections.Counter[str] = collections.Counter()
         for each in indexes:
             counts[each.shard.split] += len(each.records)
+        faults = [
+            dataclasses.replace(fault, file=fault.file or each.shard.name)
+            for each in indexes
+            for fault in each.faults
+        ]
         return ShardSource(
             path=root,
             kind=self.name,
@@ -295,11 +314,9 @@ class Format:
             columns={name: column.tolist() for name, column in records.columns.items()},
             pixels=records.pixels,
             encoding=options.encoding,
-            rejected=[
-                Skipped(fault.place(each.shard.name), fault.message)
-                for each in indexes
-                for fault in each.faults
-            ],
+            shards=shards,
+            faults=faults,
+            rejected=[Skipped(fault.place(""), fault.message) for fault in faults],
         )
 
     def keys(self, dataset: ShardSource) -> list[int]:
@@ -346,12 +363,6 @@ class Format:
         except DataError as error:
             faults.append(Fault.of(error, root, "shard", "files"))
         return ShardSet(root, self, shards, faults=faults)
-
-    def find_last(
-        self, root: Path, found: Contents, below: Sequence[ShardSet], params: ReadParams
-    ) -> ShardSet | None:
-        """Where `find` gave nothing: ``root`` as one dataset, in place of those ``below`` it."""
-        return None
 
 
 def _seekable_files(index: ShardIndex) -> tuple[Container, ...]:

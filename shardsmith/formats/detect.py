@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-from shardsmith.core.errors import DataError
+from shardsmith.core.errors import DataError, bullets
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, option
@@ -47,12 +47,20 @@ def open_any(params: AnySourceParams, pool: Pool) -> Source:
         raise DataError(
             f"{path}: holds {found.noun}, and no classes. Use `shardsmith {found.content}`."
         )
+    return open_detected(found, path, params, pool)
+
+
+def open_detected(found: Format, path: Path, params: ReadParams, pool: Pool) -> Source:
+    """What `detect` found, opened. Builds and checks both read a source through this."""
     if params.config is not None and not (found.has_configs and is_folder(path)):
         raise DataError(
             f"{path}: is read as {found.noun}, with no configs to choose from. Remove --config, "
             "and name the folder that you want."
         )
     source = found.open(path, params, pool)
+    if source.rejected and not source.splits.get("train"):
+        bad = [f"{each.item}: {each.reason}" for each in source.rejected]
+        raise DataError(f"{source.path}: has no training sample that can be read:{bullets(bad)}")
     if len(source) and source.labels.min() < 0:
         row = int(source.labels.argmin())
         raise DataError(
@@ -74,15 +82,16 @@ def detect(path: Path) -> tuple[Format, Path]:
         require_not_archive(path, "a folder")
         raise DataError(f"{path}: is neither a CSV nor a shard. Name {_nouns()}.")
     path = snapshot_of(path)
-    folder = descend(path, lambda folder, inside: _format_of(folder, inside) is not None)
-    if folder is not None and (found := _format_of(folder, contents(folder))):
+    folder = descend(path, lambda folder, inside: format_of(folder, inside) is not None)
+    if folder is not None and (found := format_of(folder, contents(folder))):
         return found, folder
     if found := next((each for each in all_formats() if each.detect_last(path)), None):
         return found, path
     raise nothing_found(path, f"data that can be read ({_nouns()})")
 
 
-def _format_of(folder: Path, inside: Contents) -> Format | None:
+def format_of(folder: Path, inside: Contents) -> Format | None:
+    """The format of which this very folder is a source. See also `Format.detect_last`."""
     return next((each for each in all_formats() if each.detect_folder(folder, inside)), None)
 
 

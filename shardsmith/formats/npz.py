@@ -93,6 +93,11 @@ class NpzFormat(Format):
     def detect_last(self, folder: Path) -> bool:
         return self._has(folder) and not any_below(folder, is_image_name)
 
+    def is_evident(self, folder: Path, found: Contents) -> bool:
+        """Only if names speak of images and of labels: annotations come in such files too."""
+        names = [key for name in _array_files(folder) for key in _names_in(folder / name)]
+        return all(any(_words(name) & words for name in names) for words in _WORDS.values())
+
     def _has(self, folder: Path) -> bool:
         names = _array_files(folder)
         return any(
@@ -147,6 +152,19 @@ def _require_no_split_array(
 
 def _array_files(folder: Path) -> list[str]:
     return [name for name in contents(folder).files if name.lower().endswith(_SUFFIXES)]
+
+
+def _names_in(path: Path) -> list[str]:
+    """What the file and its arrays are called, as far as that shows without SciPy."""
+    if path.suffix.lower() == ".mat":  # SVHN's are named for their splits
+        return ["X", "y"] * bool(named_splits([path.stem]))
+    if path.suffix.lower() == ".npy":
+        return [path.stem]
+    try:
+        with _opened(path) as file, zipfile.ZipFile(file) as archive:
+            return [path.stem, *archive.namelist()]
+    except (DataError, OSError):
+        return ["X", "y"]  # a damaged one counts, so that it is seen
 
 
 def _with_labels(path: Path) -> list[str]:

@@ -238,6 +238,7 @@ class PFLlibFormat(Format):
     name, noun = "pfllib", "PFLlib files that shardsmith wrote"
     output = PFLlibOutput
     states_counts = True
+    is_ours_only = True
 
     def is_shard(self, path: Path) -> bool:
         return path.suffix == ".npz" and _shape_in(first_bytes(path, 512)) is not None

@@ -167,6 +167,7 @@ class _PickleWriter(ShardWriter):
 
 class WorkerPickleFormat(Format):
     name, noun, dtype = "pickle", "worker pickles", "<f4"
+    is_ours_only = True
 
     def is_shard(self, path: Path) -> bool:
         return _NAME.fullmatch(path.name) is not None

@@ -76,7 +76,8 @@ def write_report(
             name,
             f"dataset-{place + 1}",
             budget if place in detailed else None,
-            None if no_thumbnails else reading or ReadingParams(),
+            reading or ReadingParams(),
+            not no_thumbnails,
             next((given[each] for each in (folder, *folder.parents) if each in given), None),
         )
         for place, (result, folder, name) in enumerate(zip(results, folders, names, strict=True))

@@ -1,13 +1,12 @@
 """Duplicates side by side: the pairs that a validation kept, with a thumbnail of each sample."""
 
 import contextlib
-import dataclasses
 import itertools
 from dataclasses import dataclass
 
 from shardsmith.checks.findings import DatasetResult, PairedSample, SamplePair
 from shardsmith.checks.params import ReadingParams
-from shardsmith.checks.previews import previews_of
+from shardsmith.checks.previews import preview_of
 from shardsmith.core.errors import ShardsmithError
 from shardsmith.core.progress import counted
 from shardsmith.formats.base import ShardSet
@@ -56,10 +55,6 @@ def _thumbnail(dataset: ShardSet | None, sample: PairedSample, how: ReadingParam
     if dataset is None or how is None:
         return ""
     with contextlib.suppress(ShardsmithError, OSError, IndexError):
-        for shard in (each for each in dataset.shards if sample.file in each.names):
-            if shard.members:
-                shard = dataclasses.replace(shard, records=1, members=[sample.file], labels=[0])
-            alone = dataclasses.replace(dataset, shards=[shard])
-            for preview in filter(None, previews_of(alone, *shard.owner, how).fetch([sample.row])):
-                return image_uri(preview.image, _SIDE)
+        if preview := preview_of(dataset, sample, how):
+            return image_uri(preview.image, _SIDE)
     return ""

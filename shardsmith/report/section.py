@@ -10,10 +10,11 @@ from pathlib import Path
 
 from shardsmith.checks.findings import CHECKS, DatasetResult, Finding
 from shardsmith.checks.params import ReadingParams
+from shardsmith.checks.raw import datasets_at, opened
 from shardsmith.core.errors import DataError
-from shardsmith.core.progress import shown_splits
+from shardsmith.core.parallel import Pool
+from shardsmith.core.progress import shown_splits, without_warnings
 from shardsmith.formats.base import ShardSet
-from shardsmith.formats.discover import find_datasets
 from shardsmith.pipelines.sweep import TABLE
 from shardsmith.report.charts import Bars, HeatMap, bars_of, heat_map, heat_maps
 from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classes
@@ -190,13 +191,15 @@ def section_of(
     name: str,
     anchor: str,
     budget: Budget | None,
-    reading: ReadingParams | None,
+    how: ReadingParams,
+    has_thumbnails: bool,
     command: str | None,
 ) -> Section:
-    """Describe a dataset: no detail if ``budget`` is None, no images if ``reading`` is."""
+    """Describe a dataset: no detail if ``budget`` is None. ``how`` says how a source is read."""
+    reading = how if has_thumbnails else None
     manifest, entries = _described(result)
-    needs_files = (budget and reading) or (result.format == "folder" and not manifest)
-    dataset = _dataset(result) if needs_files and result.format != "indices" else None
+    needs_files = (budget and reading) or not manifest
+    dataset = _dataset(result, how) if needs_files and result.format != "indices" else None
     entries = entries or list(dataset.classes if dataset else [])
     column = IDENTITY if result.pipeline == "face" else CLASS
     names = ClassNames(entries, column)
@@ -251,11 +254,12 @@ def _client_values(result: DatasetResult) -> list[list[str]]:
     return []
 
 
-def _dataset(result: DatasetResult) -> ShardSet | None:
-    with contextlib.suppress(DataError):
-        for each in find_datasets(result.path):
-            if each.format.name == result.format and each.path.resolve() == result.path.resolve():
-                return each
+def _dataset(result: DatasetResult, how: ReadingParams) -> ShardSet | None:
+    with contextlib.suppress(DataError), without_warnings():  # the validation has given them
+        for each in datasets_at(result.path, how):
+            is_alike = each.is_source or each.format.name == result.format
+            if is_alike and each.path.resolve() == result.path.resolve():
+                return opened(each, how, Pool())
     return None
 
 

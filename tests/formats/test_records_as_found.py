@@ -70,7 +70,7 @@ def test_a_rec_without_labels_or_of_no_split_is_left_out_by_name(source, caplog)
     assert built(source) == {"train": pairs(0, 1)}
     assert "lfw.rec is of no split" in caplog.text
     (result,) = checked(source).datasets
-    assert (result.ok, result.records) == (True, {"train": 2, "test": 1})
+    assert (result.ok, result.records) == (True, {"train": 2})
     assert "test split has no labels" in caplog.text
 
 
@@ -195,7 +195,7 @@ def test_tfds_with_a_hidden_test_set_an_extra_split_and_names(source, caplog, hi
     assert "test split has no labels" in caplog.text
     assert "cars-extra.tfrecord-00000-of-00001 is of no split" in caplog.text
     (result,) = checked(source).datasets
-    assert (result.ok, result.records) == (True, {"train": 2, "val": 1, "test": 1})
+    assert (result.ok, result.records) == (True, {"train": 2, "val": 1})
     put(source / "label.labels.txt", "coupe\n")
     with pytest.raises(DataError, match=r"label\.labels\.txt: names 1 classes"):
         built(source)

@@ -65,6 +65,10 @@ class CifarFormat(Format):
             has_records(folder / name) for name in found.files
         )
 
+    def is_evident(self, folder: Path, found: Contents) -> bool:
+        """The search finds an unpacked set in its own folder."""
+        return not any(map(_CIFAR_NAME.fullmatch, found.folders))
+
     def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
         return open_cifar(path, pool)
 

@@ -21,7 +21,6 @@ from shardsmith.formats.base import Format, Place, ShardSet, ShardSource
 from shardsmith.formats.folder.source import open_folder
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import Batch, Fault, Owner, ScanOptions, Shard, ShardFile
-from shardsmith.formats.series import split_of_folder
 from shardsmith.formats.shards import ShardIndex
 from shardsmith.formats.writer import (
     Output,
@@ -35,7 +34,7 @@ from shardsmith.formats.writer import (
 from shardsmith.images.sniff import image_type, is_image_name
 from shardsmith.sidecars.manifest import ClassEntry, FileEntry, Manifest
 from shardsmith.storage.loose import LooseFiles
-from shardsmith.storage.walk import Contents, contents, list_files, walk
+from shardsmith.storage.walk import contents, list_files, walk
 
 _NAME_LETTERS = 48
 
@@ -182,18 +181,6 @@ class FolderFormat(Format):
             return self._client_trees(root, trees)
         return self._tree(root, params)
 
-    def find_last(
-        self, root: Path, found: Contents, below: Sequence[ShardSet], params: ReadParams
-    ) -> ShardSet | None:
-        if any(each.format.name != self.name or each.manifest for each in below):
-            return None
-        with_images = sum(_holds_images(root / name, 0) for name in found.folders)
-        if not params.levels and len(below) + with_images > 1 and any(map(_has_splits, below)):
-            return None  # a folder above several datasets
-        has_table = any(name.endswith((".csv", ".jsonl")) for name in found.files)
-        is_tree = below or with_images or (has_table and any(map(is_image_name, found.files)))
-        return self._tree(root, params) if is_tree else None
-
     def _tree(self, root: Path, params: ReadParams) -> ShardSet:
         """The folders of classes at ``root`` as one dataset, read as a build would read them."""
         try:
@@ -221,13 +208,6 @@ class FolderFormat(Format):
             faults += _faults(listing.rejected)
         classes = [ClassEntry(label, name, name) for name, label in label_of.items()]
         return ShardSet(root, self, shards, faults=faults, classes=classes)
-
-
-def _has_splits(dataset: ShardSet) -> bool:
-    """Whether its training images lie in a folder of that split's own, or of a client's."""
-    tops = {shard.name.partition("/")[0] for shard in dataset.shards if shard.split == "train"}
-    has_clients = any(shard.client is not None for shard in dataset.shards)
-    return has_clients or (len(tops) == 1 and split_of_folder(tops.pop()) == "train")
 
 
 def _runs(owner: Owner, names: Sequence[str], labels: Sequence[int]) -> list[Shard]:

@@ -26,11 +26,14 @@ from shardsmith.storage.files import is_file, is_folder, read_bytes
 from shardsmith.storage.walk import Contents, any_below, contents
 from shardsmith.tables.samples import Cells, may_give_split, read_splits
 
+_TEST = SPLITS.index("test")
+
 
 class _TableFormat(Format):
     """pyarrow comes with `tables` and `store`, so only the methods that need them import them."""
 
     suffix: ClassVar[str]
+    takes_subfolders = True
 
     def config(self, root: Path, params: ReadParams) -> Config:
         """The files of the folder ``root`` that are to be read."""
@@ -227,6 +230,8 @@ def _with_splits_of_column(source: ShardSource, label_key: str) -> ShardSource:
 
     titles = [title for title in source.columns if title != label_key and may_give_split(title)]
     marked = read_splits({t: Cells(source.column_of(t, "train"), place) for t in titles})
+    if marked is not None and 0 in marked and _TEST not in marked:
+        source = _without_unlabelled_tests(source, titles)
     if marked is None or not marked.any() or marked.all():  # all: a test file, named by itself
         return source
     others = [np.full(len(source.rows(split)), SPLITS.index(split)) for split in source.splits]
@@ -241,6 +246,35 @@ def _with_splits_of_column(source: ShardSource, label_key: str) -> ShardSource:
         labels=source.labels[rows],
         splits=consecutive({split: count for split, count in counts if count}),
         columns=ScalarColumns(store),
+    )
+
+
+def _without_unlabelled_tests(source: ShardSource, titles: Sequence[str]) -> ShardSource:
+    """Where no test row has a label, they are no bad items, but a split that is left out."""
+    from shardsmith.formats.huggingface.store import NO_LABEL, ScalarColumns, TableStore
+
+    assert isinstance(source.store, TableStore)
+    training = {each.name: n for n, each in enumerate(source.shards) if each.split == "train"}
+    faults = [f for f in source.faults if f.file in training and f.message.startswith(NO_LABEL)]
+    rows = dataclasses.replace(
+        source.store,
+        table=np.array([training[str(each.file)] for each in faults]),
+        position=np.array([int(str(each.position).split()[-1]) for each in faults]),
+    )
+
+    def place(row: int) -> str:
+        return str(source.path / faults[row].place(""))
+
+    marked = (
+        read_splits({t: Cells(ScalarColumns(rows)[t], place) for t in titles}) if faults else None
+    )
+    if marked is None or _TEST not in marked:
+        return source
+    log.warning("%s: its test rows have no labels, so they are not read.", source.path)
+    tests = {faults[row] for row in np.flatnonzero(marked == _TEST).tolist()}
+    kept = [n for n, each in enumerate(source.faults) if each not in tests]
+    return dataclasses.replace(
+        source, faults=[source.faults[n] for n in kept], rejected=[source.rejected[n] for n in kept]
     )
 
 

@@ -32,6 +32,7 @@ from shardsmith.storage.packed import PackedFiles
 
 # The column of a scan's batch that has the paths of images in other files.
 LINK = "link"
+NO_LABEL = "has no label"
 
 _NEEDLE_BYTES = 16
 
@@ -99,7 +100,7 @@ def _row_fault(image: bytes | str | None, label: Any, classes: int, split: str) 
     if not image:
         return "has no image: its bytes are null or empty. Fill it in, or remove the row."
     if is_unlabelled(label):
-        return f"has no label, but {label!r}. Fill it in, or remove the row from {split}."
+        return f"{NO_LABEL}, but {label!r}. Fill it in, or remove the row from {split}."
     if not isinstance(label, str) and not 0 <= label < (classes or 2**63):
         expected = f"from 0 to {classes - 1:,}" if classes else "a whole number from 0"
         return f"has the label {label}, but a class is {expected}. Correct it."

@@ -120,6 +120,7 @@ class PairsFormat(Format):
 
     name, noun, has_shards = "pairs", "images with masks", False
     content = "segmentation"
+    takes_subfolders = True
 
     def detect_folder(self, folder: Path, found: Contents) -> bool:
         return {"images", "masks"} <= set(found.folders) or is_known_root(found)
