@@ -10,7 +10,7 @@ from PIL import Image, ImageFile
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError
-from shardsmith.images.opening import load, opened
+from shardsmith.images.opening import load, opened, reduce_jpeg
 
 Exif = Literal["ignore", "apply"]
 Background = Literal["white", "black", "none"]
@@ -43,6 +43,7 @@ class Decoding:
     background: Background = "none"  # what shows through where the image is transparent
     bit_depth: int | None = None  # how many of a 16-bit image's bits are in use
     channels: int = 3
+    allows_corrupt: bool = False  # see `load`
 
     @property
     def mode(self) -> str:
@@ -76,8 +77,8 @@ def decode_grey_or_rgb(data: bytes, how: Decoding, *, draft: int | None) -> Deco
     """As `decode`, but grey stays one channel, which is quicker to resize."""
     with opened(data) as image:
         full_size = image.size
-        reduced = image.draft(None, (draft, draft)) if draft else None
-        narrow, bits = _load_in_8_bits(image, data, how.bit_depth)
+        reduced = reduce_jpeg(image, data, draft) if draft else None
+        narrow, bits = _load_in_8_bits(image, data, how)
         plain = _flattened(narrow, how.background)
         orientation = orientation_of(image)
         turn = orientation if how.exif == "apply" else UPRIGHT
@@ -87,14 +88,17 @@ def decode_grey_or_rgb(data: bytes, how: Decoding, *, draft: int | None) -> Deco
             orientation != UPRIGHT,
             turn,
             bits,
-            _turned_box(reduced[1][2:], image.size, turn) if reduced else None,
+            _turned_box(reduced, image.size, turn) if reduced else None,
         )
 
 
 def decode_as_seen(data: bytes) -> Image.Image:
-    """The image in RGB, laid on white where it is transparent, or on black if white hides it."""
+    """The image in RGB, laid on white where it is transparent, or on black if white hides it.
+
+    A corrupt JPEG comes as a viewer shows it: finding those is for a build and for `validate`.
+    """
     try:
-        return decode(data, Decoding(background="white")).image
+        return decode(data, Decoding(background="white", allows_corrupt=True)).image
     except _BlankError:
         return decode(data, Decoding(background="black")).image
 
@@ -179,11 +183,12 @@ def _flattened(image: Image.Image, background: Background) -> Image.Image:
 
 
 def _load_in_8_bits(
-    image: ImageFile.ImageFile, data: bytes, bit_depth: int | None
+    image: ImageFile.ImageFile, data: bytes, how: Decoding
 ) -> tuple[Image.Image, int | None]:
     """The loaded image and, if it has 16 bits a channel, how many of them it uses."""
     layout, is_stretched = raw_mode(image), pnm_maximum(image) is not None
-    load(image, data)
+    load(image, data, allows_corrupt=how.allows_corrupt)
+    bit_depth = how.bit_depth
     if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
         return _scaled(np.asarray(image), 16 if is_stretched else bit_depth or 16)
     if is_wide(image):  # signed, 32-bit or floating-point: nothing says which value is white

@@ -16,8 +16,10 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
+import simplejpeg
 from PIL import Image, ImageFile
 
+from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError
 from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
 from shardsmith.core.limits import MAX_PIXELS
@@ -32,7 +34,18 @@ _CANARY = random.Random(0xED6E).randbytes(4 * _CANARY_PIXELS)
 
 _END_OF_JPEG = b"\xff\xd9"
 _END_OF_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+_RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 _JPEG_FILLER = {127, 128}
+_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
+# Baseline, extended and progressive, with either entropy coder. The other frames are lossless.
+_DCT_FRAMES = b"\xc0\xc1\xc2\xc9\xca"
+_LOSSLESS_FRAMES = b"\xc3\xc7\xcb\xcf"
+# Of libjpeg's warnings, those that mean lost pixels. Cameras and editors cause the others, such as
+# extraneous bytes before a marker, in sound images.
+_LOST_PIXELS = re.compile(r"premature end of data|bad (Huffman|arithmetic) code|instead of RST")
+# For each of Pillow's modes: libjpeg's colour space, and Pillow's name for the same layout.
+_JPEG_LAYOUTS = {"L": ("GRAY", "L"), "RGB": ("RGB", "RGB"), "CMYK": ("CMYK", "CMYK;I")}
+_JPEG_BLOCK = 8
 
 
 @contextlib.contextmanager
@@ -59,12 +72,25 @@ def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
             raise DataError(_explain(error, plugin.upper())) from None
 
 
-def load(image: ImageFile.ImageFile, data: bytes) -> None:
-    """Decode the pixels of an image that was `opened` from ``data``."""
+def reduce_jpeg(image: ImageFile.ImageFile, data: bytes, side: int) -> tuple[float, float] | None:
+    """Have `load` decode a JPEG at a reduced scale that leaves no side under ``side``.
+
+    Returns the width and height in fractions of a pixel, or None if it cannot be reduced.
+    """
+    # libjpeg does not scale a lossless JPEG, and would write past the end of the smaller image.
+    reduced = image.format == "JPEG" and _is_dct(data) and image.draft(None, (side, side))
+    return reduced[1][2:] if reduced else None
+
+
+def load(image: ImageFile.ImageFile, data: bytes, *, allows_corrupt: bool = False) -> None:
+    """Decode the pixels of an image that was `opened` from ``data``.
+
+    With ``allows_corrupt``, a JPEG with corrupt data within it is decoded as libjpeg best can.
+    """
     if image.format == "PNG":
         _load_png(image, data)
     elif image.format == "JPEG":
-        _load_jpeg(image, data)
+        _load_jpeg(image, data, allows_corrupt)
     else:
         image.load()
 
@@ -129,10 +155,66 @@ def _check_png_checksums(data: bytes) -> None:
         start = stop + 4
 
 
-def _load_jpeg(image: ImageFile.ImageFile, data: bytes) -> None:
-    """Pillow fills in grey where data stops short and was then padded or given an end marker."""
+def _is_dct(jpeg: bytes) -> bool:
+    """Whether its frame is of the usual, lossy kind."""
+    at = 0
+    while (segment := _SEGMENT.search(jpeg, at)) and segment[1] not in _LOSSLESS_FRAMES:
+        if segment[1] in _DCT_FRAMES:
+            return True
+        at = segment.start(2) + int.from_bytes(segment[2], "big")
+    return False
+
+
+def _load_jpeg(image: ImageFile.ImageFile, data: bytes, allows_corrupt: bool) -> None:
+    """Both libraries decode with libjpeg-turbo, to the same pixels, but Pillow hides its warnings.
+
+    simplejpeg stops at the first. If that one is harmless, Pillow takes over.
+    """
+    pixels, warning = None, ""
+    try:
+        pixels = _jpeg_pixels(image, data)
+    except (KeyError, ValueError) as error:
+        warning = str(error)
+    if pixels is not None:
+        layout = _JPEG_LAYOUTS[image.mode][1]
+        image.im = Image.frombuffer(image.mode, image.size, pixels, "raw", layout, 0, 1).im
+        image.tile = []
+        return
     assert image.fp is not None
     scan_start = image.fp.tell()
+    _load_jpeg_with_pillow(image, data, scan_start)
+    if warning and not _has_restarts_in_turn(data, scan_start):  # which that warning may hide
+        warning = "premature end of data segment"
+    if not allows_corrupt and _LOST_PIXELS.search(warning):
+        cause = warning.rpartition(": ")[2]
+        raise DataError(f"is damaged: its JPEG data is corrupt ({cause}). Replace it.")
+
+
+def _jpeg_pixels(image: ImageFile.ImageFile, data: bytes) -> Pixels | None:
+    """Its pixels at the size of ``image``, or None if they are for Pillow to decode.
+
+    Raises a `ValueError` if libjpeg warns.
+    """
+    if not _is_dct(data):
+        return None
+    scale = image.decoderconfig[0] if image.decoderconfig else 1
+    width, height = image.size if scale > 1 else (0, 0)
+    space = _JPEG_LAYOUTS[image.mode][0]
+    pixels: Pixels = simplejpeg.decode_jpeg(data, space, min_height=height, min_width=width)
+    # Several scales give the same tiny size, and simplejpeg may have taken another than Pillow.
+    is_tiny = 1 < scale < _JPEG_BLOCK and max(image.size) < _JPEG_BLOCK
+    return pixels if pixels.shape[1::-1] == image.size and not is_tiny else None
+
+
+def _has_restarts_in_turn(data: bytes, scan_start: int) -> bool:
+    """Whether the restart markers of a scan count from 0 to 7 and round again, with none lost."""
+    end = _END_OF_SCAN.search(data, scan_start)
+    markers = _RESTART.findall(data, scan_start, end.start() if end else len(data))
+    return all(marker[1] % 8 == place % 8 for place, marker in enumerate(markers))
+
+
+def _load_jpeg_with_pillow(image: ImageFile.ImageFile, data: bytes, scan_start: int) -> None:
+    """Pillow fills in grey where data stops short and was then padded or given an end marker."""
     image.decodermaxblock = len(data)  # one read, not one for each 64 KiB
     image.load()
     if data.rfind(_END_OF_JPEG, scan_start) < 0:
@@ -148,7 +230,7 @@ def _load_jpeg(image: ImageFile.ImageFile, data: bytes) -> None:
 
 def _jpeg_thumbnail(data: bytes) -> bytes:
     with opened(data) as image:
-        image.draft(None, (1, 1))
+        reduce_jpeg(image, data, 1)
         return image.tobytes()
 
 

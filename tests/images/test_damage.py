@@ -1,13 +1,16 @@
+import io
+import struct
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image, ImageFile
 
 from shardsmith.core.errors import DataError
-from shardsmith.images.decode import decode, dimensions
+from shardsmith.images.decode import check_decodes, decode, decode_as_seen, dimensions
 from shardsmith.images.masks import MaskReading, decode_mask
 from shardsmith.images.opening import opened
 from shardsmith.images.resize import crop_square
@@ -66,6 +69,65 @@ def test_a_whole_jpeg_that_ends_in_grey_is_read(settings, tail):
     pixels[32:] = 128
     data = saved(pixels, "JPEG", **settings) + tail
     assert decode(data).image.tobytes() == by_pillow(data).tobytes()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize(
+    ("settings", "lost"), [({"restart_marker_blocks": 1}, 400), ({"progressive": True}, 40)]
+)
+def test_a_jpeg_that_libjpeg_only_warns_of_is_refused_but_can_be_shown(mode, settings, lost):
+    whole = saved(Image.fromarray(noise(96, 96)).convert(mode), "JPEG", **settings)
+    start = whole.index(b"\xff\xda") + 30
+    data = whole[:start] + whole[start + lost :]
+    assert by_pillow(data).tobytes() != by_pillow(whole).tobytes()
+    for read in (check_decodes, decode):
+        with pytest.raises(DataError, match=r"^is damaged: its JPEG data is corrupt \(\w"):
+            read(data)
+    assert decode_as_seen(data).tobytes() == by_pillow(data).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"\xff\xd9", bytes(range(1, 99)) + b"\xff\xd9"),
+        (b"\xff\xd1", bytes(20) + b"\xff\xd1"),
+        (b"\xff\xc0", b"junk\xff\xc0"),
+        (b"JFIF\0\1", b"JFIF\0\2"),
+        (b"\x11\0\x3f\0", b"\x11\0\0\0"),
+    ],
+    ids=["padded scan", "padded interval", "padded header", "JFIF revision", "scan parameters"],
+)
+def test_a_warning_that_costs_no_pixel_is_no_damage(old, new):
+    whole = saved(PIXELS, "JPEG", restart_marker_blocks=3)
+    data = whole.replace(old, new)
+    with pytest.raises(ValueError, match=r"extraneous|revision|SOS"):
+        simplejpeg.decode_jpeg(data)
+    assert check_decodes(data) == (48, 40)
+    assert decode(data).image.tobytes() == by_pillow(whole).tobytes()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("size", [(1, 1), (6, 6), (15, 17), (67, 130)])
+def test_a_sound_jpeg_has_pillows_pixels_at_every_scale(mode, size):
+    image = Image.fromarray(noise(*size)).convert(mode)
+    for settings in ({}, {"subsampling": 1}, {"progressive": True}, {"keep_rgb": True}):
+        data = saved(image, "JPEG", **settings)
+        for draft in (None, 1, 3, 8, 16, 30):
+            expected = Image.open(io.BytesIO(data))
+            expected.draft(None, draft and (draft, draft))
+            assert decode(data, draft=draft).image.tobytes() == expected.convert("RGB").tobytes()
+
+
+def test_a_lossless_jpeg_is_never_reduced():
+    segments = {
+        0xC3: struct.pack(">BHH", 8, 64, 64) + b"\1\1\x11\0",
+        0xC4: b"\0\1" + bytes(16),  # one code: the same as the pixel before
+        0xDA: b"\1\1\0\1\0\0",
+    }
+    header = b"".join(struct.pack(">BBH", 255, k, len(v) + 2) + v for k, v in segments.items())
+    data = b"\xff\xd8" + header + bytes(64 * 64 // 8) + b"\xff\xd9"
+    assert check_decodes(data) == (64, 64)
+    assert np.array_equal(crop_square(data, 8, resize="fast").pixels, np.full((8, 8, 3), 128))
 
 
 @pytest.mark.parametrize("width", [8, 64])
