@@ -108,10 +108,15 @@ def read_tree(
     return read(top, _ancestors(root, top))
 
 
-def walk(root: Path, wanted: Callable[[str], bool], within: list[str] | None = None) -> Listing:
+def walk(
+    root: Path,
+    wanted: Callable[[str], bool],
+    within: list[str] | None = None,
+    shows_hidden: bool = False,
+) -> Listing:
     """The files whose names are ``wanted``, below ``root`` or each folder ``within`` it in turn."""
     tops = [""] if within is None else within
-    folders = [each for top in tops for each in read_tree(root, wanted, top).walk()]
+    folders = [each for top in tops for each in read_tree(root, wanted, top, shows_hidden).walk()]
     names = [name for each in folders for name in each.wanted]
     rejected = [item for each in folders for item in each.rejected]
     return list_files(root, names, rejected, hidden_among(folders, wanted))

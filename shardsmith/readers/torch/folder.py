@@ -1,5 +1,6 @@
 """A class subset of an ImageFolder tree, with the arguments and attributes of IDC's."""
 
+import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from torchvision.datasets.folder import IMG_EXTENSIONS, is_image_file
 
 from shardsmith.core.coerce import StrPath
 from shardsmith.core.errors import DataError, UsageError, inline, located
+from shardsmith.core.filetypes import is_ignored
 from shardsmith.core.index import ClassName, SampleIndex
 from shardsmith.core.progress import log
 from shardsmith.policy.classes import select_classes, training_rows
@@ -52,10 +54,10 @@ class ImageFolder(DatasetFolder):
         VisionDataset.__init__(self, root, transform=transform, target_transform=target_transform)
         self.loader, self.load_memory, self.load_transform = loader, load_memory, load_transform
         self.extensions = None if is_valid_file else IMG_EXTENSIONS
-        self._folder = Path(root).expanduser()
+        self._folder, self._is_valid_file = Path(root).expanduser(), is_valid_file
         self.classes, self.class_to_idx = self.find_subclasses(nclass, phase, seed)
         self.nclass = len(self.classes)
-        listing, self.targets = self._list_samples(is_valid_file, ipc)
+        listing, self.targets = self._list_samples(ipc)
         paths = map(self._path, listing.names)
         self.samples = list(zip(paths, self.targets, strict=True))
         self.imgs: Any = self.samples
@@ -76,7 +78,7 @@ class ImageFolder(DatasetFolder):
             )
         phase, seed = max(phase, 0), max(seed, 0)  # IDC's arguments say -1 for "not given"
         require_folder(self._folder, "a folder of classes")
-        names = contents(self._folder).folders
+        names = self._class_names()
         count = None if nclass >= _ALL_CLASSES_FROM else nclass
         with located(self._folder):
             chosen = _from_idc_list(names, count, phase) if count and seed == 0 else None
@@ -98,18 +100,25 @@ class ImageFolder(DatasetFolder):
         return self.imgs if torch.is_tensor(self.imgs) and self.transform is None else None
 
     def _path(self, name: str) -> str:
-        return os.path.join(self.root, name)  # noqa: PTH118 - spelt as torchvision spells it
+        """Spelt as torchvision spells it."""
+        return os.path.join(os.path.expanduser(self.root), name)  # noqa: PTH111, PTH118
+
+    def _class_names(self) -> list[str]:
+        """Every folder, less a hidden one without images, which torchvision would refuse."""
+        found, is_valid = contents(self._folder), self._is_valid_file or is_image_file
+        hidden = (walk(self._folder, bool, [name], shows_hidden=True) for name in found.ignored)
+        used = [any(map(is_valid, map(self._path, each.names))) for each in hidden]
+        return sorted([*found.folders, *itertools.compress(found.ignored, used)])
 
     def _walk(self, wanted: Callable[[str], bool]) -> tuple[Listing, list[str]]:
         """The files, and the class of each."""
         present = [name for name in sorted(self.classes) if (self._folder / name).is_dir()]
-        listing = walk(self._folder, wanted, present)
+        listing = walk(self._folder, wanted, present, shows_hidden=True)
         return listing, [name.partition("/")[0] for name in listing.names]
 
-    def _list_samples(
-        self, is_valid_file: Callable[[str], bool] | None, ipc: int
-    ) -> tuple[Listing, list[int]]:
+    def _list_samples(self, ipc: int) -> tuple[Listing, list[int]]:
         """The files that are samples, and the label of each."""
+        is_valid_file = self._is_valid_file
         listing, classes = self._walk(bool if is_valid_file else is_image_file)
         for bad in listing.rejected:
             if not is_valid_file or is_valid_file(self._path(bad.item)):
@@ -126,7 +135,13 @@ class ImageFolder(DatasetFolder):
             rows = training_rows(table, range(self.nclass), ipc if ipc > 0 else None)
         if absent := [self.classes[n] for n in np.setdiff1d(range(self.nclass), labels)]:
             log.warning("%s: has no images of %s.", self._folder, inline(absent, 8))
-        return listing.take(rows), labels[rows].tolist()
+        taken = listing.take(rows)
+        if hidden := [name for name in taken.names if any(map(is_ignored, name.split("/")))]:
+            log.warning(
+                "%s: hidden files count as samples, as in torchvision: %s.",
+                *(self._folder, inline(hidden, 3)),
+            )
+        return taken, labels[rows].tolist()
 
 
 def _from_idc_list(folders: list[str], count: int, phase: int) -> list[str] | None:

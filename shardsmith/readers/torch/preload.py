@@ -9,7 +9,6 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,10 +21,10 @@ from torchvision import transforms
 from torchvision.datasets.folder import pil_loader
 from torchvision.transforms import v2
 
-from shardsmith.core.errors import DataError, located
+from shardsmith.core.errors import DataError
 from shardsmith.core.hashing import code_digest, digest
+from shardsmith.core.progress import log
 from shardsmith.core.runtime import Runtime, usable_cpus
-from shardsmith.images.decode import decode
 from shardsmith.storage import cache
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.walk import Listing
@@ -49,12 +48,22 @@ _STORABLE = (torch.uint8, torch.float16, torch.float32, torch.float64)
 
 
 def default_loader(path: str) -> Image.Image:
-    """torchvision's RGB image, except that 16-bit grey is scaled and damage is an error."""
-    with located(path):
-        try:
-            return decode(Path(path).read_bytes()).image.copy()  # plain, and free of its file
-        except OSError as error:
-            raise DataError(f"cannot be read ({error.strerror}). Mend or remove it.") from None
+    """The RGB image that torchvision's loader gives. Unlike its errors, these name the file."""
+    try:
+        with Image.open(path) as image:
+            if image.mode.startswith("I"):
+                _warn_of_clipping()
+            return image.convert("RGB")
+    except Exception as error:  # on damaged bytes Pillow raises nearly every built-in type
+        raise DataError(f"{path}: cannot be read ({error}). Mend or remove it.") from error
+
+
+@functools.cache
+def _warn_of_clipping() -> None:
+    log.warning(
+        "16-bit grey images are clipped to white, as in torchvision. "
+        "`shardsmith imagefolder` scales them instead."
+    )
 
 
 def worker_count() -> int:

@@ -19,8 +19,8 @@ from shardsmith.readers.torch import (
     ClassMemDataLoader,
     ImageFolder,
     ShardDataset,
-    preload,
 )
+from tests.support.image_bytes import noise, saved
 from tests.support.known_images import CLASS_NAMES, QUIETLY, write_tree
 from tests.support.torch_datasets import exactly, resize
 
@@ -43,8 +43,8 @@ def tree(tmp_path, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """Grows by one for each image that this process decodes."""
-    calls, decode = [], preload.decode
-    monkeypatch.setattr(preload, "decode", lambda data: calls.append(1) or decode(data))
+    calls, open_image = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda file: calls.append(1) or open_image(file))
     return calls
 
 
@@ -149,6 +149,32 @@ def test_it_follows_torchvision_where_the_pipelines_do_not(tmp_path, classes, lo
     assert exactly(ours) == exactly(theirs)
 
 
+@pytest.mark.parametrize("load_memory", [False, True])
+def test_hidden_files_wide_pixels_and_mended_jpegs_are_torchvisions(tree, load_memory, caplog):
+    for name in (".ipynb_checkpoints/a.png", "__MACOSX/a.png", "bee/.a.png", "cat/.old/a.png"):
+        (tree / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(tree / "dog/0.png", tree / name)
+    Image.fromarray(np.arange(0, 640, 10, np.uint16).reshape(8, 8)).save(tree / "ant/wide.png")
+    Image.fromarray(np.linspace(0, 300, 64, dtype="f4").reshape(8, 8)).save(tree / "ant/real.tif")
+    whole = saved(noise(96, 96), "JPEG")
+    (tree / "ant/cut.jpg").write_bytes(whole[: len(whole) // 2] + b"\xff\xd9")
+    theirs = datasets.ImageFolder(tree)
+    ours = ImageFolder(tree, nclass=1000, load_memory=load_memory)
+    assert (len(theirs.classes), len(theirs)) == (6, 31)
+    assert (ours.class_to_idx, ours.samples) == (theirs.class_to_idx, theirs.samples)
+    assert exactly(ours) == exactly(theirs)
+    assert "as in torchvision: .ipynb_checkpoints/a.png" in caplog.text
+
+
+def test_a_folder_without_images_keeps_its_label_unless_it_is_hidden(tree):
+    (tree / "bat").mkdir()
+    theirs = datasets.ImageFolder(tree, allow_empty=True)
+    (tree / ".ipynb_checkpoints").mkdir()
+    (tree / ".ipynb_checkpoints/notes.ipynb").write_text("{}")
+    ours = ImageFolder(tree, nclass=1000)
+    assert (ours.class_to_idx, ours.samples) == (theirs.class_to_idx, theirs.samples)
+
+
 def test_the_callers_loader_filter_and_target_transform(tree):
     (tree / "cat/notes.txt").write_text("")
     settings = {"loader": str, "is_valid_file": lambda path: path.endswith(("0.png", ".txt"))}
@@ -173,6 +199,7 @@ def test_what_cannot_be_selected_is_refused(tree, options, message):
 @pytest.mark.parametrize("transform", [resize(8), resize(8, v2), transforms.Resize(8), None])
 def test_a_second_load_decodes_nothing_and_no_seed_moves(tree, decoded, transform):
     state, expected = torch.get_rng_state(), exactly(datasets.ImageFolder(tree, transform))
+    decoded.clear()
     first, second = in_memory(tree, transform), in_memory(tree, transform)
     assert exactly(first) == exactly(second) == expected
     assert (len(decoded), type(first[0][0])) == (24, type(second[0][0]))
