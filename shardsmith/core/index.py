@@ -145,6 +145,8 @@ class SampleIndex:
     near_groups: Ints | None = None
     # Only in an index that was saved without its store: see `name`.
     names: Sequence[str] | None = None
+    # Only where the rules v1 order the training samples otherwise, but the labels do not show it.
+    order_digest: str = ""
     # Only for a partition.json of the rules v1: the row of each sample that it counts, or -1.
     v1_rows: Ints | None = None
     # Rows that were found bad, and are skipped, before any holdout is drawn.

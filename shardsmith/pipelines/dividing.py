@@ -19,7 +19,7 @@ from shardsmith.engine.job import BuildParams
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.pipelines.extending import REFUSED, ExtendParams, extend_classes, extend_partition
 from shardsmith.pipelines.holdouts import draw_holdouts, require_every_class
-from shardsmith.pipelines.migration import with_v1_rows
+from shardsmith.pipelines.migration import with_order_digest, with_v1_rows
 from shardsmith.pipelines.near_duplicates import with_duplicates
 from shardsmith.pipelines.partitioning import draw_partition, load_partition, read_partition
 from shardsmith.pipelines.protocols import (
@@ -154,6 +154,7 @@ def open_with_columns(
         used = load_partition(division.from_partition).parameters
         names = [name for key in ("by", "group_by") if isinstance(name := used.get(key), str)]
     source = with_columns(source, division.metadata, names, numeric, params.takes_labels_as_written)
+    source = with_order_digest(source)
     if division.from_partition:
         source = with_v1_rows(source, params, division.from_partition, pool)
     if division.needs_digests:
@@ -219,7 +220,9 @@ def divide(
         rows = held.train
     dropped = {why: own for why, own in (filtered.listed | partition.dropped).items() if len(own)}
     digest = labels_digest(index.labels_of("train"))
-    partition = replace(partition, labels_digest=digest, dropped=dropped)
+    partition = replace(
+        partition, labels_digest=digest, order_digest=source.order_digest, dropped=dropped
+    )
     with located(index.path):
         return _with_protocols(partition, params, index, rows)
 

@@ -51,6 +51,8 @@ def index_files(index: SampleIndex, with_names: bool = False) -> dict[str, bytes
         "bad_rows": list(index.bad_rows),
         "names": list(map(index.name, range(len(index)))) if with_names else None,
     }
+    if index.order_digest:
+        facts["order_digest"] = index.order_digest
     if index.near_groups is not None:
         facts["near_groups"] = index.near_groups.tolist()
     labels = npy.header("<i8", (len(index),)) + index.labels.astype("<i8").tobytes()
@@ -76,6 +78,7 @@ def load_index(folder: Path, source: Path) -> SampleIndex:
         digests=None if digests is None else np.frombuffer(bytes.fromhex(digests), DIGEST),
         near_groups=np.array(facts["near_groups"]) if "near_groups" in facts else None,
         names=facts["names"],
+        order_digest=facts.get("order_digest", ""),
         bad_rows=facts["bad_rows"],
         v1_rows=None if facts["v1_rows"] is None else np.array(facts["v1_rows"], np.int64),
     )

@@ -55,6 +55,8 @@ class PartitionFile:
     dealt_test: Ragged = dataclasses.field(default_factory=lambda: Ragged.of([]))
     # Of the labels of all splits, where an index goes past the training split.
     all_labels_digest: str = dataclasses.field(default_factory=str)
+    # See `SampleIndex.order_digest`.
+    order_digest: str = dataclasses.field(default_factory=str)
     # For each client, the values of the column that it stands for.
     client_values: list[list[str]] = dataclasses.field(default_factory=list)
     noisy_labels: list[NoisyLabel] = dataclasses.field(default_factory=list)
@@ -101,6 +103,11 @@ class PartitionFile:
     def check_source(self, index: SampleIndex, name: str) -> None:
         """Refuse a source other than the one that the file called ``name`` was made for."""
         self.check_labels(index.labels if self.is_pooled else index.labels_of("train"), name)
+        if self.order_digest not in ("", index.order_digest):
+            raise DataError(
+                f"{name}: counts the records in another order than the source gives them. "
+                "Use the .idx that it was made from, and not --source-rules v1."
+            )
         if self.all_labels_digest not in ("", labels_digest(index.labels)) or (
             self.last_index >= len(index)
         ):
@@ -198,6 +205,7 @@ class _Stored:
     dropped: dict[str, _Indices] = dataclasses.field(default_factory=dict)
     dealt_test: list[_Indices] = dataclasses.field(default_factory=list)
     all_labels_digest: str = ""
+    order_digest: str = ""
     client_values: list[list[str]] = dataclasses.field(default_factory=list)
     noisy_labels: list[NoisyLabel] = dataclasses.field(default_factory=list)
     rotations: list[Literal[0, 90, 180, 270]] = dataclasses.field(default_factory=list)

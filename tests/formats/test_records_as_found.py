@@ -8,6 +8,7 @@ import pytest
 from shardsmith.checks.inspect import inspect
 from shardsmith.core.errors import DataError
 from shardsmith.pipelines.split import split
+from shardsmith.pipelines.sweep import sweep
 from shardsmith.readers import open_dataset
 from tests.support.files import json_of, put, tar_of
 from tests.support.plain_recordio import write_rec
@@ -96,6 +97,34 @@ def test_a_partition_applies_to_an_index_that_is_shuffled_only_within_classes(so
     for client in range(3):
         then, now = (open_dataset(source.with_name(n), client=client) for n in ("then", "now"))
         assert sorted(image.max() for image, _ in now) == sorted(image.max() for image, _ in then)
+
+
+def test_a_copied_partition_says_its_order_or_is_refused(source, tmp_path):
+    def copied(name, **options):
+        built(source, name, clients=6, **options)
+        return shutil.copyfile(tmp_path / name / "partition.json", tmp_path / f"{name}.json")
+
+    def held(name):
+        return [open_dataset(tmp_path / name, client=n)[0][0].max() for n in range(6)]
+
+    rec(source, "train", [2, 0, 1, 5, 3, 4], lambda grey: grey // 3)
+    old, new = copied("old", source_rules="v1"), copied("new")
+    built(source, "again", from_partition=new)
+    assert held("again") == held("new") != held("old")
+    with pytest.raises(DataError, match="another order"):
+        built(source, from_partition=new, source_rules="v1")
+    # Another dataset's manifest beside it says nothing.
+    for path in (old, shutil.copy(old, tmp_path / "new")):
+        with pytest.raises(DataError, match=r"fit both\. .* give --source-rules v1"):
+            built(source, from_partition=path)
+    built(source, from_partition=old, source_rules="v1")
+    assert held("out") == held("old")
+    sweep(source, tmp_path / "sweep", partition="iid", clients=6, source_rules="v1", workers=1)
+    built(source, from_partition=next(tmp_path.glob("sweep/*/partition.json")))
+    assert held("out") == held("old")
+    rec(source, "train", [1, 0, 2, 5, 3, 4], lambda grey: grey // 3)
+    with pytest.raises(DataError, match="another order"):
+        built(source, from_partition=new)
 
 
 @pytest.mark.parametrize(
