@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import itertools
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -89,8 +90,8 @@ def opened(dataset: ShardSet, params: ReadingParams, pool: Pool) -> ShardSet:
     except DataError as error:
         if dataset.shards:  # a build stops at one fault, and their scan will list all
             return dataclasses.replace(dataset, refusal=str(error))
-        fault = Fault.of(error, path, "shard", "labels" if kind.name == "folder" else "files")
-        return ShardSet(path, kind, faults=[fault], is_refused=True)
+        faults = [_fault_of(str(error), dataset)]
+        return ShardSet(path, kind, faults=faults, is_refused=True, refusal=str(error))
     if isinstance(source, PairSource):
         kind = format_named("pairs")
     elif kind.name == "folder" and isinstance(source.store, LooseFiles):
@@ -104,16 +105,22 @@ def opened(dataset: ShardSet, params: ReadingParams, pool: Pool) -> ShardSet:
 def require_not_refused(found: Recount) -> None:
     """Raise what a build would, if it refuses this source and that is an error."""
     check_refusal(found)
-    dataset = found.dataset
     errors = [each for each in found.log.findings() if each.severity == "error"]
-    if errors and dataset.refusal:
-        raise DataError(dataset.refusal)
-    if dataset.is_refused:
-        first = errors[0]
-        if first.message.startswith(str(dataset.path)):  # it names a file below
-            raise DataError(first.message)
-        place = ", ".join(filter(None, (str(dataset.path / first.file), first.position)))
-        raise DataError(f"{place}: {first.message}")
+    if errors and found.dataset.refusal:
+        raise DataError(found.dataset.refusal)
+    if found.dataset.is_refused:  # by the search
+        raise DataError(f"{found.dataset.path / errors[0].file}: {errors[0].message}")
+
+
+def _fault_of(refusal: str, dataset: ShardSet) -> Fault:
+    """A build's message as a fault of the file that it names."""
+    folder = dataset.path if dataset.path.is_dir() else dataset.path.parent
+    named = re.match(rf"{re.escape(f'{folder}/')}([^:,]+)", refusal)
+    file, check = (
+        named[1] if named else ".",
+        "labels" if dataset.format.name == "folder" else "files",
+    )
+    return Fault.of(DataError(refusal), folder / file, "error", check, file)
 
 
 def _open(kind: Format, path: Path, params: ReadingParams, pool: Pool) -> Source:
@@ -214,7 +221,7 @@ def check_refusal(found: Recount) -> None:
         for shard, result in found
     )
     if is_labelled and NOT_CLASSIFICATION not in refusal:
-        found.log.add_fault(Fault.of(DataError(refusal), found.dataset.path, "error", "files"))
+        found.log.add_fault(_fault_of(refusal, found.dataset))
     elif not any(result.encoding.get("content") == "segmentation" for result in found.results):
         log.warning("these shards are taken as they are, but `split` would say: %s", refusal)
 

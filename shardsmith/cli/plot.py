@@ -4,6 +4,7 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
+from shardsmith.checks.params import ReadingParams
 from shardsmith.cli.flags import add_examples, add_flags, take
 from shardsmith.core.params import REQUIRED, Params, option, options_of
 from shardsmith.core.progress import counted
@@ -24,9 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         "paths", nargs="+", metavar="PATH", help="a dataset, a sweep, or one of its combinations"
     )
     add_flags(parser, "the figure", options_of(_Figure))
+    add_flags(parser, "for data that others wrote", options_of(ReadingParams))
 
 
 def run(command: str, arguments: argparse.Namespace) -> int:
-    figure = take(_Figure, vars(arguments))
-    print(f"{figure.out}: {counted(plot(arguments.paths, figure.out), 'partition')}.")
+    options = vars(arguments)
+    figure = take(_Figure, options)
+    count = plot(options.pop("paths"), figure.out, **options)
+    print(f"{figure.out}: {counted(count, 'partition')}.")
     return 0

@@ -91,7 +91,7 @@ class ShardSet:
     # The classes that the listing itself declares, as class folders do.
     classes: Sequence[ClassEntry] = field(default=())
     # Whether a build would take ``path`` as its source. `checks.raw.opened` then gives that
-    # ``source`` or, if there are shards to look into, the build's ``refusal``.
+    # ``source``, or else the build's ``refusal``.
     is_source: bool = False
     source: Source | None = None
     refusal: str | None = None

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from shardsmith.checks.params import ReadingParams
+from shardsmith.checks.raw import datasets_at, read_labels
 from shardsmith.checks.recount import counts_of
-from shardsmith.checks.validate import validate
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
+from shardsmith.core.parallel import Pool
 from shardsmith.formats.base import ShardSet
-from shardsmith.formats.discover import find_datasets
 from shardsmith.pipelines.sweep import LABELS, TABLE
 from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classes
 from shardsmith.report.words import CLASS, IDENTITY, Noun, clipped
@@ -53,19 +54,19 @@ class Panel:
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
-def panels_at(path: Path) -> Iterator[Panel]:
+def panels_at(path: Path, how: ReadingParams) -> Iterator[Panel]:
     """The panels of a dataset, a sweep, one combination of it, or all datasets below a folder."""
     if is_file(path / FILE_NAME) and is_file((sweep := real_path(path).parent) / TABLE):
         yield from sweep_panels(sweep, [real_path(path).name])
         return
-    datasets = find_datasets(path)
+    datasets = datasets_at(path, how)
     sweeps = {each.root: each.manifest for each in datasets if _pipeline(each) == "sweep"}
     # A sweep that wrote shards has each combination twice.
     drawn = {root.parent / name for root, each in sweeps.items() for name in combinations(each)}
     for dataset in datasets:
         if dataset.root in sweeps:
             yield from sweep_panels(dataset.path, combinations(dataset.manifest))
-        elif dataset.root not in drawn and (panel := _dataset_panel(dataset)):
+        elif dataset.root not in drawn and (panel := _dataset_panel(dataset, how)):
             yield panel
 
 
@@ -131,19 +132,16 @@ def partition_in(folder: Path) -> PartitionFile | None:
     return decode(read_bytes(path), str(path)) if is_file(path) else None
 
 
-def _dataset_panel(dataset: ShardSet) -> Panel | None:
+def _dataset_panel(dataset: ShardSet, how: ReadingParams) -> Panel | None:
     """A dataset's panel; None without labels. Only one without a manifest has to be read."""
-    classes: Sequence[ClassEntry] = dataset.classes
+    classes: Sequence[ClassEntry]
     partition = None
     if dataset.manifest:
         counts, classes = dataset.manifest.label_counts, read_classes(dataset.path)
         partition = partition_in(dataset.path)
     else:
-        results = validate(dataset.path, quiet=True, quick=True).datasets
-        result = next(each for each in results if each.format == dataset.format.name)
-        if result.errors:
-            raise DataError(f"{dataset.path}: {result.errors[0]} Run `shardsmith validate` on it.")
-        counts = result.label_counts
+        found = read_labels(dataset, how, Pool())
+        counts, classes = found.label_counts, found.classes
     noun = IDENTITY if _pipeline(dataset) == "face" else CLASS
     values = partition.client_values if partition else []
     table = count_classes(counts, ClassNames(classes, noun), values)

@@ -5,7 +5,9 @@ import io
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
+from shardsmith.checks.params import ReadingParams
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.saving import save_file
@@ -21,11 +23,13 @@ _SUFFIXES = (".svg", ".pdf", ".png", ".csv")
 # A spreadsheet runs a cell that begins with one of these.
 
 
-def plot(path: StrPath | Iterable[StrPath], out: StrPath) -> int:
+def plot(path: StrPath | Iterable[StrPath], out: StrPath, **options: Any) -> int:
     """Draw a heat map of each partition at ``path``, one or several, and return how many.
 
     The suffix of ``out`` decides what is written: .svg, .pdf or .png, or .csv for the counts.
+    ``options`` say how a source is read, and are the fields of `ReadingParams`.
     """
+    how = ReadingParams.parse(options)
     given = [path] if isinstance(path, str) or not isinstance(path, Iterable) else path
     paths, file = [coerce("path", each, Path) for each in given], coerce("out", out, Path)
     if (suffix := file.suffix.lower()) not in _SUFFIXES:
@@ -33,7 +37,7 @@ def plot(path: StrPath | Iterable[StrPath], out: StrPath) -> int:
     if not paths:
         raise UsageError("a path is missing. Give a dataset or a sweep.")
     require_outside_data(file)
-    found = itertools.chain.from_iterable(map(_require_panels, paths))
+    found = itertools.chain.from_iterable(_require_panels(each, how) for each in paths)
     if suffix == ".csv":
         panels = list(found)
         save_file(file, _csv_text(panels))
@@ -51,8 +55,8 @@ def plot(path: StrPath | Iterable[StrPath], out: StrPath) -> int:
     return len(panels)
 
 
-def _require_panels(path: Path) -> Iterator[Panel]:
-    panels = panels_at(path)
+def _require_panels(path: Path, how: ReadingParams) -> Iterator[Panel]:
+    panels = panels_at(path, how)
     if (first := next(panels, None)) is None:
         raise DataError(
             f"{path}: has no samples with a class. Name a dataset that has, or a sweep."

@@ -60,7 +60,7 @@ class PairToFeatures(RecordTransform):
         mask = self.mask_of(payload.masks, image)
         _require_one_shape(image.source_size, mask.source_size)
         remark_on(image, self.decoding, remark)
-        self._remark_on(mask, remark)
+        self.remark_on_mask(mask, remark)
         if self.is_raw:
             planes = {"image": image.pixels, "mask": mask.values, "portrait_mask": mask.values > 0}
             return {name: each.tobytes() for name, each in planes.items()}
@@ -83,7 +83,8 @@ class PairToFeatures(RecordTransform):
         except DataError as error:
             raise DataError(f"has a mask, {name}, that {error}") from None
 
-    def _remark_on(self, mask: Mask, remark: Callable[[str], None]) -> None:
+    def remark_on_mask(self, mask: Mask, remark: Callable[[str], None]) -> None:
+        """Note what `check_masks` and `mask_values` need of one mask."""
         values = distinct(mask.values.ravel()).tolist()
         if values == [0]:
             remark(_ALL_BACKGROUND)

@@ -27,7 +27,9 @@ def help_of(capsys, *words):
 
 
 def test_help_gives_no_default_for_a_required_flag(capsys):
-    assert "default" not in help_of(capsys, "plot", "--help")
+    own, _, _ = help_of(capsys, "plot", "--help").partition("for data that others wrote")
+    assert "--out FILE" in own
+    assert "default" not in own
 
 
 def test_help_before_a_command_describes_it(capsys):
