@@ -1,10 +1,11 @@
 """What a format's scan is given (a shard, and options), and what it yields (batches and faults)."""
 
 import contextlib
+import functools
 import io
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -14,11 +15,11 @@ from numpy.typing import NDArray
 
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
-from shardsmith.core.hashing import file_digest
+from shardsmith.core.hashing import Hasher, file_digest
 from shardsmith.core.index import ClassName, RawPixels
 from shardsmith.formats.params import ReadParams
 from shardsmith.storage.files import read_head
-from shardsmith.storage.streams import Compression, Stream, open_stream
+from shardsmith.storage.streams import Compression, open_stream, read_ahead
 
 # A split, and the client that has it, if one does.
 Owner = tuple[str, int | None]
@@ -60,12 +61,12 @@ class Shard:
 
 
 class ShardFile(contextlib.ExitStack):
-    """A shard while it is scanned. What is read through `open` is hashed on the way."""
+    """A shard while it is scanned. What is read through it is hashed on the way."""
 
     def __init__(self, root: Path, shard: Shard) -> None:
         super().__init__()
         self.root, self.shard, self.path = root, shard, root / shard.name
-        self._stream: Stream | None = None
+        self._digest: Callable[[], str] = functools.partial(file_digest, self.path)
 
     def head(self) -> bytes:
         """The first bytes. Raises for a file that only stands in for data, as an LFS pointer."""
@@ -73,12 +74,22 @@ class ShardFile(contextlib.ExitStack):
 
     def open(self, compression: Compression = "none") -> io.BufferedReader:
         """The content, front to back. A scan that must seek opens `path` instead."""
-        self._stream = self.enter_context(open_stream(self.path, compression))
-        return self._stream.reader
+        stream = self.enter_context(open_stream(self.path, compression))
+        self._digest = stream.xxh3_128
+        return stream.reader
+
+    def blocks(self, size: int, overlap: int) -> Iterator[tuple[int, memoryview]]:
+        """The content as `read_ahead` gives it, for a scan that works on arrays."""
+        hasher, blocks = Hasher(), read_ahead(self.path, size, overlap)
+        self.callback(blocks.close)
+        for length, view in blocks:
+            hasher.update(view[:length])
+            yield length, view
+        self._digest = hasher.hexdigest
 
     def digest(self) -> str:
         """The file's XXH3-128. Reads what the scan has not."""
-        return self._stream.xxh3_128() if self._stream else file_digest(self.path)
+        return self._digest()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,9 +2,11 @@
 
 import contextlib
 import io
+import mmap
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +21,8 @@ from shardsmith.storage.files import is_file, open_sequential
 Compression = Literal["none", "gzip", "zlib"]
 
 _BUFFER_BYTES = 2**16
-_PLAIN_BUFFER_BYTES = 2**18  # several images a call, yet within the processor's cache
+# From 128 KiB, malloc gives a buffer 16 bytes past a page, which AMD's Zen fills 5 times slower.
+_PLAIN_BUFFER_BYTES = 120 * 2**10
 _TICK_BYTES = 32 * 2**20
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 
@@ -94,6 +97,35 @@ def open_stream(path: Path, compression: Compression = "none") -> Iterator[Strea
             yield Stream(io.BufferedReader(raw, _PLAIN_BUFFER_BYTES), raw)
         else:
             yield Stream(io.BufferedReader(_Inflating(raw, compression), _BUFFER_BYTES), raw)
+
+
+def read_ahead(
+    path: Path, size: int, overlap: int
+) -> Generator[tuple[int, memoryview], None, None]:
+    """A file in blocks of ``size`` bytes, each read by a thread while the last one is in use.
+
+    Yields a block's length, and a view that is valid until the next is asked for. After the block,
+    the view has the next ``overlap`` bytes of the file, or zeros where that has ended.
+    """
+    # On a page boundary, to which the kernel copies fastest.
+    views = [memoryview(mmap.mmap(-1, size + overlap, mmap.MAP_PRIVATE)) for _ in range(2)]
+
+    def read(number: int) -> tuple[int, memoryview]:
+        view = views[number % 2]
+        file.seek(number * size)
+        count = file.readinto(view)
+        length = min(count, size)
+        view[count : length + overlap] = bytes(length + overlap - count)
+        return length, view[: length + overlap]
+
+    with io.BufferedReader(open_sequential(path)) as file, ThreadPoolExecutor(1) as thread:
+        number, (length, view) = 0, read(0)
+        while length == size:
+            following = thread.submit(read, number := number + 1)
+            yield length, view
+            tick(length)
+            length, view = following.result()
+    yield length, view
 
 
 def inflate(compression: Compression, path: Path, target: Path, length: int = sys.maxsize) -> None:

@@ -5,9 +5,7 @@ for the magic word finds them, which goes on past damage. All is done with NumPy
 several parts, or a bad one, is looked at alone.
 """
 
-import io
 import itertools
-import mmap
 import struct
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -31,8 +29,8 @@ _Columns = dict[str, NDArray[Any]]
 
 # The frame, the image header, and the first two of a list of labels.
 _HEAD = np.dtype([*codec.HEAD.descr, ("first", "<f4"), ("second", "<f4")])
-_BLOCK_BYTES = 2**19  # stays in the processor's cache from the read to the search
-_BLOCKS_AT_ONCE = 64
+_BLOCK_BYTES = 2**21  # two of them stay in the processor's cache
+_BLOCKS_AT_ONCE = 16
 _AGAIN = "The file is cut short or damaged: copy it again."
 _INDEX_FIX = "Use the .idx that was written with this .rec, or delete it to have the .rec walked."
 
@@ -96,27 +94,18 @@ def read_table(file: ShardFile, options: ScanOptions) -> Generator[Fault, None, 
     )
 
 
-def _heads(reader: io.BufferedReader, offsets: Ints | None) -> Iterator[tuple[Ints, NDArray[Any]]]:
+def _heads(file: ShardFile, offsets: Ints | None) -> Iterator[tuple[Ints, NDArray[Any]]]:
     """For each block: those of ``offsets``, or else its magic words, and the head at each.
 
     Writers let no aligned magic word into the data, so each one begins a record or a part of one.
     """
-    # A head may cross the end of a block, so the last bytes of each are kept before the next.
-    # The block itself begins on a page, to which the kernel copies much faster.
-    kept = _HEAD.itemsize
-    view = memoryview(mmap.mmap(-1, mmap.PAGESIZE + _BLOCK_BYTES))[mmap.PAGESIZE - kept :]
-    start, count = -kept, 1
-    while count:
-        count = reader.readinto(view[kept:])
-        length = count + -count % 4 or kept
-        if count < _BLOCK_BYTES:  # the file ends here
-            view[kept + count :] = bytes(_BLOCK_BYTES - count)
+    start = 0
+    for length, view in file.blocks(_BLOCK_BYTES, _HEAD.itemsize):  # a head may cross the end
         if offsets is None:
             places = 4 * (np.frombuffer(view, "<u4", length // 4) == MAGIC).nonzero()[0]
         else:
             places = offsets[slice(*offsets.searchsorted((start, start + length)))] - start
-        yield start + places, items_at(view, places, f"V{kept}")
-        view[:kept] = view[length : length + kept]
+        yield start + places, items_at(view, places, f"V{_HEAD.itemsize}")
         start += length
 
 
@@ -124,7 +113,7 @@ def _columns(file: ShardFile, options: ScanOptions, places: Ints | None) -> _Col
     """Narrow columns of the records at ``places``, or of all. Those not needed stay empty."""
     validates, needs_ids = options.validates, options.validates or not file.shard.companion
     pieces: dict[str, list[NDArray[Any]]] = {}
-    blocks = _heads(file.open(), places)
+    blocks = _heads(file, places)
     while some := list(itertools.islice(blocks, _BLOCKS_AT_ONCE)):
         offsets, found = (np.concatenate(each) for each in zip(*some, strict=True))
         heads = found.view(_HEAD)
