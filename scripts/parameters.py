@@ -1,8 +1,8 @@
 """Print docs/parameters.md from the declarations in the code. A test keeps the two equal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from shardsmith.cli.flags import choices_of, default_of
+from shardsmith.cli.flags import by_topic, choices_of, default_of
 from shardsmith.cli.main import COMMANDS
 from shardsmith.core.params import REQUIRED, Option, options_of
 from shardsmith.core.runtime import BuildRuntime
@@ -37,29 +37,36 @@ _ENVIRONMENT = """
 
 
 def page() -> str:
-    sections = [_INTRODUCTION, *_table(options_of(BuildRuntime)), _ENVIRONMENT]
-    shown: dict[tuple[str, str], str] = {}
-    for name in PIPELINES:
-        options = options_of(pipeline_named(name).params)
-        shared = [each for each in options if shown.get((each.name, each.help)) == "split"]
-        summary = COMMANDS[name][1]
-        sections.append(f"## {name}\n\n{summary[0].upper()}{summary[1:]}.\n")
-        sections += [*_table(each for each in options if each not in shared), ""]
-        if shared:
-            names = ", ".join(f"`{each.name}`" for each in shared)
-            sections.append(f"And as in [split](#split): {names}.\n")
-        shown |= {(each.name, each.help): name for each in options}
+    """`split` comes first, by topic. The others name what they share with it, and list the rest."""
+    sections = [_INTRODUCTION, _table(options_of(BuildRuntime)) + _ENVIRONMENT, _heading("split")]
+    split = pipeline_named("split").params
+    for topic, options in by_topic(split).items():
+        sections += [f"### {topic.capitalize()}\n", _table(options)]
+    rows_of_split = set(map(_row, options_of(split)))
+    for name in (name for name in PIPELINES if name != "split"):
+        taken = options_of(pipeline_named(name).params)
+        sections += [_heading(name), _table(o for o in taken if _row(o) not in rows_of_split)]
+        shared = ", ".join(f"`{each.name}`" for each in taken if _row(each) in rows_of_split)
+        sections.append(f"And as in [split](#split): {shared}.\n")
     return "\n".join(sections)
 
 
-def _table(options: Iterable[Option]) -> Iterator[str]:
-    yield "| parameter | default | values | meaning |\n| --- | --- | --- | --- |"
-    for each in sorted(options, key=lambda option: option.name != "source"):
-        aliases = "".join(f" (`{alias}`)" for alias in each.aliases)
-        default = "required" if each.default is REQUIRED else default_of(each) or ""
-        values = ", ".join(choices_of(each)) or (each.check.expected if each.check else "")
-        values = values or ("switch" if each.type is bool else "")
-        yield f"| `{each.name}`{aliases} | {default} | {values} | {each.help} |"
+def _heading(name: str) -> str:
+    summary = COMMANDS[name][1]
+    return f"## {name}\n\n{summary[0].upper()}{summary[1:]}.\n"
+
+
+def _table(options: Iterable[Option]) -> str:
+    rows = map(_row, sorted(options, key=lambda option: option.name != "source"))
+    return "| parameter | default | values | meaning |\n| --- | --- | --- | --- |\n" + "".join(rows)
+
+
+def _row(option: Option) -> str:
+    aliases = "".join(f" (`{alias}`)" for alias in option.aliases)
+    default = "required" if option.default is REQUIRED else default_of(option) or ""
+    values = ", ".join(choices_of(option)) or (option.check.expected if option.check else "")
+    values = values or ("switch" if option.type is bool else "")
+    return f"| `{option.name}`{aliases} | {default} | {values} | {option.help} |\n"
 
 
 if __name__ == "__main__":
