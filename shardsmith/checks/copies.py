@@ -43,6 +43,7 @@ class Samples:
     """The records of a dataset end to end, then those of the datasets that it is compared with.
 
     ``keys`` hash their images, ``splits`` are places in `SPLITS`, and ``classes`` are numbered.
+    Those are the true classes, where label noise has changed some.
     """
 
     def __init__(self, found: Recount, others: Sequence[Recount] = ()) -> None:
@@ -129,12 +130,13 @@ def _runs(found: Recount, prefix: str) -> list[_Run]:
     bounds = boundaries([shard.records or 0 for shard in found.dataset.shards])
     origins = found.origins if found.origins and len(found.origins.file) == bounds[-1] else None
     runs, was_packed = [], bool(origins and origins.position.any())
-    for (shard, result), span in zip(found, itertools.pairwise(bounds), strict=True):
+    labels = found.true_labels or [None] * len(found.results)
+    for (shard, result), span, true in zip(found, itertools.pairwise(bounds), labels, strict=True):
         if result.image_hashes is not None:
             rows, own = slice(*span), None
             if origins and result.count == shard.records:
                 own = replace(origins, file=origins.file[rows], position=origins.position[rows])
-            runs.append(_Run(found, prefix, shard, result, own, was_packed))
+            runs.append(_Run(found, prefix, shard, replace(result, labels=true), own, was_packed))
     return runs
 
 
@@ -155,17 +157,14 @@ def check_copies(
     copies = Duplicates(originals(samples.keys), Pairs.none() if near is None else near)
     pairs = copies.pairs(samples.splits, partners=1)
     pairs = pairs.take(samples.splits[pairs.first] != samples.splits[pairs.second])
-    # Under label noise, copies of an image may differ in label by design.
-    is_noisy = bool(found.partition and found.partition.noisy_labels)
-    classes = np.full_like(samples.classes, -1) if is_noisy else samples.classes
     kinds = {
         "duplicates": pairs.take(pairs.similarity == IDENTICAL),
-        "label_conflicts": label_conflicts(copies.originals, classes),
+        "label_conflicts": label_conflicts(copies.originals, samples.classes),
         "near_duplicates": pairs.take(pairs.similarity < IDENTICAL),
     }
     kinds = {check: each.in_order_of(samples.splits) for check, each in kinds.items()}
     found.checks.update(["duplicates"] * has_splits)
-    found.checks.update(["label_conflicts"] * bool((classes >= 0).any()))
+    found.checks.update(["label_conflicts"] * bool((samples.classes >= 0).any()))
     _warn_across(found, samples, "duplicates", kinds["duplicates"])
     _warn_of_conflicts(found, samples, kinds["label_conflicts"])
     _warn_across(found, samples, "near_duplicates", kinds["near_duplicates"])
@@ -173,7 +172,9 @@ def check_copies(
     return {
         "duplicates": identical,
         "near_duplicates": None if near is None else alike,
-        "label_conflicts": None if is_noisy else len(kinds["label_conflicts"].first),
+        "label_conflicts": None
+        if found.true_labels is None
+        else len(kinds["label_conflicts"].first),
         "pairs": [
             SamplePair(check, samples.sample(first), samples.sample(second), similarity / IDENTICAL)
             for check, each in kinds.items()

@@ -43,7 +43,7 @@ class Expectations(Params):
     max_side: int | None = _rule("images", 1)
     max_duplicates: int | None = _rule("images")
     max_near_duplicates: int | None = _rule("images")
-    max_label_conflicts: int | None = _rule("images, and no label noise")
+    max_label_conflicts: int | None = _rule("images")
     max_moved: int | None = _rule("a manifest and no damage")
     max_change: float | None = option(None, "a manifest and no damage", _SHARE)
 

@@ -140,6 +140,33 @@ class Recount:
         ]
 
     @functools.cached_property
+    def true_labels(self) -> list[Ints | None] | None:
+        """Each shard's labels with the noise taken back. None if its records cannot be told.
+
+        In the order of their provenance, the training records are partition.json's training rows.
+        """
+        held, partition = [result.labels for result in self.results], self.partition
+        if not (partition and partition.noisy_labels):
+            return held
+        if not (held and self.origins) or any(each is None for each in held):
+            return None
+        sizes = [result.count for result in self.results]
+        labels = np.concatenate([each for each in held if each is not None])
+        records = np.flatnonzero(np.repeat([shard.split == "train" for shard, _ in self], sizes))
+        taken = (partition.val, partition.test, partition.unused, partition.client_test.values)
+        rows = np.delete(np.arange(partition.samples), np.concatenate(taken))
+        if (len(labels), len(records)) != (len(self.origins.file), len(rows)):
+            return None
+        records = records[np.lexsort((self.origins.position[records], self.origins.file[records]))]
+        record_of = dict(zip(rows.tolist(), records.tolist(), strict=True))
+        label_of = {each.source: each.label for each in self.classes}
+        for row, label, true_label in partition.noisy_labels:
+            if row not in record_of or labels[record_of[row]] != label_of.get(label):
+                return None
+            labels[record_of[row]] = label_of.get(true_label, -1)
+        return list(np.split(labels, np.cumsum(sizes)[:-1]))
+
+    @functools.cached_property
     def source_classes(self) -> dict[tuple[int | None, int], int | str]:
         """The source's class for each client (where labels restart on each) and label."""
         return {(each.client, each.label): each.source for each in self.classes}

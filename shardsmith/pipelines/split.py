@@ -1,7 +1,7 @@
 """Any source, by any partition scheme, into any format."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,6 +41,18 @@ class SplitParams(IndexParams, OutputParams, DivisionParams):
         super().check_together()
         if self.rotate and self.format == IndicesOutput.format:
             raise UsageError("rotate turns images, but format is indices. Remove one of them.")
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], also_known: Iterable[str] = ()) -> Any:
+        """Not in `check_together`, since `validate` reads a manifest without its partition."""
+        params = super().parse(values, also_known)
+        has_tests = params.client_test or params.deal_test or params.from_partition
+        if params.format == "pfllib" and not has_tests:
+            raise UsageError(
+                "format is pfllib, which needs clients that each have a test set. Set clients, and "
+                "deal_test, or client_test to 0.25 as PFLlib's own generator does."
+            )
+        return params
 
 
 def split(source: StrPath, out: StrPath, **options: Any) -> Summary:

@@ -95,7 +95,7 @@ class SweepParams(_Lists):
     )
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any], also_known: Iterable[str] = ()) -> "SweepParams":
+    def parse(cls, values: Mapping[str, Any], also_known: Iterable[str] = ()) -> Any:
         """A comma parts no name of a file or column that exists, and sizes may nest its lists."""
         given = dict(values)
         for name in ("matrix", "by"):

@@ -1,5 +1,6 @@
 """The protocols of federated-learning papers, from files to shards and back."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -199,6 +200,21 @@ def test_validate_finds_noise_and_turns_that_are_not_the_recorded_ones(source, t
     assert "of the source is of" in messages
 
 
+@pytest.mark.parametrize("output", ["folder", "webdataset", "recordio", "array"])
+@pytest.mark.parametrize("clients", [None, 3])
+def test_label_conflicts_go_by_the_true_labels(tmp_path, output, clients):
+    """Every image is there three times. Only image 0 is also in another class."""
+    for sample, copy in itertools.product(range(12), range(3)):
+        put(tmp_path / f"in/{CLASSES[sample % 4]}/{sample}-{copy}.png", saved(image_of(sample)))
+    put(tmp_path / "in/dog/stray.png", saved(image_of(0)))
+    options = {"clients": clients, "label_noise": 0.5, "val": 0.2, "workers": 1}
+    split(tmp_path / "in", tmp_path / "out", format=output, **options)
+    (found,) = validate(tmp_path / "out", workers=1).datasets
+    assert found.label_conflicts == 1
+    (pair,) = found.pairs
+    assert {pair.first.label, pair.second.label} == {"ant", "dog"}
+
+
 def test_a_partition_is_refused_for_another_test_split(source, tmp_path):
     split(source, tmp_path / "out", clients=2, deal_test=True, format="indices", workers=1)
     for sample, name in enumerate(NAMES):
@@ -277,6 +293,7 @@ def test_dropping_a_whole_class_is_refused(source, tmp_path):
         ({"rotate": "0,90"}, "rotate is set, but clients is missing"),
         ({"clients": 2, "rotate": "45"}, "must be 0, 90, 180 or 270"),
         ({"clients": 2, "rotate": "90", "format": "indices"}, "rotate .* format is indices"),
+        ({"clients": 2, "format": "pfllib"}, "format is pfllib.*client_test"),
         ({"clients": 2, "noisy_clients": 0.5}, "noisy_clients is set, but label_noise is missing"),
         ({"long_tail": 0.01}, "give 100"),
         ({"from_partition": "p.json", "long_tail": 10}, "from_partition and long_tail"),
