@@ -1,7 +1,7 @@
 """What a build returns, and prints."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +26,7 @@ class DatasetSummary:
     reused: int = 0
     client_tests: int = 0  # of the test records, those that are on clients
     copied: int = 0  # of the files, those that were taken from an earlier version
+    partitions: int = 0  # of a sweep
 
     @classmethod
     def of(
@@ -39,7 +40,8 @@ class DatasetSummary:
         ]
         size = sum(file.bytes for file in manifest.files)
         counts = (len(shards), size, len(manifest.skipped), reused, _client_tests(held), copied)
-        return cls(folder, manifest.format, *_splits_and_clients(held), *counts)
+        partitions = _count_partitions(file.path for file in manifest.files)
+        return cls(folder, manifest.format, *_splits_and_clients(held), *counts, partitions)
 
     @classmethod
     def planned(cls, folder: Path, job: Job, source: Source) -> "DatasetSummary":
@@ -58,6 +60,7 @@ class DatasetSummary:
             bytes=int(sizes.sum()),
             skipped=len(source.rejected),
             client_tests=_client_tests(held),
+            partitions=0 if callable(job.sidecars) else _count_partitions(job.sidecars.files),
         )
 
     @property
@@ -68,6 +71,7 @@ class DatasetSummary:
         shown = shown_splits(self.splits, self.client_tests)
         splits = ", ".join(f"{split} {count:,}" for split, count in shown.items())
         facts = [
+            counted(self.partitions, "partition") if self.partitions else "",
             f"{counted(self.records, 'record')} ({splits})" if splits else "",
             counted(self.clients, "client") if self.clients else "",
             counted(self.files, f"{self.format} file") if self.files else self.format,
@@ -112,6 +116,10 @@ def _splits_and_clients(held: Sequence[tuple[str, int | None, int]]) -> tuple[di
     for split, _, records in held:
         splits[split] += records
     return dict(splits), len({client for _, client, _ in held} - {None})
+
+
+def _count_partitions(paths: Iterable[str]) -> int:
+    return sum(path.endswith("/partition.json") for path in paths)
 
 
 def _client_tests(held: Sequence[tuple[str, int | None, int]]) -> int:

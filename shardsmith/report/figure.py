@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shardsmith.core.arrays import Ints
+from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import MissingExtraError
 from shardsmith.core.progress import log
 from shardsmith.report.charts import round_step
@@ -39,6 +40,7 @@ _SIDE_MARGINS, _TOP_AND_BOTTOM = 1.2, 0.75  # for labels, titles and the colour 
 _CELLS_AT_MOST = 250  # along one side; beyond it, neighbours are added up
 _VECTOR_CELLS_AT_MOST = 2500
 _PANELS_PER_ROW = 5
+_RUNS_AT_MOST = 12
 _NAME_LENGTH = 24
 _STYLE: dict[Any, Any] = {
     "font.sans-serif": ["DejaVu Sans"],  # which matplotlib brings along
@@ -91,6 +93,18 @@ class _Map:
         return round_step(self.clients, _CELLS_AT_MOST), round_step(classes, _CELLS_AT_MOST)
 
     @functools.cached_property
+    def runs(self) -> list[tuple[str, int]]:
+        """Each value and its number of clients, where a few values have several clients each."""
+        runs = [
+            (value, len(list(run))) for value, run in itertools.groupby(self.panel.table.values)
+        ]
+        return runs if len(runs) < min(self.clients, _RUNS_AT_MOST + 1) else []
+
+    @property
+    def client_names(self) -> list[str]:
+        return [value for value, _ in self.runs] or self.panel.table.row_names
+
+    @functools.cached_property
     def cells(self) -> Ints:
         """Classes by clients."""
         return self.panel.table.binned(*self.per_cell).T
@@ -101,11 +115,12 @@ def _figure(panels: Sequence[Panel], kind: str) -> Figure:
     maps = [_Map(*each) for each in zip(panels, titles, strict=True)]
     rows = _in_rows(maps)
     across = max(map(len, rows))
-    width = _COLUMN_WIDTH if len(maps) == 1 and maps[0].clients <= 20 else _PAGE_WIDTH
+    is_narrow = across == 1 and max(each.clients for each in maps) <= 20
+    width = _COLUMN_WIDTH if is_narrow else _PAGE_WIDTH
     classes = max(len(panel.table.columns) for panel in panels)
     height = float(np.clip(0.15 * classes, 0.6, 2.6 if len(maps) == 1 else 1.5))
     map_width = (width - _SIDE_MARGINS) / across
-    slant = max(_slant_height(panel.table.row_names, map_width) for panel in panels)
+    slant = max(_slant_height(each.client_names, map_width) for each in maps)
     size = (width, len(rows) * (height + _BARS_HEIGHT + _TOP_AND_BOTTOM + slant))
     figure = Figure(
         size, layout=ConstrainedLayoutEngine(h_pad=0.03, w_pad=0.03, hspace=0, wspace=0.03)
@@ -171,10 +186,8 @@ def _draw_row(
         _draw_cells(heat, each.cells, scale, size)
         if has_numbers:
             _write_counts(heat, each.cells, scale)
-        _label_clients(
-            heat, _printable(table.row_names, kind) or table.rows, each.per_cell[0], width
-        )
-        heat.set_xlabel(table.holder.capitalize())
+        _label_clients(heat, each, width, kind)
+        heat.set_xlabel(f"{each.clients:,} clients" if each.runs else table.holder.capitalize())
         heat.set_yticks([])
         if is_first or table.columns != row[0].panel.table.columns:
             _label_classes(heat.yaxis, each.panel, each.per_cell[1], height, kind)
@@ -229,12 +242,21 @@ def _slant_height(names: Sequence[str], width: float) -> float:
     return 0 if fits else 0.7 * _label_width(names)
 
 
-def _label_clients(axes: Axes, names: Sequence[str], per_cell: int, width: float) -> None:
+def _label_clients(axes: Axes, drawn: _Map, width: float, kind: str) -> None:
+    """Name or number the clients. Those that share a value get its name once, between rules."""
+    printable, per_cell = _printable(drawn.client_names, kind), drawn.per_cell[0]
+    names = printable or drawn.panel.table.rows
     is_slanted = _slant_height(names, width) > 0
-    room = 1.3 * _LINE if is_slanted else _label_width(names) + 0.06
-    if len(names) * room > width and not is_slanted:
-        room *= 1.5  # numbers that skip some clients need clear gaps
-    _set_ticks(axes.xaxis, names, per_cell, int(width / room))
+    if printable and drawn.runs:
+        edges = boundaries([count for _, count in drawn.runs]) / per_cell
+        axes.set_xticks((edges[:-1] + edges[1:]) / 2, [clipped(n, _NAME_LENGTH) for n in names])
+        for edge in edges[1:-1]:
+            axes.axvline(edge, color="black", linewidth=0.7)
+    else:
+        room = 1.3 * _LINE if is_slanted else _label_width(names) + 0.06
+        if len(names) * room > width and not is_slanted:
+            room *= 1.5  # numbers that skip some clients need clear gaps
+        _set_ticks(axes.xaxis, names, per_cell, int(width / room))
     for label in axes.get_xticklabels() if is_slanted else ():
         label.set(rotation=45, ha="right", rotation_mode="anchor")
 
@@ -259,12 +281,12 @@ def _set_ticks(axis: Axis, names: Sequence[str], per_cell: int, at_most: int) ->
 
 
 def _scale_ticks(largest: int) -> list[int]:
-    """Some of 1, 2, 5, 10, 20 and so on, far enough apart along the square-root scale."""
-    ticks: list[int] = []
-    for tick in (digit * 10**power for power in range(12) for digit in (1, 2, 5)):
-        if tick <= largest and (not ticks or tick**0.5 - ticks[-1] ** 0.5 > 0.12 * largest**0.5):
+    """Both ends, and some of 2, 5, 10, 20 and so on, far enough apart on the scale."""
+    ticks = [largest]
+    for tick in (digit * 10**power for power in range(11, -1, -1) for digit in (5, 2, 1)):
+        if min(ticks[-1] ** 0.5 - tick**0.5, tick**0.5 - 1) > 0.12 * largest**0.5:
             ticks.append(tick)
-    return ticks
+    return sorted({1, *ticks})
 
 
 def _round_down(number: float) -> int:

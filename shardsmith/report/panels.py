@@ -31,6 +31,8 @@ _MAIN_SETTINGS = (
     "by",
     "strictness",
     "long_tail",
+    "label_noise",
+    "rotate",
 )
 _SETTING_TEXTS = {
     "scheme": "{}",
@@ -99,7 +101,8 @@ def _setting_text(key: str, value: object) -> str:
         return f"{'with' if value else 'no'} {key.replace('_', ' ')}"
     text = f"{value:g}" if isinstance(value, float) else str(value)
     text = ",".join(map(str, value)) if isinstance(value, list) else text
-    text = text.replace("dirichlet", "Dirichlet").replace("iid", "IID") if key == "scheme" else text
+    if key == "scheme":
+        text = text.replace("-", " ").capitalize().replace("dirich", "Dirich").replace("Iid", "IID")
     return _SETTING_TEXTS.get(key, f"{key.replace('_', ' ')} {{}}").format(text)
 
 
@@ -154,7 +157,7 @@ def _pipeline(dataset: ShardSet) -> str | None:
 
 
 def _settings(partition: PartitionFile, folder: str) -> dict[str, Any]:
-    settings = {"scheme": partition.scheme, **partition.parameters}
+    settings = {"scheme": partition.scheme, "clients": None, **partition.parameters}
     if "matrix" in settings:  # recorded as a digest, which tells a reader nothing
         swept = re.search(r"_matrix-?([^_]+)", folder)
         settings["matrix"] = swept[1] if swept else None

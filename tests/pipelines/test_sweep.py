@@ -136,7 +136,7 @@ def test_every_parameter_of_every_scheme_takes_a_list(source, tmp_path, tables, 
         (
             {"partition": "iid,natural", "by": '"Site, city",site', "clients": 2},
             ["iid_clients2", "natural_by-Site-city_clients2", "natural_by-site_clients2"],
-            ["IID", "natural, by Site, city", "natural, by site"],
+            ["IID", "Natural, by Site, city", "Natural, by site"],
         ),
         (
             {"partition": "natural", "by": ODD_COLUMNS[1:], "clients": 2},
@@ -198,6 +198,12 @@ def test_with_a_format_each_fold_is_the_dataset_that_split_writes(source, tmp_pa
         assert files_below(swept) == files_below(tmp_path / "one")
     found = validate(tmp_path / "out", source=source, workers=1)
     assert (len(found.datasets), found.errors) == (4, [])
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_the_summary_counts_the_partitions(source, tmp_path, dry_run):
+    summary = sweep(source, tmp_path / "out", clients="2,3", seed="0,1", dry_run=dry_run, workers=1)
+    assert "out: 4 partitions, " in str(summary)
 
 
 def test_workers_and_the_place_change_no_byte(source, tmp_path):

@@ -18,6 +18,7 @@ from shardsmith.pipelines.sweep import sweep
 from shardsmith.report.plot import plot
 from tests.support.files import json_of, words_of
 from tests.support.known_images import QUIETLY
+from tests.support.trees import tree
 
 CLASSES = ("ant", "bee", "cat")
 TRUE_CLASSES = [
@@ -150,6 +151,16 @@ def test_names_stay_text(tmp_path, caplog):
     assert "font" not in caplog.text
     plot(tmp_path / "out", tmp_path / "figure.pdf")
     assert "font has no '猫'" in caplog.text
+
+
+def test_clients_that_share_a_value_get_its_name_once(tmp_path):
+    source = tree(tmp_path / "in/north").parent
+    tree(source / "south")
+    options = {"partition": "natural", "by": "site", "levels": "site/label", "clients": 6}
+    split(source, tmp_path / "out", format="indices", **options, **QUIETLY)
+    plot(tmp_path / "out", tmp_path / "out.svg")
+    words = words_of(tmp_path / "out.svg")
+    assert [word for word in words if "north" in word or "south" in word] == ["north", "south"]
 
 
 def test_very_many_clients_are_added_up_into_a_small_figure(tmp_path):
