@@ -6,6 +6,7 @@ cluster, be retried, and be reused after a crash.
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
@@ -30,6 +31,8 @@ from shardsmith.transforms.base import Transform
 MAX_FAULTS = 1000
 # A writer that can continue a shard is asked to save it after so many batches.
 _BATCHES_PER_SAVE = 16
+# More than a batch or a photograph, and less than the 32 MiB up to which glibc adapts.
+_REUSED_BLOCK_BYTES = 24 * 2**20
 
 
 class ShardOverflowError(DataError):
@@ -77,6 +80,7 @@ class TaskResult(NamedTuple):
 
 def run_task(task: Task, pool: Pool | None = None) -> TaskResult:
     """Write what is left of a task's shards. With a pool, its workers read and transform."""
+    _keep_freed_memory()
     path = task.workspace.checkpoints / f"{task.number}-{task.start}-{task.stop}-{len(task.runs)}"
     with open_log(path, task.workspace.dataset) as log:
         position = log.entries[-1].position if log.entries else task.start
@@ -85,6 +89,16 @@ def run_task(task: Task, pool: Pool | None = None) -> TaskResult:
             _write_runs(task, _RecordStream(task, position, batches), log)
         _correct_names(task, log)
         return TaskResult(task.number, log.entries, position - task.start)
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Let each batch reuse the memory of the last, and not fault it in again page by page.
+
+    glibc returns freed memory to the system once it is twice the largest block freed so far (see
+    M_MMAP_THRESHOLD in mallopt(3)). So free a large one, which is never touched.
+    """
+    bytes(_REUSED_BLOCK_BYTES)
 
 
 class _Transformed(NamedTuple):
