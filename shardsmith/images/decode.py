@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import Image, ImageFile
 
 from shardsmith.core.arrays import Pixels
 from shardsmith.core.errors import DataError
-from shardsmith.images.opening import load, opened, reduce_jpeg
+from shardsmith.images.opening import Content, as_image, decode_jpeg, load, opened, reduce_jpeg
 
 Exif = Literal["ignore", "apply"]
 Background = Literal["white", "black", "none"]
@@ -43,7 +44,7 @@ class Decoding:
     background: Background = "none"  # what shows through where the image is transparent
     bit_depth: int | None = None  # how many of a 16-bit image's bits are in use
     channels: int = 3
-    allows_corrupt: bool = False  # see `load`
+    allows_corrupt: bool = False  # see `decode_jpeg`
 
     @property
     def mode(self) -> str:
@@ -57,12 +58,16 @@ AS_TORCHVISION = Decoding()
 class Decoded:
     """An image, and what decoding found out about its file."""
 
-    image: Image.Image
+    content: Content
     source_size: tuple[int, int]  # the full width and height, after any turn
     has_orientation: bool
     turn: int = UPRIGHT  # the orientation that was applied
     bits: int | None = None  # how many its brightest value needs, if it has 16 a channel
     box: Box | None = None  # of a reduced image, less the part of a pixel that pads it
+
+    @cached_property
+    def image(self) -> Image.Image:
+        return as_image(self.content)
 
 
 def decode(data: bytes, how: Decoding = AS_TORCHVISION, *, draft: int | None = None) -> Decoded:
@@ -70,7 +75,7 @@ def decode(data: bytes, how: Decoding = AS_TORCHVISION, *, draft: int | None = N
     decoded = decode_grey_or_rgb(data, how, draft=draft)
     if decoded.image.mode == how.mode:
         return decoded
-    return replace(decoded, image=decoded.image.convert(how.mode))
+    return replace(decoded, content=decoded.image.convert(how.mode))
 
 
 def decode_grey_or_rgb(data: bytes, how: Decoding, *, draft: int | None) -> Decoded:
@@ -78,12 +83,14 @@ def decode_grey_or_rgb(data: bytes, how: Decoding, *, draft: int | None) -> Deco
     with opened(data) as image:
         full_size = image.size
         reduced = reduce_jpeg(image, data, draft) if draft else None
-        narrow, bits = _load_in_8_bits(image, data, how)
-        plain = _flattened(narrow, how.background)
+        content, bits = _load_in_8_bits(image, data, how)
         orientation = orientation_of(image)
         turn = orientation if how.exif == "apply" else UPRIGHT
+        if isinstance(content, Image.Image) or how.channels == 1 or turn != UPRIGHT:
+            plain = _flattened(as_image(content), how.background)
+            content = turned(plain.convert("L") if how.channels == 1 else plain, turn)
         return Decoded(
-            turned(plain.convert("L") if how.channels == 1 else plain, turn),
+            content,
             turned_size(full_size if reduced else image.size, turn),
             orientation != UPRIGHT,
             turn,
@@ -184,10 +191,12 @@ def _flattened(image: Image.Image, background: Background) -> Image.Image:
 
 def _load_in_8_bits(
     image: ImageFile.ImageFile, data: bytes, how: Decoding
-) -> tuple[Image.Image, int | None]:
+) -> tuple[Content, int | None]:
     """The loaded image and, if it has 16 bits a channel, how many of them it uses."""
+    if image.format == "JPEG":
+        return decode_jpeg(image, data, how.allows_corrupt), None
     layout, is_stretched = raw_mode(image), pnm_maximum(image) is not None
-    load(image, data, allows_corrupt=how.allows_corrupt)
+    load(image, data)
     bit_depth = how.bit_depth
     if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
         return _scaled(np.asarray(image), 16 if is_stretched else bit_depth or 16)

@@ -25,6 +25,9 @@ from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
 from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.images.sniff import TYPES, image_type
 
+# Decoded pixels, where their decoder left them: copying them across costs a tenth of decoding.
+Content = Image.Image | Pixels
+
 _TRUNCATED = "is truncated. Replace it with a whole copy."
 _SIGNS_OF_TRUNCATION = ("truncated", "not enough image data", "reached eof")
 
@@ -43,8 +46,6 @@ _LOSSLESS_FRAMES = b"\xc3\xc7\xcb\xcf"
 # Of libjpeg's warnings, those that mean lost pixels. Cameras and editors cause the others, such as
 # extraneous bytes before a marker, in sound images.
 _LOST_PIXELS = re.compile(r"premature end of data|bad (Huffman|arithmetic) code|instead of RST")
-# For each of Pillow's modes: libjpeg's colour space, and Pillow's name for the same layout.
-_JPEG_LAYOUTS = {"L": ("GRAY", "L"), "RGB": ("RGB", "RGB"), "CMYK": ("CMYK", "CMYK;I")}
 _JPEG_BLOCK = 8
 
 
@@ -82,17 +83,18 @@ def reduce_jpeg(image: ImageFile.ImageFile, data: bytes, side: int) -> tuple[flo
     return reduced[1][2:] if reduced else None
 
 
-def load(image: ImageFile.ImageFile, data: bytes, *, allows_corrupt: bool = False) -> None:
-    """Decode the pixels of an image that was `opened` from ``data``.
-
-    With ``allows_corrupt``, a JPEG with corrupt data within it is decoded as libjpeg best can.
-    """
+def load(image: ImageFile.ImageFile, data: bytes) -> None:
+    """Decode the pixels of an image that was `opened` from ``data``."""
     if image.format == "PNG":
         _load_png(image, data)
-    elif image.format == "JPEG":
-        _load_jpeg(image, data, allows_corrupt)
-    else:
+    elif image.format != "JPEG":
         image.load()
+    elif (content := decode_jpeg(image, data)) is not image:
+        image.im, image.tile = as_image(content).im, []
+
+
+def as_image(content: Content) -> Image.Image:
+    return content if isinstance(content, Image.Image) else Image.fromarray(content)
 
 
 def check_pixel_limit(size: tuple[int, int], verb: str) -> None:
@@ -165,21 +167,22 @@ def _is_dct(jpeg: bytes) -> bool:
     return False
 
 
-def _load_jpeg(image: ImageFile.ImageFile, data: bytes, allows_corrupt: bool) -> None:
-    """Both libraries decode with libjpeg-turbo, to the same pixels, but Pillow hides its warnings.
+def decode_jpeg(image: ImageFile.ImageFile, data: bytes, allows_corrupt: bool = False) -> Content:
+    """The pixels of a JPEG that was `opened` from ``data``: as a rule, an array of grey or RGB.
 
-    simplejpeg stops at the first. If that one is harmless, Pillow takes over.
+    Both libraries decode with libjpeg-turbo, to the same pixels, but Pillow hides its warnings.
+    simplejpeg stops at the first. If that one is harmless, Pillow takes over. With
+    ``allows_corrupt``, it does so after any.
     """
     pixels, warning = None, ""
     try:
         pixels = _jpeg_pixels(image, data)
     except (KeyError, ValueError) as error:
         warning = str(error)
+    if pixels is not None and image.mode == "CMYK":  # which libjpeg gives inverted
+        return Image.frombuffer(image.mode, image.size, pixels, "raw", "CMYK;I", 0, 1)
     if pixels is not None:
-        layout = _JPEG_LAYOUTS[image.mode][1]
-        image.im = Image.frombuffer(image.mode, image.size, pixels, "raw", layout, 0, 1).im
-        image.tile = []
-        return
+        return pixels[:, :, 0] if image.mode == "L" else pixels
     assert image.fp is not None
     scan_start = image.fp.tell()
     _load_jpeg_with_pillow(image, data, scan_start)
@@ -188,6 +191,7 @@ def _load_jpeg(image: ImageFile.ImageFile, data: bytes, allows_corrupt: bool) ->
     if not allows_corrupt and _LOST_PIXELS.search(warning):
         cause = warning.rpartition(": ")[2]
         raise DataError(f"is damaged: its JPEG data is corrupt ({cause}). Replace it.")
+    return image
 
 
 def _jpeg_pixels(image: ImageFile.ImageFile, data: bytes) -> Pixels | None:
@@ -199,7 +203,7 @@ def _jpeg_pixels(image: ImageFile.ImageFile, data: bytes) -> Pixels | None:
         return None
     scale = image.decoderconfig[0] if image.decoderconfig else 1
     width, height = image.size if scale > 1 else (0, 0)
-    space = _JPEG_LAYOUTS[image.mode][0]
+    space = "GRAY" if image.mode == "L" else image.mode
     pixels: Pixels = simplejpeg.decode_jpeg(data, space, min_height=height, min_width=width)
     # Several scales give the same tiny size, and simplejpeg may have taken another than Pillow.
     is_tiny = 1 < scale < _JPEG_BLOCK and max(image.size) < _JPEG_BLOCK

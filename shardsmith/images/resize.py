@@ -4,28 +4,20 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import simplejpeg
 from PIL import Image
 
 from shardsmith.core.arrays import Pixels
-from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.images.decode import AS_TORCHVISION, UPRIGHT, Decoded, Decoding, decode_grey_or_rgb
-from shardsmith.images.opening import check_pixel_limit
+from shardsmith.images.opening import Content, check_pixel_limit
 
 Resize = Literal["exact", "fast"]
 
 _BILINEAR, _BICUBIC = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
-_WHOLE_FACTORS = (2, 4, 8)
+_WHOLE_FACTORS = {2, 4, 8}
 # The pixels at each edge, whose filter reaches past the image and so has other weights.
 _BORDER = 2
 # Below this, the border takes longer than the rest saves.
 _LEAST_SIZE_FOR_SIMD = 32
-_BAND_ROWS = 128
-_JPEG_SCALES = (2, 4, 8)
-_START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
-_JFIF, _JFIF_LENGTH = b"\xff\xe0", 16
-# JFIF, a comment, both kinds of table, a baseline frame, and a restart interval.
-_PLAIN_MARKERS = frozenset(b"\xff%c" % each for each in b"\xe0\xfe\xdb\xc4\xc0\xdd")
 
 
 @dataclass(frozen=True)
@@ -42,7 +34,7 @@ class Fitted:
 def full_size(data: bytes, how: Decoding = AS_TORCHVISION) -> Fitted:
     """The whole image, not resized."""
     decoded = decode_grey_or_rgb(data, how, draft=None)
-    return _fitted(decoded.image, decoded, how)
+    return _fitted(decoded.content, decoded, how)
 
 
 def crop_square(
@@ -64,16 +56,22 @@ def stretch_square(
     data: bytes, size: int, how: Decoding = AS_TORCHVISION, *, resize: Resize = "exact"
 ) -> Fitted:
     """The whole image, by Pillow's bicubic filter; pixel for pixel when exact."""
-    if resize == "fast" and how.channels == 3 and (reduced := reduced_square(data, size)):
-        pixels, side = reduced
-        return Fitted(pixels, (side, side), has_orientation=False)
     decoded = decode_grey_or_rgb(data, how, draft=size if resize == "fast" else None)
-    square = decoded.image
-    is_whole = decoded.box in (None, (0, 0, *square.size))
-    if square.size != (size, size) or not is_whole:
-        quickly = shrink_by_whole_factors(square, size) if is_whole else None
-        square = quickly or square.resize((size, size), _BICUBIC, decoded.box)
-    return _fitted(square, decoded, how)
+    return _fitted(_stretched(decoded, size), decoded, how)
+
+
+def _stretched(source: Decoded, size: int) -> Content:
+    own = _size_of(source.content)
+    if source.box in (None, (0, 0, *own)):
+        if own == (size, size):
+            return source.content
+        if (square := shrink_by_whole_factors(source.content, size)) is not None:
+            return square
+    return source.image.resize((size, size), _BICUBIC, source.box)
+
+
+def _size_of(content: Content) -> tuple[int, int]:
+    return content.size if isinstance(content, Image.Image) else (content.shape[1], len(content))
 
 
 def _crop_exact(source: Decoded, width: int, height: int, left: int, top: int) -> Image.Image:
@@ -94,70 +92,52 @@ def _crop_fast(source: Decoded, width: int, height: int, left: int, top: int) ->
     return source.image.resize((size, size), _BILINEAR, (xs[0], ys[0], xs[1], ys[1]))
 
 
-def _fitted(image: Image.Image, source: Decoded, how: Decoding) -> Fitted:
-    pixels = np.atleast_3d(np.asarray(image if image.mode == how.mode else image.convert(how.mode)))
+def _fitted(content: Content, source: Decoded, how: Decoding) -> Fitted:
+    pixels = np.asarray(content)
+    if pixels.ndim == 2:
+        pixels = np.dstack([pixels] * how.channels)
+    pixels.flags.writeable = False
     return Fitted(pixels, source.source_size, source.has_orientation, source.turn, source.bits)
 
 
-def shrink_by_whole_factors(image: Image.Image, size: int) -> Image.Image | None:
-    """Pillow's bicubic square of a grey or RGB image, pixel for pixel, in a third of the time.
+def shrink_by_whole_factors(image: Content, size: int) -> Pixels | None:
+    """Pillow's bicubic square of a grey or RGB image, pixel for pixel, in a quarter of the time.
 
     None unless each side is 2, 4 or 8 times ``size``. Only then are the filter's weights binary
     fractions, which cykooz.resizer's 16-bit arithmetic holds exactly.
     """
-    if size < _LEAST_SIZE_FOR_SIMD or any(side / size not in _WHOLE_FACTORS for side in image.size):
+    width, height = _size_of(image)
+    if size < _LEAST_SIZE_FOR_SIMD or not {width / size, height / size} <= _WHOLE_FACTORS:
         return None
-    if image.height > image.width:  # Pillow 13 then goes down first, which rounds differently
+    if height > width:  # Pillow 13 then goes down first, which rounds differently
         return None
     try:
         import cykooz_resizer as simd
     except ImportError:  # it has no build for Linux on ARM
         return None
-    kind = simd.PixelType.U8 if image.mode == "L" else simd.PixelType.U8x3
+    pixels = np.asarray(image)
+    kind = simd.PixelType.U8 if pixels.ndim == 2 else simd.PixelType.U8x3
     options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.catmull_rom))
-
-    def resized(pixels: bytes, width: int, height: int, new_height: int) -> bytes:
-        target = simd.ImageData(size, new_height, kind)
-        simd.Resizer().resize(simd.ImageData(width, height, kind, pixels), target, options)
-        return bytes(target.get_buffer())
-
-    # Across and then down, to round as Pillow does. By bands, so the image is never copied whole.
-    tops = range(0, image.height, _BAND_ROWS)
-    bands = (image.crop((0, y, image.width, min(y + _BAND_ROWS, image.height))) for y in tops)
-    narrow = b"".join(resized(each.tobytes(), *each.size, each.height) for each in bands)
-    square = Image.frombytes(image.mode, (size, size), resized(narrow, size, image.height, size))
-    across, down, far = image.width // size, image.height // size, size - _BORDER
-    edges = (0, 0, _BORDER, size), (far, 0, size, size), (0, 0, size, _BORDER), (0, far, size, size)
-    for left, top, right, bottom in edges:
-        box = (left * across, top * down, right * across, bottom * down)
-        square.paste(image.resize((right - left, bottom - top), _BICUBIC, box), (left, top))
-    return square
+    # Across and then down, to round as Pillow does.
+    narrow, small = simd.ImageData(size, height, kind), simd.ImageData(size, size, kind)
+    simd.Resizer().resize(simd.ImageData(width, height, kind, pixels.tobytes()), narrow, options)
+    simd.Resizer().resize(narrow, small, options)
+    square = np.frombuffer(small.get_buffer(), np.uint8).reshape(size, size, *pixels.shape[2:])
+    return _with_pillows_border(square, pixels)
 
 
-def reduced_square(data: bytes, size: int) -> tuple[Pixels, int] | None:
-    """Read-only RGB pixels and the full side, of a square JPEG 2, 4 or 8 times ``size``.
-
-    None unless it is plain, sound and in colour: Pillow judges all else. Both decode with
-    libjpeg-turbo, to the same pixels, but Pillow copies them three times.
-    """
-    try:
-        height, width, space, _ = simplejpeg.decode_jpeg_header(data)
-        is_fitting = height == width and width in [size * scale for scale in _JPEG_SCALES]
-        if not (is_fitting and space == "YCbCr" and width**2 <= MAX_PIXELS and _is_plain(data)):
-            return None
-        pixels: Pixels = simplejpeg.decode_jpeg(data, min_height=size, min_width=size)
-    except (KeyError, ValueError):  # even for what libjpeg only warns of, such as missing data
-        return None
-    pixels.flags.writeable = False
-    return (pixels, width) if pixels.shape == (size, size, 3) else None
+def _with_pillows_border(square: Pixels, source: Pixels) -> Pixels:
+    """A copy of ``square`` whose border Pillow has made, from opposite edges laid side by side."""
+    size, border = len(square), [*range(-_BORDER, _BORDER)]
+    # Of each edge, twice the border's width: as far as the filter reaches.
+    rows, columns = (2 * _BORDER * side // size for side in source.shape[:2])
+    sides = _bicubic(np.hstack([source[:, :columns], source[:, -columns:]]), 4 * _BORDER, size)
+    ends = _bicubic(np.vstack([source[:rows], source[-rows:]]), size, 4 * _BORDER)
+    whole = square.copy()
+    whole[:, border], whole[border] = sides[:, border], ends[border]
+    return whole
 
 
-def _is_plain(data: bytes) -> bool:
-    """Whether it is not progressive, and has no metadata that could hold an orientation."""
-    at = len(_START)
-    while (marker := data[at : at + 2]) in _PLAIN_MARKERS:
-        length = int.from_bytes(data[at + 2 : at + 4], "big")
-        if marker == _JFIF and length < _JFIF_LENGTH:  # libjpeg skips it; Pillow may refuse it
-            return False
-        at += 2 + length
-    return marker == _SCAN and data.endswith(_END)
+def _bicubic(pixels: Pixels, width: int, height: int) -> Pixels:
+    across = Image.fromarray(pixels).resize((width, len(pixels)), _BICUBIC)
+    return np.asarray(across.resize((width, height), _BICUBIC))

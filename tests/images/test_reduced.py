@@ -1,4 +1,4 @@
-"""The quick way for a reduced JPEG gives Pillow's pixels, or leaves the image to Pillow."""
+"""A JPEG that is decoded at a reduced scale has Pillow's pixels, or is refused."""
 
 import io
 import random
@@ -10,16 +10,19 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shardsmith.core.errors import DataError
-from shardsmith.images import resize
 from shardsmith.images.decode import Decoding
-from shardsmith.images.resize import reduced_square
+from shardsmith.images.resize import stretch_square
 from tests.support.image_bytes import UPRIGHT_VIEWS, noise, saved
 
 
 def drafted(data, size):
     image = Image.open(io.BytesIO(data))
-    image.draft(None, (size, size))
-    return np.asarray(image)
+    _, box = image.draft(None, (size, size))
+    return np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BICUBIC, box))
+
+
+def reduced(data, size):
+    return stretch_square(data, size, resize="fast")
 
 
 @given(
@@ -31,15 +34,15 @@ def drafted(data, size):
 def test_the_pixels_are_pillows(size, scale, subsampling, quality):
     side = size * scale
     data = saved(noise(side, side), "JPEG", subsampling=subsampling, quality=quality)
-    pixels, full_side = reduced_square(data, size)
-    assert np.array_equal(pixels, drafted(data, size))
-    assert (full_side, pixels.flags.writeable) == (side, False)
+    fitted = reduced(data, size)
+    assert np.array_equal(fitted.pixels, drafted(data, size))
+    assert (fitted.source_size, fitted.pixels.flags.writeable) == ((side, side), False)
 
 
 def test_photographs(real_data):
     for path in sorted((real_data / "photos").glob("*/*"))[::6]:
         data = saved(Image.open(path).convert("RGB").resize((512, 512)), "JPEG", quality=90)
-        assert np.array_equal(reduced_square(data, 256)[0], drafted(data, 256))
+        assert np.array_equal(reduced(data, 256).pixels, drafted(data, 256))
 
 
 @pytest.mark.parametrize(
@@ -52,35 +55,22 @@ def test_photographs(real_data):
         saved(Image.fromarray(noise(32, 32)).convert("CMYK"), "JPEG"),
         saved(noise(32, 32), "JPEG", progressive=True),
         saved(noise(32, 32), "JPEG", 6),
-        saved(noise(32, 32), "JPEG")[:-30],
-        saved(noise(32, 32)),
-        b"\xff\xd8\xff",
-        b"",
     ],
     ids=lambda data: str(len(data)),
 )
-def test_anything_else_is_declined(data):
-    assert reduced_square(data, 16) is None
+def test_every_kind_of_jpeg(data):
+    assert np.array_equal(reduced(data, 16).pixels, drafted(data, 16))
 
 
 @pytest.mark.parametrize("orientation", UPRIGHT_VIEWS)
 def test_an_orientation_is_reported_or_applied(orientation):
     data = saved(noise(32, 32), "JPEG", orientation)
     kept, turned = (
-        resize.stretch_square(data, 16, Decoding(exif=e), resize="fast")
-        for e in ("ignore", "apply")
+        stretch_square(data, 16, Decoding(exif=e), resize="fast") for e in ("ignore", "apply")
     )
     assert kept.has_orientation == turned.has_orientation == (orientation != 1)
     assert np.array_equal(kept.pixels, drafted(data, 16))
     assert np.array_equal(turned.pixels, UPRIGHT_VIEWS[orientation](drafted(data, 16)))
-
-
-def outcome(data):
-    try:
-        fitted = resize.stretch_square(data, 16, resize="fast")
-    except DataError as error:
-        return str(error)
-    return fitted.pixels.tobytes(), fitted.source_size, fitted.has_orientation
 
 
 def damaged(count, seed=0):
@@ -110,15 +100,13 @@ def with_a_segment_of_another_length():
 
 
 @pytest.mark.parametrize("make", [lambda: damaged(600), with_a_segment_of_another_length])
-def test_damage_has_the_outcome_that_it_has_in_pillow_alone(monkeypatch, make):
-    files = list(make())
-    with_shortcut = [outcome(data) for data in files]
-    monkeypatch.setattr(resize, "reduced_square", lambda *_: None)
-    assert with_shortcut == [outcome(data) for data in files]
-    assert {type(each) for each in with_shortcut} == {str, tuple}
-
-
-def test_pillow_decodes_nothing_where_the_shortcut_applies(monkeypatch):
-    data = saved(noise(32, 32), "JPEG")
-    monkeypatch.delattr(resize, "decode_grey_or_rgb")
-    assert np.array_equal(resize.stretch_square(data, 16, resize="fast").pixels, drafted(data, 16))
+def test_a_damaged_file_is_refused_or_has_pillows_pixels(make):
+    files, refused = list(make()), 0
+    for data in files:
+        try:
+            fitted = reduced(data, 16)
+        except DataError:
+            refused += 1
+        else:
+            assert np.array_equal(fitted.pixels, drafted(data, 16))
+    assert 0 < refused < len(files)

@@ -55,8 +55,11 @@ def test_whole_factors_give_pillows_pixels(across, down, size, channels, is_hars
     pixels = noise(across * size, down * size, channels, seed=seed)
     image = Image.fromarray(pixels // 128 * 255 if is_harsh else pixels)  # which overshoots
     expected = image.resize((size, size), Image.Resampling.BICUBIC)
-    assert shrink_by_whole_factors(image, size) == expected
+    assert np.array_equal(shrink_by_whole_factors(image, size), expected)
     assert np.array_equal(stretch_square(saved(image, "BMP"), size).pixels, expected.convert("RGB"))
+    jpeg = saved(image, "JPEG")
+    expected = by_pillow(jpeg).resize((size, size), Image.Resampling.BICUBIC)
+    assert np.array_equal(stretch_square(jpeg, size).pixels, expected)
 
 
 @pytest.mark.parametrize("sides", [(160, 160), (64, 65), (64, 32), (192, 64), (64, 128)])
