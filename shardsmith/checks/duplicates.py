@@ -23,7 +23,7 @@ from shardsmith.core.saving import save_file
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.dataset import scan_options
 from shardsmith.images.search import MIN_SIMILARITY
-from shardsmith.policy.duplicates import IDENTICAL, Duplicates, originals
+from shardsmith.policy.duplicates import IDENTICAL, Duplicates, Pairs, originals
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
 from shardsmith.storage.text import as_text_cell
 from shardsmith.storage.walk import require_exists
@@ -120,7 +120,7 @@ def _checked(out: Path) -> Path:
 def _dataset_at(path: Path, params: ListingParams) -> ShardSet:
     """The only one, or else the source in whose folder the others lie."""
     first, *others = datasets_at(path, params)
-    is_around = first.is_source and all(first.path in each.path.parents for each in others)
+    is_around = first.is_source and all(each.path.is_relative_to(first.path) for each in others)
     if others and not is_around:
         names = inline([str(each.path) for each in (first, *others)], 4)
         raise DataError(f"{path}: holds {len(others) + 1:,} datasets: {names}. Name one of them.")
@@ -139,6 +139,8 @@ def _compared(dataset: ShardSet, params: ListingParams, pool: Pool) -> tuple[Dup
         raise DataError(f"{dataset.path}: holds no images that can be read.{fix}")
     if errors:
         log.warning("%s: not all of it can be compared.%s", dataset.path, bullets(errors))
-    with located(dataset.path):
-        near = samples.near(options, pool, min_similarity=params.thousandths)
+    near = Pairs.none()
+    if params.thousandths < IDENTICAL:  # else no image need be decoded
+        with located(dataset.path):
+            near = samples.near(options, pool, min_similarity=params.thousandths)
     return Duplicates(originals(samples.keys), near), samples

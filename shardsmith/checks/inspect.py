@@ -161,7 +161,9 @@ def _read(dataset: ShardSet, how: InspectParams, pool: Pool) -> Recount:
 def _subject(listed: ShardSet, how: InspectParams, pool: Pool) -> _Subject:
     found = _read(listed, how, pool)
     dataset, manifest, source = found.dataset, found.dataset.manifest, found.dataset.source
-    classes = mask_classes(source, how, pool) if isinstance(source, PairSource) else found.classes
+    classes = found.classes
+    if isinstance(source, PairSource):
+        classes = mask_classes(source, how, pool, how.on_error == "skip")
     owners = found.sizes or {(c.split, c.client): sum(c.counts) for c in found.label_counts}
     fields = {
         "path": dataset.path,

@@ -31,13 +31,17 @@ def open_pairs(path: Path, params: ReadingParams, pool: Pool) -> Source:
     return segmentation.open_source(_as_build(path, params), pool)
 
 
-def mask_classes(source: PairSource, params: ReadingParams, pool: Pool) -> list[ClassEntry]:
+def mask_classes(
+    source: PairSource, params: ReadingParams, pool: Pool, may_skip: bool
+) -> list[ClassEntry]:
     """The classes that a build would list, from the masks alone. Raises if it would refuse them."""
     transform = _transform(source, params, pool)
     remarks: dict[str, Tally] = {}
     for row, outcome in _outcomes(functools.partial(_of_mask, transform), source, pool):
         if not isinstance(outcome, Rejection):
             _count(remarks, outcome, source.name(row))
+        elif not may_skip:
+            raise DataError(f"{source.path}: {source.name(row)}: {outcome.reason}")
     check_masks(source.path, transform.reading, remarks)
     return segmentation.mask_classes(source, transform, mask_values(remarks))
 

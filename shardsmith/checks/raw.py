@@ -27,7 +27,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import counted, log
 from shardsmith.formats.base import Format, ShardSet, ShardSource
 from shardsmith.formats.dataset import scan_options
-from shardsmith.formats.detect import open_detected
+from shardsmith.formats.detect import open_detected, require_training
 from shardsmith.formats.discover import find_datasets, is_ours
 from shardsmith.formats.folder.layout import HoldsMasksError
 from shardsmith.formats.pairs.source import PairSource
@@ -63,7 +63,8 @@ def read_labels(
     path, source = found.dataset.path, found.dataset.source
     if errors := [each for each in found.log.findings() if each.severity == "error"]:
         if source is None or not may_skip:
-            raise DataError(f"{path}: {errors[0]} `shardsmith validate` lists every fault.")
+            rest = "" if source is None else ", and `inspect --on-error skip` counts the rest"
+            raise DataError(f"{path}: {errors[0]} `shardsmith validate` lists every fault{rest}.")
         count = counted(len(source.rejected), "bad item")
         log.warning("%s: has %s, not counted here. %s", path, count, errors[0])
     return found
@@ -87,6 +88,8 @@ def opened(dataset: ShardSet, params: ReadingParams, pool: Pool) -> ShardSet:
     kind, path = dataset.format, dataset.path
     try:
         source = _open(kind, path, params, pool)
+        if dataset.shards:  # which may be sound, but hold something else than labelled images
+            require_training(source)
     except DataError as error:
         if dataset.shards:  # a build stops at one fault, and their scan will list all
             return dataclasses.replace(dataset, refusal=str(error))

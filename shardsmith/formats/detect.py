@@ -58,9 +58,6 @@ def open_detected(found: Format, path: Path, params: ReadParams, pool: Pool) -> 
             "and name the folder that you want."
         )
     source = found.open(path, params, pool)
-    if source.rejected and not source.splits.get("train"):
-        bad = [f"{each.item}: {each.reason}" for each in source.rejected]
-        raise DataError(f"{source.path}: has no training sample that can be read:{bullets(bad)}")
     if len(source) and source.labels.min() < 0:
         row = int(source.labels.argmin())
         raise DataError(
@@ -70,6 +67,13 @@ def open_detected(found: Format, path: Path, params: ReadParams, pool: Pool) -> 
     if found.name in ("folder", "dataset") or not is_folder(path):
         return source  # which has counted for itself, or has nothing else
     return dataclasses.replace(source, ignored=count_beside(source.store.paths()))
+
+
+def require_training(source: Source) -> None:
+    """Refuse a source whose training samples are all bad items."""
+    if source.rejected and not source.splits.get("train"):
+        bad = [f"{each.item}: {each.reason}" for each in source.rejected]
+        raise DataError(f"{source.path}: has no training sample that can be read:{bullets(bad)}")
 
 
 def detect(path: Path) -> tuple[Format, Path]:

@@ -21,6 +21,7 @@ from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import all_formats, format_named
 from shardsmith.formats.scan import Fault
 from shardsmith.formats.series import split_of_folder
+from shardsmith.formats.webdataset import is_mere_archive
 from shardsmith.images.sniff import is_image_name
 from shardsmith.sidecars.client import CLIENT_FILE
 from shardsmith.sidecars.manifest import FORMAT_VERSION, MANIFEST, PROVENANCE
@@ -99,17 +100,19 @@ def _below(folder: Path, params: ReadParams, above: frozenset[str]) -> list[Shar
         here = _here(folder, found, places, params)
     except (DataError, OSError) as error:
         return [_refused(folder, Fault.of(error, folder, "shard", "files"))]
-    is_source = any(each.is_source for each in here)
     taken = {_INDEX_FOLDER, *(each.prefix.partition("/")[0] for each in places)}
-    has_shards = any(each.shards for each in here if is_source or not _is_loose(each))
-    others = [name for name in found.folders if not (has_shards and name in taken)]
+    are_inside = any("/" in shard.name for each in here for shard in each.shards)
+    others = [name for name in found.folders if not (are_inside and name in taken)]
     below = [each for name in others for each in _below(folder / name, params, above | {real})]
-    if is_source and here[0].format.takes_subfolders:
+    if here and here[0].is_source and here[0].format.takes_subfolders:
         parts = (here[0].format.name, "folder")
         below = [each for each in below if is_ours(each) or each.format.name not in parts]
-    elif not is_source and all(map(_is_loose, here)):
-        return _as_tree(folder, found, below, params) or [*here, *below]
-    return [*here, *below]
+    if are_inside or any(each.is_source for each in here):
+        return [*here, *below]
+    if tree := _as_tree(folder, found, [e for e in below if not _is_archive(e)], params):
+        return [tree[0], *(each for each in here if not _is_archive(each)), *tree[1:]]
+    # No format has claimed the folder, but its last resort may.
+    return [*(dataclasses.replace(e, is_source=e.format.detect_last(folder)) for e in here), *below]
 
 
 def _here(
@@ -140,10 +143,10 @@ def _as_source(path: Path, kind: Format, listed: Sequence[ShardSet]) -> ShardSet
     return dataclasses.replace(next(own, ShardSet(path, kind)), is_source=True, is_refused=False)
 
 
-def _is_loose(dataset: ShardSet) -> bool:
-    """Whether these are tars at the top alone, which may be the archives of the folders beside."""
-    names = (shard.name for shard in dataset.shards)
-    return dataset.format.name == "webdataset" and not any("/" in name for name in names)
+def _is_archive(dataset: ShardSet) -> bool:
+    """Whether these are tars of plain files, which beside a tree are what it came from."""
+    paths = (dataset.root / shard.name for shard in dataset.shards)
+    return dataset.format.name == "webdataset" and all(map(is_mere_archive, paths))
 
 
 def _as_tree(

@@ -40,9 +40,10 @@ from shardsmith.formats.writer import (
 )
 from shardsmith.images.sniff import image_type, is_image_name
 from shardsmith.sidecars.manifest import FileEntry
-from shardsmith.storage.files import is_file, read_bytes
+from shardsmith.storage.files import is_file, read_bytes, read_head
 from shardsmith.storage.packed import PackedFiles
-from shardsmith.storage.streams import Compression
+from shardsmith.storage.streams import Compression, open_stream
+from shardsmith.storage.walk import any_below, contents
 
 BLOCK_BYTES = 512
 TAR_END = bytes(2 * BLOCK_BYTES)
@@ -55,6 +56,8 @@ _FIXED_SUM = sum(_MODE_AND_OWNERS + _TIME + b" " * 8 + _REST)
 MASK_FIELD = "mask.png"
 
 _LABEL_BYTES = 32
+_PEEKED_MEMBERS = 8
+_GZIP = b"\x1f\x8b"
 _INFO = "_info.json"
 _METADATA = re.compile(r"__[^/]*__($|/)")  # which the webdataset library skips
 _SCATTERED = (
@@ -150,6 +153,11 @@ class WebDatasetFormat(Format):
     def is_shard(self, path: Path) -> bool:
         return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
 
+    def detect_last(self, folder: Path) -> bool:
+        """Beside folders without images, tars are not the archives of those."""
+        has_shards = any(self.is_shard(folder / name) for name in contents(folder).files)
+        return has_shards and not any_below(folder, is_image_name)
+
     def keys(self, dataset: ShardSource) -> list[int]:
         store = dataset.store
         assert isinstance(store, PackedFiles)
@@ -176,7 +184,7 @@ class WebDatasetFormat(Format):
 
     def scan(self, file: ShardFile, options: ScanOptions) -> Iterator[Batch | Fault]:
         try:
-            compression: Compression = "gzip" if file.head().startswith(b"\x1f\x8b") else "none"
+            compression: Compression = "gzip" if file.head().startswith(_GZIP) else "none"
         except DataError as error:
             yield Fault.of(error, file.path, "record")
             return
@@ -273,6 +281,17 @@ class _Samples:
             yield dataclasses.replace(
                 batch, label=np.array(labels, np.int64) if is_labelled else None
             )
+
+
+def is_mere_archive(path: Path) -> bool:
+    """Whether this tar is sound at its start, and its first members make no sample together."""
+    try:
+        with open_stream(path, "gzip" if read_head(path)[:2] == _GZIP else "none") as stream:
+            members = itertools.islice(_members(_Forward(stream.reader), True), _PEEKED_MEMBERS)
+            keys = [member.key for member in members]
+    except (DataError, OSError):
+        return False
+    return len(set(keys)) == len(keys)
 
 
 def _listed_counts(path: Path) -> dict[str, int]:

@@ -140,6 +140,7 @@ def _found(source: Path, root: Folder) -> FolderLayout:
     _refuse_masks(source, train)
     above = ["split", *["_"] * train.path[len(splits["train"].path) :].count("/")] if splits else []
     _refuse_repeats(source, train, above)
+    _refuse_sets_of_masks(source, train)
     _refuse_examples(source, train, above)
     layout.splits["train"] = train
     known = {each.name for each in _class_folders(train)}
@@ -225,6 +226,19 @@ def _refuse_masks(source: Path, folder: Folder) -> None:
             f"{masks[0].name}, which are no classes. Use `shardsmith segmentation`; or name "
             f"{source / images[0].path} as the source, if it holds classes."
         )
+
+
+def _refuse_sets_of_masks(source: Path, folder: Folder) -> None:
+    """A folder that holds images beside their masks, at any depth, is no class."""
+    for each in (inner for own in folder.holders for inner in own.walk() if _has_classes(inner)):
+        try:
+            _refuse_masks(source, each)
+        except HoldsMasksError:
+            raise DataError(
+                f"{source / folder.path}: holds images with their masks in {each.path}, so its "
+                "folders are no classes. Give that folder to `shardsmith segmentation`, or give "
+                "--levels label if they are."
+            ) from None
 
 
 def _refuse_repeats(source: Path, folder: Folder, above: list[str]) -> None:

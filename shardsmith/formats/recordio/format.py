@@ -24,7 +24,7 @@ from shardsmith.formats.recordio.layout import (
 from shardsmith.formats.recordio.records import Marks, RecordTable, read_table
 from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
-from shardsmith.formats.series import split_of_file
+from shardsmith.formats.series import shards_by_split, split_of_file
 from shardsmith.formats.shards import ShardIndex
 from shardsmith.images.sniff import image_type
 from shardsmith.storage.files import (
@@ -61,10 +61,19 @@ class RecordIOFormat(Format):
         return self.is_shard(path) or first_bytes(path, 4) == codec.MAGIC.to_bytes(4, "little")
 
     def detect_folder(self, folder: Path, found: Contents) -> bool:
-        return any(self.is_shard(folder / name) for name in found.files)
+        has_rec = any(self.is_shard(folder / name) for name in found.files)
+        return has_rec or self._has_split_folders(folder, found)
+
+    def _has_split_folders(self, folder: Path, found: Contents) -> bool:
+        """Whether there is no .rec here, but in the folders of several splits."""
+        if any(self.is_shard(folder / name) for name in found.files):
+            return False
+        return len(shards_by_split(folder, found, self.is_shard)) > 1
 
     def source_shards(self, path: Path, params: ReadParams) -> tuple[Path, list[Shard]]:
         """``path`` is a .rec, or a folder with one for training and perhaps for val and test."""
+        if is_folder(path) and self._has_split_folders(path, contents(path)):
+            return super().source_shards(path, params)
         rec = self._find_rec(path)
         root, shards = rec.parent, [self.shard_at(rec.parent, rec.name, "train")]
         if is_folder(path) and params.source_rules != "v1":
