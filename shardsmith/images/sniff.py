@@ -77,6 +77,11 @@ def why_unreadable(name: str) -> str | None:
     return kind and f"is {kind}, which cannot be read. Convert it to PNG or JPEG."
 
 
+def is_any_image(name: str) -> bool:
+    """Whether the name is an image's, even of a type that cannot be read and is a bad item."""
+    return is_image_name(name) or why_unreadable(name) is not None
+
+
 def ends_whole(data: bytes | memoryview) -> bool:
     """Whether this is a JPEG or PNG that ends as one should. If not, only decoding can tell."""
     if data[:3] == b"\xff\xd8\xff":

@@ -14,7 +14,7 @@ import numpy as np
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, named_splits
-from shardsmith.images.sniff import is_image_name
+from shardsmith.images.sniff import is_any_image, is_image_name
 from shardsmith.storage.text import Row, Table, folded, stream_lines, top_rows
 
 _IMAGE_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
@@ -24,7 +24,10 @@ _NO_LABEL = re.compile(r"id|index|(note|comment|remark)s?")
 _SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "stage", "usage")
 # A true-or-false column: is_valid, is_test, is_training_image.
 _FLAG_TITLE = re.compile(r"is(train|val|test)(ing|id|idation)?(set|image)?")
-_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_TRUTH = {
+    **dict.fromkeys(("true", "yes", "1", "1.0"), True),
+    **dict.fromkeys(("false", "no", "0", "0.0"), False),
+}
 _PATH_AND_LABEL = ("path", "label")
 _ROWS_SAMPLED = 100
 _NO_OPINION, _NOT_TRAIN = -1, -2
@@ -66,7 +69,9 @@ class _Words(Table):
     def __iter__(self) -> Iterator[Row]:
         for number, line in enumerate(stream_lines(self.path, None), start=1):
             if number > self.header.line and line.strip():
-                yield Row(number, _path_and_label(line.strip()))
+                path, label = _path_and_label(line.strip())
+                cells = label.rsplit(maxsplit=1) if len(self.header.cells) > 2 else [label]
+                yield Row(number, (path, *cells, "", "")[: len(self.header.cells)])
 
 
 @dataclass(frozen=True)
@@ -85,25 +90,60 @@ def open_table(path: Path, keys: Sequence[str] = ()) -> Table:
         titles = dict.fromkeys(key for _, fields in _objects(path) for key in fields)
         return _JsonLines(path, Row(0, tuple(titles)))
     top = top_rows(path, limit=None)
-    for row in top:
+    for place, row in enumerate(top):
         titles_here = set(map(folded, row.cells))
         is_known = all(titles_here.intersection(each) for each in (_IMAGE_TITLES, LABEL_TITLES))
         if is_known or (keys and titles_here >= set(map(folded, keys))):
             return Table(path, row)
-        if len(row.cells) == 2 and is_image_name(row.cells[0]):
-            return Table(path, Row(row.line - 1, _PATH_AND_LABEL))
-        if len(row.cells) == 1 and is_image_name(_path_and_label(row.cells[0])[0]):
-            return _Words(path, Row(row.line - 1, _PATH_AND_LABEL))
+        if _begins_with_path(row):
+            return _from_first_path(path, top[:place], top[place:])
     header = max(top, key=lambda row: len(row.cells), default=Row(0, ()))
     if len(header.cells) == 1 and len(words := header.cells[0].split()) == 2:  # ids and labels
         is_titled = folded(words[1]) in LABEL_TITLES
         return _Words(path, Row(header.line - (not is_titled), _PATH_AND_LABEL))
     if len(header.cells) < 2 or any(map(is_image_name, header.cells)):
-        raise DataError(
-            f"{path}: needs the columns path and label, but begins with "
-            f"{inline(top[0].cells) if top else 'nothing'}. Name them so in its header."
-        )
+        raise _no_header(path, top)
+    if len(header.cells) == 2 and _is_sample(header, top):
+        return Table(path, Row(header.line - 1, _PATH_AND_LABEL))
     return Table(path, header)
+
+
+def _begins_with_path(row: Row) -> bool:
+    first = row.cells[0]
+    is_line = len(row.cells) == 1 and is_any_image(_path_and_label(first)[0])
+    return is_line or is_any_image(first)
+
+
+def _from_first_path(path: Path, above: list[Row], rows: list[Row]) -> Table:
+    """A table whose ``rows`` begin with paths, below no header that is known by its titles."""
+    header = max(reversed(above), key=lambda row: len(row.cells), default=Row(0, ()))
+    plain = Row(rows[0].line - 1, _PATH_AND_LABEL)
+    if not (widths := {len(row.cells) for row in rows if is_any_image(row.cells[0])} - {1}):
+        return _with_split(_Words(path, plain))
+    if len(header.cells) > 2 or any(map(may_give_split, header.cells)):
+        return Table(path, header)
+    if widths != {2}:
+        raise _no_header(path, [*above, *rows])
+    return Table(path, plain)
+
+
+def _with_split(table: _Words) -> Table:
+    """With a third column, if every line ends in a split's word after its label."""
+    wider = _Words(table.path, Row(table.header.line, (*_PATH_AND_LABEL, "split")))
+    return wider if _columns_of_splits(wider, [2]) else table
+
+
+def _is_sample(row: Row, top: list[Row]) -> bool:
+    """Whether a first row is an id and a label: titles hold no digits, and do not recur."""
+    below = {each.cells[-1] for each in top if each.line > row.line}
+    return row.cells[1] in below or row.cells[1].isdecimal() or bool(re.search(r"\d", row.cells[0]))
+
+
+def _no_header(path: Path, top: list[Row]) -> DataError:
+    return DataError(
+        f"{path}: needs the columns path and label, but begins with "
+        f"{inline(top[0].cells) if top else 'nothing'}. Name them so in its header."
+    )
 
 
 def image_and_label(table: Table, image_key: str | None, label_key: str | None) -> tuple[int, int]:
@@ -128,8 +168,24 @@ def image_and_label(table: Table, image_key: str | None, label_key: str | None) 
 
 
 def split_columns(table: Table) -> list[int]:
-    """The places of the columns whose titles say that they may give the split."""
-    return [place for place, title in enumerate(table.header.cells) if may_give_split(title)]
+    """The places of the columns that may give the split, by their titles or else by their cells."""
+    titles = table.header.cells
+    titled = [place for place, title in enumerate(titles) if may_give_split(title)]
+    others = [place for place, title in enumerate(titles) if folded(title) not in LABEL_TITLES]
+    return titled or _columns_of_splits(table, others if len(titles) > 2 else [])
+
+
+def _columns_of_splits(table: Table, places: Sequence[int]) -> list[int]:
+    """Those that hold only splits' words, for training and for another split."""
+    seen = {place: set[str]() for place in places}
+    for row in table:
+        for place in [each for each in seen if row.cells[each] not in seen[each]]:
+            seen[place].add(cell := row.cells[place])
+            if not (cell.isalpha() and named_splits([cell])):
+                del seen[place]
+        if not seen:
+            break
+    return [place for place, own in seen.items() if set(named_splits(own).values()) > {"train"}]
 
 
 def may_give_split(title: str) -> bool:
@@ -195,7 +251,7 @@ def _path_and_label(line: str) -> tuple[str, str]:
     """Cut after the first word that ends as an image's name does, or else before the last."""
     words = list(re.finditer(r"\S+", line))
     last = words[-2] if len(words) > 1 else words[0]
-    end = next((word for word in words if is_image_name(word[0].strip('"'))), last).end()
+    end = next((word for word in words if is_any_image(word[0].strip('"'))), last).end()
     return line[:end].strip('"'), line[end:].strip().strip('"')
 
 

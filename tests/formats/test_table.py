@@ -38,6 +38,9 @@ def rows_of(source):
         "d/é.jpg 10\nd/a.jpg 2",
         "My set\r\npath label\r\n\r\n d/é.jpg   10 \r\n./d/a.jpg 2\r\n",
         "é 10\na 2",
+        "é,10\na,2",
+        "img,breed,notes\né.jpg,10,blurred\na.jpg,2,",
+        "img,breed,notes\né.jpg,10,\na.jpg,2,blurred",
         "id,breed\ne\u0301,10\na,2",
         "id,breed,Remarks\né,10,blurred\na,2,",
         "diagnosis,id_code\n10,d/é\n2,d/a",
@@ -53,6 +56,41 @@ def test_a_list_may_have_spaces_and_commas_in_paths_and_labels(opened, tmp_path)
     source = opened("d/a.jpg sea lion\nmy d/a b, c.jpg cat")
     assert rows_of(source) == [("d/a.jpg", 1), ("my d/a b, c.jpg", 0)]
     assert source.class_name(1).name == "sea lion"
+
+
+@pytest.mark.parametrize(
+    ("text", "item"), [("d/b.heic 0\nd/a.jpg 1", "d/b.heic"), ("d/c.jpg,\nd/a.jpg,1", "d/c.jpg")]
+)
+def test_a_bad_first_line_is_not_taken_for_a_title(opened, text, item):
+    source = opened(text)
+    assert (rows_of(source), [each.item for each in source.rejected]) == ([("d/a.jpg", 1)], [item])
+
+
+def test_a_first_id_is_not_taken_for_a_header(opened, tmp_path):
+    put(tmp_path / "d/ID_1.jpg", "image")
+    assert rows_of(opened("ID_1,owl\na,cat")) == [("d/ID_1.jpg", 1), ("d/a.jpg", 0)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,kind,mode\na,owl,Test\nc,sea lion,train",
+        "id,kind,is_test\na,owl,1.0\nc,sea lion,0.0",
+        "d/a.jpg owl test\nd/c.jpg sea lion train",
+        "path label split\nd/a.jpg owl test\nd/c.jpg sea lion train",
+    ],
+)
+def test_a_split_is_known_by_its_words_under_any_title(opened, text):
+    source = opened(text)
+    assert rows_of(source) == [("d/c.jpg", 1), ("d/a.jpg", 0)]
+    assert (source.splits["test"], source.class_name(1).name) == (range(1, 2), "sea lion")
+
+
+def test_trains_are_classes_and_splits_are_not(opened):
+    source = opened("d/a.jpg bullet train\nd/c.jpg freight train")
+    assert (list(source.splits), source.class_name(0).name) == (["train"], "bullet train")
+    with pytest.raises(DataError, match="gives the label"):
+        opened("img,split\nd/a.jpg,train\nd/c.jpg,test")
 
 
 def test_keys_name_the_columns_where_that_is_unclear(opened):

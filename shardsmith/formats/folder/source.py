@@ -16,7 +16,12 @@ from shardsmith.formats.folder import labels
 from shardsmith.formats.folder.layout import ClassFolder, FolderLayout, UnlabelledError, find_layout
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.table import open_metadata
-from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, is_image_name, why_unreadable
+from shardsmith.images.sniff import (
+    TORCHVISION_EXTENSIONS,
+    is_any_image,
+    is_image_name,
+    why_unreadable,
+)
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.walk import (
     Folder,
@@ -42,7 +47,7 @@ def open_folder(
     params = params or ReadParams()
     require_folder(path, "a folder of classes")
     is_strict = params.source_rules == "v2"
-    is_image = _is_any_image if is_strict else _is_torchvisions
+    is_image = is_any_image if is_strict else _is_torchvisions
     top = read_tree(path, is_image, shows_hidden=params.source_rules == "torchvision")
     guesses = is_strict and not params.levels
     if guesses and (found := labels.metadata_tables(path, top, params)):
@@ -56,11 +61,6 @@ def open_folder(
     if guesses:
         labels.refuse_label_table(path, top, layout, params)
     return _by_folders(path, top, _only(path, layout, wanted), params)
-
-
-def _is_any_image(name: str) -> bool:
-    """Whether the name is an image's, even of a type that cannot be read and is a bad item."""
-    return is_image_name(name) or why_unreadable(name) is not None
 
 
 def _only(path: Path, layout: FolderLayout, wanted: Sequence[str]) -> FolderLayout:
