@@ -59,11 +59,9 @@ def code_digest() -> str:
 
 
 def code_version() -> str:
-    """A text that names all the code that decides a byte of output: the library and the codecs."""
-    from importlib.metadata import version  # far quicker than importing pyarrow
-
+    """A text that names the code that decides an image's bytes: the library and the codecs."""
     import PIL
     import simplejpeg
 
     codecs = f"Pillow {PIL.__version__}, simplejpeg {simplejpeg.__version__}"
-    return f"shardsmith {code_digest()[:16]} with {codecs} and pyarrow {version('pyarrow')}"
+    return f"shardsmith {code_digest()[:16]} with {codecs}"

@@ -75,14 +75,14 @@ class View:
 
     @classmethod
     def of(cls, paths: list[Path]) -> "View":
-        return cls(code_version(), tuple((path, _look(path)) for path in paths), os.urandom(16))
+        return cls(_code(), tuple((path, _look(path)) for path in paths), os.urandom(16))
 
 
 @functools.lru_cache(maxsize=16)
 def differences(view: View) -> tuple[str, ...]:
     """How this process falls short of ``view``, in predicates."""
-    if code_version() != view.code:
-        return (f"runs other code: {code_version()}, not {view.code}",)
+    if _code() != view.code:
+        return (f"runs other code: {_code()}, not {view.code}",)
     return tuple(
         f"cannot see {path}" if own is None else f"sees something else at {path}"
         for path, expected in view.looks
@@ -93,6 +93,12 @@ def differences(view: View) -> tuple[str, ...]:
 def answer_if_fit(view: View, request: bytes) -> bytes:
     """A worker that joined late has not been checked yet."""
     return UNFIT if differences(view) else answer_to(request)
+
+
+def _code() -> str:
+    from importlib.metadata import version  # far quicker than importing pyarrow
+
+    return f"{code_version()} and pyarrow {version('pyarrow')}"
 
 
 def _look(path: Path) -> str | None:

@@ -104,7 +104,7 @@ def work_key(pipeline: str, parameters: Mapping[str, Any], source: Fingerprint, 
     if not job.is_resumable:
         return os.urandom(16).hex()
     facts = (code_version(), pipeline, parameters, source, job.output, job.transform)
-    # With no rows, this is a table's schema. Its class names may be in no file of the fingerprint.
+    # With no rows, this is a table's writer and schema. No file need hold its class names.
     hasher = Hasher(job.output.beyond_images(job.plan.rows[:0]))
     with np.printoptions(threshold=sys.maxsize):  # a transform may hold a table
         for fact in itertools.chain(facts, job.plan.parts):

@@ -21,8 +21,9 @@ from shardsmith.storage.files import is_file, open_sequential
 Compression = Literal["none", "gzip", "zlib"]
 
 _BUFFER_BYTES = 2**16
-# From 128 KiB, malloc gives a buffer 16 bytes past a page, which AMD's Zen fills 5 times slower.
-_PLAIN_BUFFER_BYTES = 120 * 2**10
+# No multiple of a page. The buffer lies 16 bytes past one, and on AMD's Zen a read into it from
+# the start of a page is five times as slow.
+_PLAIN_BUFFER_BYTES = 2**20 + 64
 _TICK_BYTES = 32 * 2**20
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 

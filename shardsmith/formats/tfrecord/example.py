@@ -102,7 +102,7 @@ def decode_example(data: bytes) -> dict[str, Feature]:
 
 def parse_features(data: bytes) -> Mapping[str, Any]:
     """protobuf's own Feature messages by key. A value is copied only when it is asked for."""
-    example_type, decode_error = _protobuf()
+    example_type, decode_error = message_types()
     try:
         features: Mapping[str, Any] = example_type.FromString(data).features.feature
     except (decode_error, UnicodeError):
@@ -167,7 +167,7 @@ def _varint(value: int) -> bytes:
 
 
 @functools.cache
-def _protobuf() -> tuple[Any, type[Exception]]:
+def message_types() -> tuple[Any, type[Exception]]:
     """The message class and its error. A pool of its own keeps it from TensorFlow's."""
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
     from google.protobuf.message import DecodeError

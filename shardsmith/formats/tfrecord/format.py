@@ -27,6 +27,7 @@ from shardsmith.formats.tfrecord.example import (
     Feature,
     decode_example,
     encode_example,
+    message_types,
     parse_features,
 )
 from shardsmith.formats.tfrecord.writer import TFRecordOutput
@@ -150,6 +151,7 @@ def open_tfrecords(
     path: Path, pool: Pool, keep_features: bool = False, splits: Collection[str] = SPLITS
 ) -> Source:
     """Payloads are encoded images or, with ``keep_features``, mappings of features."""
+    message_types()  # once, and not in each worker of the scan and again of the build
     tfrecord = TFRecordFormat()
     root, shards = tfrecord.source_shards(path, ReadParams())
     wanted = [shard for shard in shards if shard.split in splits]
