@@ -36,7 +36,9 @@ from shardsmith.formats.series import (
     extra_split,
     require_whole_series,
     shards_by_split,
+    shards_elsewhere,
     split_of_file,
+    splits_of_files,
 )
 from shardsmith.formats.shards import ShardIndex, index_shards, joined
 from shardsmith.formats.writer import Output
@@ -231,6 +233,9 @@ class Format:
     def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
         """Open ``path``, a folder or one shard, as a source of labelled images."""
         root, shards = self.source_shards(path, params)
+        read = [shard.name for shard in shards]
+        if is_folder(path) and (unread := shards_elsewhere(root, read, self.is_shard)):
+            log.warning("%s: the shards in %s are not read.", root, inline(unread, 3))
         options = ScanOptions(params=params.part(ReadParams))
         for split in SPLITS[1:]:
             own = [shard for shard in shards if shard.split == split]
@@ -253,10 +258,13 @@ class Format:
             if not self.is_shard(path):
                 require_not_archive(path, f"a folder of {self.noun}")
             return path.parent, [self.shard_at(path.parent, path.name, "train")]
-        root = descend(path, lambda at, found: bool(shards_by_split(at, found, self.is_shard)))
+        by_split = functools.partial(
+            shards_by_split, is_shard=self.is_shard, as_v1=params.source_rules == "v1"
+        )
+        root = descend(path, lambda at, found: bool(by_split(at, found)))
         if root is None:
             raise nothing_found(path, self.noun)
-        names = shards_by_split(root, contents(root), self.is_shard)
+        names = by_split(root, contents(root))
         if "train" not in names:
             raise DataError(
                 f"{root}: has shards for {inline(list(names))}, but none for training. "
@@ -348,10 +356,11 @@ class Format:
     def find(self, root: Path, places: Sequence[Place], params: ReadParams) -> ShardSet | None:
         """The dataset of this format in these folders, which have no manifest."""
         shards = [
-            self.shard_at(root, place.prefix + name, place.split, place.client)
+            self.shard_at(root, place.prefix + name, place.split or split, place.client)
             for place in places
-            for name in place.contents.files
-            if self.is_shard(root / place.prefix / name)
+            for name, split in splits_of_files(
+                [n for n in place.contents.files if self.is_shard(root / place.prefix / n)]
+            ).items()
         ]
         if not shards:
             return None

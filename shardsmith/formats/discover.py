@@ -20,7 +20,7 @@ from shardsmith.formats.huggingface.layout import snapshot_of
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.registry import all_formats, format_named
 from shardsmith.formats.scan import Fault
-from shardsmith.formats.series import split_of_folder
+from shardsmith.formats.series import split_of_folder, splits_of_folders
 from shardsmith.formats.webdataset import is_mere_archive
 from shardsmith.images.sniff import is_image_name
 from shardsmith.sidecars.client import CLIENT_FILE
@@ -231,9 +231,10 @@ def _refused(folder: Path, fault: Fault) -> ShardSet:
 
 def _places(root: Path, prefix: str, found: Contents, client: int | None) -> Iterator[Place]:
     yield Place(prefix, found, None, client)
+    split_of = splits_of_folders(root / prefix, found)
     for name in found.folders:
         number = _CLIENT.fullmatch(name) if client is None else None
-        if not number and not split_of_folder(name):
+        if not number and name not in split_of:
             continue
         inside = contents(root / prefix / name)
         if PROVENANCE in inside.files:  # a dataset that happens to be called test
@@ -241,7 +242,7 @@ def _places(root: Path, prefix: str, found: Contents, client: int | None) -> Ite
         if number:
             yield from _places(root, f"{name}/", inside, int(number[1]))
         else:
-            yield Place(f"{prefix}{name}/", inside, split_of_folder(name), client)
+            yield Place(f"{prefix}{name}/", inside, split_of[name], client)
 
 
 def _find(

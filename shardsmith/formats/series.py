@@ -1,12 +1,15 @@
 """What shards' names say: their split, and whether any is missing."""
 
+import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.index import SPLITS
+from shardsmith.core.index import SPLITS, named_splits
+from shardsmith.sidecars.manifest import PROVENANCE
+from shardsmith.storage.files import is_file
 from shardsmith.storage.walk import Contents, contents
 
 _SPLIT_OF_WORD = {
@@ -14,6 +17,7 @@ _SPLIT_OF_WORD = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_FILES_TRIED = 20
 _COMPRESSED = re.compile(r"\.(gz|zz|zlib)$")
 _NUMBERED = re.compile(r"(|.*[-_./])(\d{1,9})(\.[a-z.]+)", re.ASCII | re.DOTALL | re.I)
 _SERIES = re.compile(r"(.*?)(\d{1,9})-of-(\d{1,9})(.*)", re.ASCII | re.DOTALL)
@@ -29,6 +33,27 @@ def split_of_file(name: str) -> str | None:
     return next((_SPLIT_OF_WORD[word] for word in reversed(words) if word in _SPLIT_OF_WORD), None)
 
 
+def splits_of_files(names: Sequence[str]) -> dict[str, str | None]:
+    """The split of each of a dataset's shards: as `split_of_file`, or as in testset-0 or dev-0."""
+    plain = {name: split_of_file(name) for name in names}
+    loose = named_splits(PurePosixPath(name).name for name in names)
+    found = {name: split or loose.get(PurePosixPath(name).name) for name, split in plain.items()}
+    return found if _are_splits({split or "train" for split in found.values()}) else plain
+
+
+def splits_of_folders(root: Path, found: Contents) -> dict[str, str]:
+    """The split of each folder that has one: by its whole name, or as in test_set or dev."""
+    plain = {name: split for name in found.folders if (split := split_of_folder(name))}
+    loose = named_splits(found.folders)
+    loose = {name: split for name, split in loose.items() if not is_file(root / name / PROVENANCE)}
+    return loose | plain if _are_splits(set(loose.values())) else plain
+
+
+def _are_splits(splits: set[str]) -> bool:
+    """A word within a name may be chance, unless the names together divide a dataset."""
+    return splits > {"train"}
+
+
 def split_folders(root: Path, found: Contents) -> dict[str, str]:
     """The folder of each split that has one, training first."""
     named = {split: [n for n in found.folders if split_of_folder(n) == split] for split in SPLITS}
@@ -39,19 +64,21 @@ def split_folders(root: Path, found: Contents) -> dict[str, str]:
 
 
 def shards_by_split(
-    root: Path, found: Contents, is_shard: Callable[[Path], bool]
+    root: Path, found: Contents, is_shard: Callable[[Path], bool], as_v1: bool = False
 ) -> dict[str, list[str]]:
     """Relative names in name order, training first.
 
-    Shards that name no split are training, unless they are those of an `extra_split`.
+    Shards that name no split are training, unless they are those of an `extra_split`. ``as_v1``
+    knows splits only by their plain names.
     """
     named: defaultdict[str | None, list[str]] = defaultdict(list)
-    for split, folder in split_folders(root, found).items():
+    plain = {folder: split for split, folder in split_folders(root, found).items()}
+    for folder, split in (plain if as_v1 else splits_of_folders(root, found)).items():
         names = (f"{folder}/{name}" for name in contents(root / folder).files)
         named[split] += [name for name in names if is_shard(root / name)]
-    for name in found.files:
-        if is_shard(root / name):
-            named[split_of_file(name)].append(name)
+    files = [name for name in found.files if is_shard(root / name)]
+    for name, own in splits_of_files(files).items():
+        named[split_of_file(name) if as_v1 else own].append(name)
     for shards in named.values():
         _require_no_copies(root, shards)
     extra = set(extra_split([*named["train"], *named[None]]))
@@ -79,7 +106,23 @@ def extra_split(names: Sequence[str]) -> list[str]:
     if not shapes:
         return []
     alike = re.compile("|".join(f"{before}[A-Za-z_]+{after}" for before, after in sorted(shapes)))
-    return [n for n in names if not split_of_file(n) and alike.fullmatch(_without_digits(n))]
+    unnamed = (name for name, split in splits_of_files(names).items() if not split)
+    return [name for name in unnamed if alike.fullmatch(_without_digits(name))]
+
+
+def shards_elsewhere(
+    root: Path, read: Sequence[str], is_shard: Callable[[Path], bool]
+) -> list[str]:
+    """The folders that hold shards, right below those of the shards that are ``read``."""
+    used = {root, *((root / name).parent for name in read)}
+    below = sorted({at / name for at in used for name in contents(at).folders} - used)
+    found = []
+    for folder in below:
+        with contextlib.suppress(DataError):  # it may not be ours to read
+            files = contents(folder).files
+            if PROVENANCE not in files and any(is_shard(folder / n) for n in files[:_FILES_TRIED]):
+                found.append(f"{folder.relative_to(root)}/")
+    return found
 
 
 def _without_digits(name: str) -> str:

@@ -64,6 +64,46 @@ def test_a_rec_for_val_or_test_is_that_split(source, prefix):
     assert built(source, "then", source_rules="v1") == {"train": pairs(0, 1)}
 
 
+@pytest.mark.parametrize(
+    ("train", "other", "split_name"),
+    [
+        ("trainset-0.tar", "testset-0.tar", "test"),
+        ("train-0.tar", "dev-0.tar", "val"),
+        ("train/0.tar", "dev/0.tar", "val"),
+        ("training_set/0.tar", "test_set/0.tar", "test"),
+        ("train.tfrecord", "eval.tfrecord", "val"),
+        ("train.rec", "dev.rec", "val"),
+        ("TrainData.rec", "TestData.rec", "test"),
+    ],
+)
+def test_shards_have_the_split_words_of_folders(source, train, other, split_name):
+    for name, greys in ((train, [0, 1]), (other, [2, 3])):
+        if name.endswith(".tar"):
+            tar(source / name, greys)
+        elif name.endswith(".rec"):
+            rec(source, name.removesuffix(".rec"), greys)
+        else:
+            write_shard(source / name, [{"image": [flat(n)], "label": [n % 2]} for n in greys])
+    assert built(source) == {"train": pairs(0, 1), split_name: pairs(2, 3)}
+    assert inspect(source)[0].records == {"train": 2, split_name: 2}
+    assert [len(open_dataset(source, each)) for each in ("train", split_name)] == [2, 2]
+
+
+def test_a_split_word_alone_is_chance_and_v1_knows_none(source):
+    tar(source / "dev-boards-0.tar", [0, 1])
+    assert built(source) == {"train": pairs(0, 1)}
+    tar(source / "trainset-0.tar", [2, 3])
+    assert built(source, "then", source_rules="v1") == {"train": pairs(0, 1, 2, 3)}
+
+
+@pytest.mark.parametrize("folder", ["other", "train/more"])
+def test_a_folder_of_shards_that_is_not_read_is_named(source, folder, caplog):
+    tar(source / "train/0.tar", [0, 1])
+    tar(source / folder / "1.tar", [2])
+    assert built(source) == {"train": pairs(0, 1)}
+    assert f"the shards in {folder}/ are not read" in caplog.text
+
+
 def test_a_rec_without_labels_or_of_no_split_is_left_out_by_name(source, caplog):
     rec(source, "train", [0, 1])
     rec(source, "test", [2], lambda _: -1)

@@ -166,6 +166,8 @@ def _split_folders(place: Path, root: Folder) -> dict[str, Folder]:
             )
         return {}
     found = {**_plain_splits(root), **named}  # a split may be empty, or not unpacked yet
+    if not found:
+        return {}
     if len(found) == 1 and (count > 1 or "train" not in _plain_splits(root)):
         return {}  # bullet_train and freight_train
     if "train" not in found:

@@ -24,7 +24,7 @@ from shardsmith.formats.recordio.layout import (
 from shardsmith.formats.recordio.records import Marks, RecordTable, read_table
 from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.formats.scan import Batch, Fault, ScanOptions, Shard, ShardFile
-from shardsmith.formats.series import shards_by_split, split_of_file
+from shardsmith.formats.series import shards_by_split, splits_of_files
 from shardsmith.formats.shards import ShardIndex
 from shardsmith.images.sniff import image_type
 from shardsmith.storage.files import (
@@ -78,8 +78,9 @@ class RecordIOFormat(Format):
         root, shards = rec.parent, [self.shard_at(rec.parent, rec.name, "train")]
         if is_folder(path) and params.source_rules != "v1":
             others = [n for n in contents(root).files if self.is_shard(root / n) and n != rec.name]
+            split_of = splits_of_files([rec.name, *others])
             for split in SPLITS[1:]:
-                shards += [self.shard_at(root, n) for n in others if split_of_file(n) == split]
+                shards += [self.shard_at(root, n, split) for n in others if split_of[n] == split]
             if extra := self.extra_shards([rec.name, *others]):
                 log.warning("%s: %s %s", root, inline(extra, 3), EXTRA)
         for shard in shards:
@@ -92,7 +93,8 @@ class RecordIOFormat(Format):
 
     def extra_shards(self, names: Sequence[str]) -> list[str]:
         """Beside the one for training, such as InsightFace's sets for verification."""
-        here = [name for name in names if "/" not in name and split_of_file(name) not in SPLITS[1:]]
+        split_of = splits_of_files([name for name in names if "/" not in name])
+        here = [name for name, split in split_of.items() if split not in SPLITS[1:]]
         training = _for_training(here)
         return [name for name in here if training not in (None, name)]
 
@@ -153,7 +155,7 @@ class RecordIOFormat(Format):
 
 def _for_training(names: list[str]) -> str | None:
     """train.rec, or else the only one whose name says so, or else the only one."""
-    named = [name for name in names if split_of_file(name) == "train"]
+    named = [name for name, split in splits_of_files(names).items() if split == "train"]
     choices = ([name for name in names if name == "train.rec"], named, names)
     return next((each[0] for each in choices if len(each) == 1), None)
 
