@@ -10,7 +10,6 @@ import functools
 import itertools
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -127,7 +126,7 @@ def _fault_of(refusal: str, dataset: ShardSet) -> Fault:
 
 
 def _open(kind: Format, path: Path, params: ReadingParams, pool: Pool) -> Source:
-    if kind.content == "classification":
+    if kind.content == "classification" and not params.palette:
         with contextlib.suppress(HoldsMasksError):
             return open_detected(kind, path, params, pool)
     try:
@@ -251,13 +250,11 @@ def _lesser_faults(kind: Format, root: Path, options: ScanOptions, shard: Shard)
 
 
 @contextlib.contextmanager
-def without_cache() -> Iterator[None]:
-    """Have a source indexed from its bytes: a proof may not rest on an earlier run."""
-    before = os.environ.get("SHARDSMITH_CACHE")
-    with tempfile.TemporaryDirectory() as empty:
-        os.environ["SHARDSMITH_CACHE"] = empty
-        try:
-            yield
-        finally:
-            del os.environ["SHARDSMITH_CACHE"]
-            os.environ.update({} if before is None else {"SHARDSMITH_CACHE": before})
+def cache_at(folder: str) -> Iterator[None]:
+    """Use another cache, or none at `os.devnull`: a proof may not rest on an earlier run."""
+    before, os.environ["SHARDSMITH_CACHE"] = os.environ.get("SHARDSMITH_CACHE"), folder
+    try:
+        yield
+    finally:
+        del os.environ["SHARDSMITH_CACHE"]
+        os.environ.update({} if before is None else {"SHARDSMITH_CACHE": before})

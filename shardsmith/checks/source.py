@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from xxhash import xxh3_64_intdigest
 from shardsmith.checks.counts import compare_label_counts, partition_names, rows_by_owner
 from shardsmith.checks.leakage import origin_keys
 from shardsmith.checks.params import ValidateParams
-from shardsmith.checks.raw import without_cache
+from shardsmith.checks.raw import cache_at
 from shardsmith.checks.recount import Recount, counts_of, skew_of
 from shardsmith.checks.scanning import Hashes
 from shardsmith.core.arrays import Ints, boundaries, windows
@@ -71,7 +72,11 @@ class SourceCheck:
             found.log.error("source", MANIFEST, message)
             return
         found.checks.add("source")
-        with found.log.catching("source", MANIFEST, found.dataset.root), without_cache():
+        with (
+            found.log.catching("source", MANIFEST, found.dataset.root),
+            tempfile.TemporaryDirectory() as empty,
+            cache_at(empty),
+        ):
             kind, open_source = _opener(manifest, found.dataset.format)
             params = _params_of(kind, manifest, self._params)
             if self._opened is None or self._opened[0] != params:

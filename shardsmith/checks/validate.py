@@ -17,11 +17,11 @@ from shardsmith.checks.labels import check_labels
 from shardsmith.checks.leakage import check_overlap
 from shardsmith.checks.params import ValidateParams
 from shardsmith.checks.raw import (
+    cache_at,
     check_refusal,
     check_source_shards,
     datasets_at,
     read_dataset,
-    without_cache,
 )
 from shardsmith.checks.recount import Recount
 from shardsmith.checks.scanning import Reading
@@ -113,7 +113,7 @@ def _results(
     in_turn = sorted(enumerate(datasets), key=lambda each: _face_role(each[1]) == "probe")
     judged: set[str] = set()
     for number, dataset in in_turn:
-        with without_cache():
+        with cache_at(os.devnull):
             found = read_dataset(dataset, _reading(dataset, params, expect), params, pool)
         if found.dataset.is_refused:
             findings = found.log.findings()

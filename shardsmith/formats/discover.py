@@ -31,7 +31,7 @@ from shardsmith.storage.files import (
     real_path,
 )
 from shardsmith.storage.streams import first_bytes
-from shardsmith.storage.walk import Contents, any_below, contents, require_exists
+from shardsmith.storage.walk import Contents, any_below, contents, nothing_found, require_exists
 
 _OUR_MANIFEST = re.compile(rb'\s*\{\s*"format_version":\s*(\d{1,9}),\s*"pipeline":')
 _CLIENT = re.compile(r"client_(\d{4,9})", re.ASCII)
@@ -50,14 +50,12 @@ def find_datasets(path: Path, params: ReadParams | None = None) -> list[ShardSet
     try:
         kind, at = detect(path)
         if kind.name == "folder" and not any_below(at, is_image_name):
-            raise DataError
-    except DataError:
+            raise nothing_found(at, "images")
+    except DataError as error:
         if found:
             return found
-        nouns = ", ".join(each.noun for each in all_formats() if each.noun)
-        raise DataError(
-            f"{path}: holds nothing to check. Name {nouns}, or a folder above any of those."
-        ) from None
+        cause = str(error).replace(f"{path}: ", "It ", 1) if f"{path}: " in str(error) else error
+        raise DataError(f"{path}: holds nothing to check. {cause}") from None
     if is_folder(at):
         return [_as_source(at, kind, found)]
     alone = lone_shard(at)

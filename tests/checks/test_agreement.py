@@ -467,6 +467,14 @@ def test_every_command_refuses_for_the_same_cause(tmp_path, caplog, cause):
     assert re.search(cause, said)
 
 
+@pytest.mark.parametrize("path", [".", "photos.zip"])
+def test_every_command_asks_for_an_archive_to_be_unpacked(tmp_path, path):
+    source = put(tmp_path / "in/photos.zip", b"PK").parent / path
+    for command in (validate, inspect, duplicates, lambda at: split(at, tmp_path / "out")):
+        with pytest.raises(DataError, match="Unpack"):
+            command(source)
+
+
 def test_inspect_can_count_what_is_left_beside_bad_items(tmp_path, caplog):
     source, samples = REFUSED["has no label, but -1"].made(tmp_path)
     (described,) = inspect(source, on_error="skip", **RUN)

@@ -214,7 +214,9 @@ def _no_classes(source: Path, folder: Folder) -> DataError:
     )
 
 
-def _refuse_masks(source: Path, folder: Folder) -> None:
+def _images_and_masks(folder: Folder) -> tuple[Folder, Folder] | None:
+    """Two of its folders whose names say that they are such."""
+
     def named(pattern: re.Pattern[str]) -> list[Folder]:
         words = ((each, re.findall("[a-z]+", each.name.lower())) for each in folder.holders)
         return [each for each, own in words if any(map(pattern.fullmatch, own))]
@@ -222,25 +224,30 @@ def _refuse_masks(source: Path, folder: Folder) -> None:
     masks = named(_MASKS) if len(folder.holders) <= _FOLDERS_OF_A_MASK_SET else []
     # CamVid has train beside trainannot.
     stems = [f for f in folder.holders if any(m.name == f"{f.name}annot" for m in masks)]
-    if masks and (images := [each for each in (*named(_IMAGES), *stems) if each not in masks]):
+    images = [each for each in (*named(_IMAGES), *stems) if each not in masks]
+    return (images[0], masks[0]) if images and masks else None
+
+
+def _refuse_masks(source: Path, folder: Folder) -> None:
+    if pair := _images_and_masks(folder):
+        images, masks = pair
         raise HoldsMasksError(
-            f"{source / folder.path}: holds images in {images[0].name} and masks in "
-            f"{masks[0].name}, which are no classes. Use `shardsmith segmentation`; or name "
-            f"{source / images[0].path} as the source, if it holds classes."
+            f"{source / folder.path}: holds images in {images.name} and masks in "
+            f"{masks.name}, which are no classes. Use `shardsmith segmentation`; or name "
+            f"{source / images.path} as the source, if it holds classes."
         )
 
 
 def _refuse_sets_of_masks(source: Path, folder: Folder) -> None:
-    """A folder that holds images beside their masks, at any depth, is no class."""
+    """A folder that holds images beside masks of the same names, at any depth, is no class."""
     for each in (inner for own in folder.holders for inner in own.walk() if _has_classes(inner)):
-        try:
-            _refuse_masks(source, each)
-        except HoldsMasksError:
+        stems = Counter(Path(name).stem for inner in each.holders for name in inner.wanted)
+        if max(stems.values(), default=0) > 1 and _images_and_masks(each):
             raise DataError(
                 f"{source / folder.path}: holds images with their masks in {each.path}, so its "
                 "folders are no classes. Give that folder to `shardsmith segmentation`, or give "
                 "--levels label if they are."
-            ) from None
+            )
 
 
 def _refuse_repeats(source: Path, folder: Folder, above: list[str]) -> None:
