@@ -109,8 +109,9 @@ def _below(folder: Path, params: ReadParams, above: frozenset[str]) -> list[Shar
         return [*here, *below]
     if tree := _as_tree(folder, found, [e for e in below if not _is_archive(e)], params):
         return [tree[0], *(each for each in here if not _is_archive(each)), *tree[1:]]
-    # No format has claimed the folder, but its last resort may.
-    return [*(dataclasses.replace(e, is_source=e.format.detect_last(folder)) for e in here), *below]
+    # Shards beside other folders are a source only if those hold no images.
+    here = [dataclasses.replace(each, is_source=each.format.detect_last(folder)) for each in here]
+    return [*here, *below]
 
 
 def _here(
@@ -150,7 +151,9 @@ def _is_archive(dataset: ShardSet) -> bool:
 def _as_tree(
     folder: Path, found: Contents, below: list[ShardSet], params: ReadParams
 ) -> list[ShardSet]:
-    """``folder`` as one tree of images, and the datasets beside its images. None if it is none."""
+    """``folder`` as one tree of images, and the datasets beside its images; or nothing."""
+    if any(map(is_ours, below)) and not named_splits(found.folders):
+        return []  # a folder of outputs, which need not be walked
     holders = _holders(folder)
     has_table = any(name.endswith((".csv", ".jsonl")) for name in found.files)
     if not (holders or (has_table and any(map(is_image_name, found.files)))):
