@@ -143,7 +143,8 @@ class DatasetResult:
     """One dataset's findings, and its figures as recounted from the files.
 
     ``pipeline`` is None for data that others wrote. ``label_counts`` has the labels as written, for
-    each split of each client. ``skew`` is that of the clients' training sets, if there are clients.
+    each split of each client; with masks, the clients' rarest classes. ``skew`` is that of the
+    clients' training sets, if there are clients.
     ``class_sizes`` has the training samples of each of the ``classes``, by name and true label.
     Against a baseline, ``changes`` counts each kind of change, and ``diff`` lists them in Markdown.
 

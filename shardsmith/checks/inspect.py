@@ -34,7 +34,7 @@ from shardsmith.formats.base import ShardSet
 from shardsmith.formats.pairs.source import PairSource
 from shardsmith.formats.scan import Shard
 from shardsmith.images.decode import dimensions
-from shardsmith.sidecars.manifest import LabelCounts, count_client_tests
+from shardsmith.sidecars.manifest import LabelCounts, count_client_tests, without_ignore
 from shardsmith.storage.walk import require_exists
 
 __all__ = ["Description", "inspect"]
@@ -171,7 +171,7 @@ def _subject(listed: ShardSet, how: InspectParams, pool: Pool) -> _Subject:
         "pipeline": manifest.pipeline if manifest else None,
         "layout": _layout(found),
         "records": found.records,
-        "client_tests": count_client_tests(found.label_counts),
+        "client_tests": count_client_tests(found.divided_counts),
         "clients": len({client for _, client in owners} - {None}),
         "skew": found.skew,
         "bytes": _bytes(found),
@@ -179,7 +179,9 @@ def _subject(listed: ShardSet, how: InspectParams, pool: Pool) -> _Subject:
         "class_names": {each.label: each.name for each in classes if each.name},
         "ignored": 0 if source is None else source.ignored,
     }
-    fields["classes"] = len(classes) or fields["classes"]
+    fields["classes"] = (
+        len(without_ignore(classes) if found.has_masks else classes) or fields["classes"]
+    )
     return _Subject(fields, _splits(found, how))
 
 

@@ -28,6 +28,7 @@ from shardsmith.sidecars.manifest import (
     ClassEntry,
     LabelCounts,
     parse_classes,
+    without_ignore,
 )
 from shardsmith.sidecars.partition import PartitionFile
 from shardsmith.sidecars.provenance import parse_provenance
@@ -117,6 +118,16 @@ class Recount:
                 held.setdefault(shard.owner, []).append(result.labels)
         return [counts_of(owner, np.concatenate(labels)) for owner, labels in held.items()]
 
+    @property
+    def has_masks(self) -> bool:
+        """Whether there are records, and no labels for the classes to be of."""
+        return bool(self.dataset.shards) and not self.label_counts
+
+    @functools.cached_property
+    def divided_counts(self) -> list[LabelCounts]:
+        """`label_counts` or, where records have masks, those of the labels that the scheme saw."""
+        return self.label_counts or scheme_counts(self.partition)
+
     @functools.cached_property
     def true_counts(self) -> list[LabelCounts]:
         """As `label_counts`, with the label noise that partition.json records taken back."""
@@ -178,7 +189,8 @@ class Recount:
     @functools.cached_property
     def class_sizes(self) -> dict[str, int]:
         """The training samples of every class, by its name unless two classes share one."""
-        names = {each.source: each.name or str(each.source) for each in self.classes}
+        classes = without_ignore(self.classes) if self.has_masks else self.classes
+        names = {each.source: each.name or str(each.source) for each in classes}
         uses = Counter(names.values())
         names = {key: name if uses[name] == 1 else f"{name} ({key})" for key, name in names.items()}
         sizes = dict.fromkeys(names.values(), 0)
@@ -194,7 +206,7 @@ class Recount:
     def skew(self) -> float | None:
         numbers: dict[int | str, int] = {}
         restarts = any(each.client is not None for each in self.classes)
-        held = [c for c in self.label_counts if c.split == "train" and c.client is not None]
+        held = [c for c in self.divided_counts if c.split == "train" and c.client is not None]
         if restarts:
             held = [
                 dataclasses.replace(
@@ -233,6 +245,19 @@ def listing_log(dataset: ShardSet) -> FindingLog:
     for fault in dataset.faults:
         log.add_fault(fault)
     return log
+
+
+def scheme_counts(partition: PartitionFile | None) -> list[LabelCounts]:
+    """Count the `scheme_labels` of each client's training and test sets, if there are any."""
+    if not (partition and partition.scheme_labels):
+        return []
+    labels = np.array(partition.scheme_labels)
+    return [
+        counts_of((split, client), labels[rows])
+        for client, lists in enumerate(zip(partition.clients, partition.tests, strict=True))
+        for split, rows in zip(("train", "test"), lists, strict=True)
+        if len(rows)
+    ]
 
 
 def counts_of(owner: Owner, labels: Ints) -> LabelCounts:

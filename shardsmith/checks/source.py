@@ -32,7 +32,7 @@ from shardsmith.core.progress import without_warnings
 from shardsmith.formats.base import Format
 from shardsmith.formats.detect import AnySourceParams, open_any
 from shardsmith.formats.scan import Owner, owner_text
-from shardsmith.pipelines.protocols import ProtocolParams, pooled
+from shardsmith.pipelines.protocols import DealParams, ProtocolParams, pooled
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 from shardsmith.pipelines.subsets import SubsetParams
 from shardsmith.policy.duplicates import DuplicateParams
@@ -50,7 +50,14 @@ _WITHOUT_SOURCE = {
     CLIENT_PIPELINE: "lies with the whole dataset, and this is one client's folder",
 }
 # What only chooses rows is not needed, and may name files that are not at hand.
-_CHOOSING = (DuplicateParams, PartitionParams, HoldoutParams, SubsetParams, ProtocolParams)
+_CHOOSING = (
+    DuplicateParams,
+    PartitionParams,
+    HoldoutParams,
+    SubsetParams,
+    DealParams,
+    ProtocolParams,
+)
 _TASK_BYTES = 16 * 2**20
 _SLOW_TASK_RECORDS = 256
 _TASK_RECORDS = 2048

@@ -230,7 +230,7 @@ def _result(found: Recount, strict: bool) -> DatasetResult:
         findings,
         sorted(found.checks | {each.check for each in findings}, key=order.__getitem__),
         found.records,
-        found.label_counts,
+        found.divided_counts,
         len(found.files),
         sum(size for size, _ in found.files.values()),
         found.skew,

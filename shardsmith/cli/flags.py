@@ -16,7 +16,7 @@ _TOPICS = {
     _COMMON: (),
     "who gets what": ("PartitionParams",),
     "holdouts": ("HoldoutParams",),
-    "protocols of papers": ("ProtocolParams",),
+    "protocols of papers": ("ProtocolParams", "DealParams"),
     "the output": ("OutputParams",),
     "what to take": ("SelectionParams", "SubsetParams", "ClassParams", "DivisionParams"),
     "duplicates": ("DuplicateParams",),

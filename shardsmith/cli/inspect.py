@@ -42,11 +42,12 @@ def _text(found: Description) -> str:
     sizes = [f"{size} ({count:,})" for size, count in found.picture_sizes.items()]
     measured = counted(sum(found.picture_sizes.values()), "image")
     splits = shown_splits(found.records, found.client_tests)
+    skew = "" if found.skew is None else f", with a label skew of {found.skew:g}"
     rows = {
         "format": found.format + (f", written by {found.pipeline}" if found.pipeline else ""),
         "layout": ", ".join(f"{key} {value}" for key, value in found.layout.items()),
         "records": ", ".join(f"{count:,} {split}" for split, count in splits.items()),
-        "clients": found.clients and f"{found.clients:,}, with a label skew of {found.skew or 0:g}",
+        "clients": found.clients and f"{found.clients:,}{skew}",
         "classes": found.classes and f"{found.classes:,}",
         "labels": _labels(found),
         "names": inline(list(found.class_names.values()), 6),

@@ -224,7 +224,13 @@ def divide(
         partition, labels_digest=digest, order_digest=source.order_digest, dropped=dropped
     )
     with located(index.path):
-        return _with_protocols(partition, params, index, rows)
+        partition = _with_protocols(partition, params, for_scheme or index, rows)
+    if partition.last_index >= partition.samples:
+        partition = replace(partition, all_labels_digest=labels_digest(index.labels))
+    if for_scheme and partition.clients:
+        seen = for_scheme.labels[: None if params.deal_test else partition.samples]
+        partition = replace(partition, scheme_labels=seen.tolist())
+    return partition
 
 
 def _class_filter(params: FilterParams, index: SampleIndex, classes: list[int]) -> Filter:
@@ -262,13 +268,7 @@ def _with_protocols(
     if params.long_tail or params.label_noise:
         used["seed"] = params.seed
     angles = itertools.islice(itertools.cycle(params.rotate or ()), len(partition.clients))
-    goes_past_training = partition.last_index >= partition.samples
-    return replace(
-        partition,
-        parameters=partition.parameters | used,
-        rotations=list(angles),
-        all_labels_digest=labels_digest(index.labels) if goes_past_training else "",
-    )
+    return replace(partition, parameters=partition.parameters | used, rotations=list(angles))
 
 
 def _published(path: Path, params: DivisionParams, source: SampleIndex) -> PartitionFile:

@@ -28,7 +28,16 @@ _DEAL_STREAM = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProtocolParams(Params):
+class DealParams(Params):
+    """The step that applies to masks as it does to labels."""
+
+    deal_test: bool = option(
+        False, "give each client the part of the test split that matches its data", released=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProtocolParams(DealParams):
     pool_splits: bool = option(
         False, "join the source's own splits before anything is drawn", released=False
     )
@@ -38,9 +47,6 @@ class ProtocolParams(Params):
         Check(lambda factor: factor >= 1, "at least 1: give 100 where a paper's code has 0.01"),
         metavar="FACTOR",
         released=None,
-    )
-    deal_test: bool = option(
-        False, "give each client the part of the test split that matches its data", released=False
     )
     label_noise: float = option(
         0.0,

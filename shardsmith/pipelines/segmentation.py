@@ -32,6 +32,7 @@ from shardsmith.pipelines.near_duplicates import with_duplicates
 from shardsmith.pipelines.packing import META, PackParams, meta_text
 from shardsmith.pipelines.partitioning import partition_text, warn_of_moves
 from shardsmith.pipelines.pinning import pinned
+from shardsmith.pipelines.protocols import DealParams
 from shardsmith.pipelines.split import plan_of
 from shardsmith.policy.duplicates import DuplicateParams
 from shardsmith.policy.partition_params import HoldoutParams, PartitionParams
@@ -61,6 +62,7 @@ class SegmentationParams(
     PairParams,
     PackParams,
     DuplicateParams,
+    DealParams,
     HoldoutParams,
     PartitionParams,
 ):
@@ -105,6 +107,8 @@ class SegmentationParams(
 
     def check_together(self) -> None:
         self.division(default_val=_VAL if self.near_duplicates else 0)  # which checks itself
+        if self.deal_test and self.pool_splits and not self.test:
+            raise UsageError("pool_splits leaves no test split for deal_test. Set test.")
         self.check_meta("size", "num_classes")
         if self.palette and self.mask_values == "threshold":
             raise UsageError("palette does not apply where mask_values is threshold. Remove one.")
@@ -152,7 +156,9 @@ def open_source(params: SegmentationParams, pool: Pool) -> Source:
         raise DataError(f"{pairs.path}: has no pair for training.{bullets(bad)}")
     division = params.division(_default_val(pairs))
     if params.has_clients and not params.from_partition:
-        pairs = _with_rarest_classes(pairs, transform_of(params, pairs, pool), pool)
+        pairs = _with_rarest_classes(
+            pairs, transform_of(params, pairs, pool), params.deal_test, pool
+        )
     numeric = [params.by] if params.partition == "continuous" else []
     source = with_columns(pairs, params.metadata, [params.by, params.group_by], numeric)
     source = with_duplicates(source, params, pool)
@@ -164,15 +170,18 @@ def _default_val(index: SampleIndex) -> float:
     return 0 if index.splits.get("val") or len(index.splits["train"]) * _VAL < 1 else _VAL
 
 
-def _with_rarest_classes(source: PairSource, transform: PairToFeatures, pool: Pool) -> PairSource:
+def _with_rarest_classes(
+    source: PairSource, transform: PairToFeatures, tests_too: bool, pool: Pool
+) -> PairSource:
     """Label each training pair with that class of its mask which the fewest of them have."""
-    rows = source.rows("train")
+    training = source.rows("train")
+    rows = np.concatenate([training, source.rows("test")]) if tests_too else training
     held = labels_in_masks(source, rows, transform, pool)
-    counts = Counter(label for labels in held for label in labels)
+    counts = Counter(label for labels in held[: len(training)] for label in labels)
     background = IGNORE if source.layout.renumbers else 0
     labels = np.full(len(source), background, np.uint8)
     for row, own in zip(rows.tolist(), held, strict=True):
-        classes = (label for label in own if label not in (background, IGNORE))
+        classes = (label for label in own if label in counts and label not in (background, IGNORE))
         labels[row] = min(classes, key=counts.__getitem__, default=background)
     entries = mask_classes(source, transform, sorted(counts))
     return replace(
@@ -249,7 +258,8 @@ def plan_jobs(
         entries = {"size": params.size, "num_classes": count, **(params.meta or {})}
         files: dict[str, Iterable[bytes]] = {META: meta_text(written, entries)}
         if params.source_rules == "v2":
-            files[FILE_NAME] = partition_text(partition, written.dropped)
+            labels = np.array(partition.scheme_labels) if partition.scheme_labels else None
+            files[FILE_NAME] = partition_text(partition, written.dropped, labels)
         return Sidecars(classes, files)
 
     plan = _shuffled(plan_of(source, partition, source.labels), source, params.seed)

@@ -11,15 +11,15 @@ import numpy as np
 
 from shardsmith.checks.params import ReadingParams
 from shardsmith.checks.raw import datasets_at, read_labels
-from shardsmith.checks.recount import counts_of
+from shardsmith.checks.recount import counts_of, scheme_counts
 from shardsmith.core.arrays import Ints
 from shardsmith.core.errors import DataError
 from shardsmith.core.parallel import Pool
 from shardsmith.formats.base import ShardSet
 from shardsmith.pipelines.sweep import LABELS, TABLE
 from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classes
-from shardsmith.report.words import CLASS, IDENTITY, Noun, clipped
-from shardsmith.sidecars.manifest import ClassEntry, Manifest, read_classes
+from shardsmith.report.words import CLASS, IDENTITY, RAREST, Noun, clipped
+from shardsmith.sidecars.manifest import ClassEntry, Manifest, read_classes, without_ignore
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile, decode
 from shardsmith.storage.files import is_file, read_bytes, real_path
 
@@ -140,12 +140,14 @@ def _dataset_panel(dataset: ShardSet, how: ReadingParams) -> Panel | None:
     classes: Sequence[ClassEntry]
     partition = None
     if dataset.manifest:
-        counts, classes = dataset.manifest.label_counts, read_classes(dataset.path)
-        partition = partition_in(dataset.path)
+        classes, partition = read_classes(dataset.path), partition_in(dataset.path)
+        counts = dataset.manifest.label_counts or scheme_counts(partition)
     else:
         found = read_labels(dataset, how, Pool())
         counts, classes = found.label_counts, found.classes
     noun = IDENTITY if _pipeline(dataset) == "face" else CLASS
+    if _pipeline(dataset) == "segmentation":
+        noun, classes = RAREST, without_ignore(classes)
     values = partition.client_values if partition else []
     table = count_classes(counts, ClassNames(classes, noun), values)
     settings = _settings(partition, dataset.root.name) if partition and partition.clients else {}

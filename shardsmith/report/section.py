@@ -22,13 +22,14 @@ from shardsmith.report.command import Rebuild, Setting, rebuild_of, settings_of
 from shardsmith.report.gallery import Gallery, gallery_of
 from shardsmith.report.pairs import PairGroup, pair_groups
 from shardsmith.report.panels import Panel, partition_in, sweep_panels, titles_of
-from shardsmith.report.words import CLASS, CLIENT, IDENTITY, SPLIT, Noun, clipped
+from shardsmith.report.words import CLASS, CLIENT, IDENTITY, RAREST, SPLIT, Noun, clipped
 from shardsmith.sidecars.manifest import (
     ClassEntry,
     Manifest,
     count_client_tests,
     read_classes,
     read_manifest,
+    without_ignore,
 )
 
 DETAILED_AT_MOST = 40
@@ -161,6 +162,7 @@ class Detail:
     scheme: str
     row: Noun
     column: Noun
+    label: Noun  # what a record is counted by
     heat: HeatMap | None
     bars: Bars | None
     shuffled_skew: float | None
@@ -202,6 +204,8 @@ def section_of(
     dataset = _dataset(result, how) if needs_files and result.format != "indices" else None
     entries = entries or list(dataset.classes if dataset else [])
     column = IDENTITY if result.pipeline == "face" else CLASS
+    has_masks = result.pipeline == "segmentation"
+    entries = without_ignore(entries) if has_masks else entries
     names = ClassNames(entries, column)
     table = count_classes(result.label_counts, names, _client_values(result) if budget else [])
     sizes = result.records
@@ -223,6 +227,7 @@ def section_of(
         scheme=str(manifest.parameters.get("partition") or "") if manifest else "",
         row=row,
         column=column,
+        label=RAREST if has_masks else column,
         heat=heat,
         bars=_bars(table, heat, column) if table else None,
         shuffled_skew=table.shuffled_skew() if table and result.skew is not None else None,

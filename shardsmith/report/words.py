@@ -21,6 +21,7 @@ class Noun:
 CLIENT = Noun("client", "clients")
 SPLIT = Noun("split", "splits")
 CLASS = Noun("class", "classes")
+RAREST = Noun("rarest class", "rarest classes")  # of a mask, which stands in for a label
 IDENTITY = Noun("identity", "identities")
 
 

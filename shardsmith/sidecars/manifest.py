@@ -88,6 +88,12 @@ def by_shard(files: Sequence[FileEntry]) -> list[list[FileEntry]]:
     return shards
 
 
+def without_ignore(classes: Sequence[ClassEntry]) -> list[ClassEntry]:
+    """The classes of masks. 255 is none of them, unless it is all that is not background."""
+    is_ignore = any(each.label not in (0, 255) for each in classes)
+    return [each for each in classes if not (is_ignore and each.label == 255)]
+
+
 def count_client_tests(label_counts: Sequence[LabelCounts]) -> int:
     """The records of all clients' test sets together."""
     return sum(sum(n.counts) for n in label_counts if n.split == "test" and n.client is not None)

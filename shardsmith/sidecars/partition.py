@@ -62,6 +62,8 @@ class PartitionFile:
     noisy_labels: list[NoisyLabel] = dataclasses.field(default_factory=list)
     # For each client, the degrees by which its images are turned counter-clockwise.
     rotations: list[int] = dataclasses.field(default_factory=list)
+    # Where records have no label, as with masks: the one by which the scheme placed each sample.
+    scheme_labels: list[int] = dataclasses.field(default_factory=list)
     # Where an earlier version fixed the labels: each class's label, source and name.
     classes: list[tuple[int, int | str, str | None]] = dataclasses.field(default_factory=list)
 
@@ -209,6 +211,7 @@ class _Stored:
     client_values: list[list[str]] = dataclasses.field(default_factory=list)
     noisy_labels: list[NoisyLabel] = dataclasses.field(default_factory=list)
     rotations: list[Literal[0, 90, 180, 270]] = dataclasses.field(default_factory=list)
+    scheme_labels: _Indices = dataclasses.field(default_factory=list)
     classes: list[tuple[Count, int | str, str | None]] = dataclasses.field(default_factory=list)
 
 
@@ -232,6 +235,8 @@ def decode(data: bytes, name: str) -> PartitionFile:
         _require_one_place(lists, stored.samples)
         dealt = _ascending(stored.dealt_test)
         _require_sides_apart(lists, dealt.values, stored)
+        if 0 < len(stored.scheme_labels) < max(stored.samples, dealt.values.max(initial=0) + 1):
+            raise DataError(f"has fewer scheme_labels than samples. {_FIX}")
     arrays: dict[str, Any] = {
         **{key: each if key in _NESTED else each.values for key, each in lists.items()},
         "dealt_test": dealt,

@@ -1,5 +1,6 @@
 """Images and masks divided among clients, and written as image files."""
 
+import csv
 import io
 import shutil
 import tarfile
@@ -8,10 +9,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from shardsmith.checks.inspect import inspect
 from shardsmith.checks.validate import validate
 from shardsmith.core.errors import UsageError
 from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.readers import open_dataset
+from shardsmith.report.page import write_report
+from shardsmith.report.plot import plot
 from tests.support.files import files_below, json_of, put
 from tests.support.image_bytes import UPRIGHT_VIEWS, by_pillow, noise, saved
 from tests.support.trees import flat
@@ -50,6 +54,44 @@ def numbers(out, split="train", client=None):
 
 def by_client(out, count):
     return sorted(numbers(out, client=client) for client in range(count))
+
+
+def test_validate_the_report_and_the_figure_see_the_clients(run, root, tmp_path):
+    out = run(root, clients=4, partition="by-class", client_test=0.25)
+    validation = validate(out, expect={"min_per_client": 3, "classes": 4}, workers=1)
+    (found,) = validation.datasets
+    assert (found.errors, found.client_sizes) == ([], dict.fromkeys(range(4), 3))
+    assert found.skew == 0.75  # four clients, each with one of four equal classes
+    (described,) = inspect(out, workers=1)
+    assert (described.skew, described.client_tests, described.classes) == (0.75, 4, 4)
+    write_report(validation, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Rarest classes by client" in page
+    assert "client test 4" in page
+    plot(out, tmp_path / "counts.csv")
+    lines = csv.DictReader((tmp_path / "counts.csv").read_text().splitlines())
+    label_of = {n: str(label) for label, own in zip((1, 2, 3, 0), RAREST, strict=True) for n in own}
+    assert [(each["class"], each["count"]) for each in lines] == [
+        (label_of[numbers(out, client=client)[0]], "3") for client in range(4)
+    ]
+
+
+@pytest.mark.parametrize("output", ["tfrecord", *FILE_FORMATS])
+def test_the_test_split_is_dealt_by_rarest_class(run, root, tmp_path, output):
+    """Test pair n has the grey 100 + n, and the mask of training pair n."""
+    source = tmp_path / "with test"
+    shutil.copytree(root / "images", source / "images/train")
+    shutil.copytree(root / "masks", source / "masks/train")
+    for n in range(0, 16, 2):
+        put(source / f"images/test/t{n}.png", flat(100 + n))
+        put(source / f"masks/test/t{n}.png", saved(np.resize(np.uint8(HELD[n]), (8, 8))))
+    out = run(source, format=output, clients=4, partition="by-class", deal_test=True)
+    for client in range(4):
+        trained = numbers(out, client=client)
+        assert numbers(out, "test", client) == [100 + n for n in trained if n % 2 == 0]
+    assert numbers(out, "test") == list(range(100, 116, 2))
+    again = run(source, "again", format=output, val=None, from_partition=out / "partition.json")
+    assert files_below(again / "client_0000") == files_below(out / "client_0000")
 
 
 @pytest.mark.parametrize("output", ["tfrecord", *FILE_FORMATS])

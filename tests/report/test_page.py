@@ -227,6 +227,6 @@ def test_a_sweep_has_a_heat_map_of_each_partition_of_its_first_seed(tmp_path, pa
     by_class, iid = (json.loads(each)["cells"] for each in re.findall("data-grid='(.*?)'", page))
     assert sorted(by_class) == [[0, 0, 8], [0, 8, 0], [8, 0, 0]]
     assert list(map(sum, iid)) == [8, 8, 8]
-    assert re.search("at seed 4.* by-class label skew 0.67 .* IID label skew", words(page))
+    assert re.search("at seed 4.* By class label skew 0.67 .* IID label skew", words(page))
     (out / "labels.npy").unlink()
     assert "data-grid=" not in page_of(out)
