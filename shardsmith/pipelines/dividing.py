@@ -10,13 +10,13 @@ from typing import Literal
 import numpy as np
 
 from shardsmith.core.arrays import Ints
-from shardsmith.core.errors import DataError, UsageError, bullets, inline, located
+from shardsmith.core.errors import DataError, UsageError, inline, located
 from shardsmith.core.index import DIGEST, SampleIndex, Skipped, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import SEED, option, options_of
 from shardsmith.core.progress import log
 from shardsmith.engine.job import BuildParams
-from shardsmith.formats.detect import AnySourceParams, open_any
+from shardsmith.formats.detect import AnySourceParams, open_any, require_training
 from shardsmith.pipelines.extending import REFUSED, ExtendParams, extend_classes, extend_partition
 from shardsmith.pipelines.holdouts import draw_holdouts, require_every_class
 from shardsmith.pipelines.migration import with_order_digest, with_v1_rows
@@ -142,9 +142,7 @@ def open_with_columns(
     """Index the source for ``divisions``, which filter it alike but may name other columns."""
     division = divisions[0]
     source = open_any(params, pool)
-    if source.rejected and not source.splits.get("train"):
-        bad = [f"{each.item}: {each.reason}" for each in source.rejected]
-        raise DataError(f"{source.path}: has no training sample that can be read:{bullets(bad)}")
+    require_training(source)
     if isinstance(source.store, LooseFiles):
         skipped = [each.item for each in source.rejected if params.on_error == "skip"]
         _warn_of_uncounted(source.path, [*source.store.listing.ignored, *skipped])
