@@ -110,6 +110,17 @@ def decode_as_seen(data: bytes) -> Image.Image:
         return decode(data, Decoding(background="black")).image
 
 
+def as_png(data: bytes) -> bytes:
+    """Another type of file as a PNG, as it is seen. 16-bit grey and an orientation are kept."""
+    with opened(data) as image:
+        load(image, data)
+        is_deep, orientation = _is_16_bit_grey(image), orientation_of(image)
+        pixels = np.asarray(image, np.uint16) if is_deep else np.asarray(decode_as_seen(data))
+    exif = Image.Exif()
+    exif[_ORIENTATION_TAG] = orientation
+    return _encode(pixels, "PNG", exif=b"" if orientation == UPRIGHT else exif.tobytes())
+
+
 def check_decodes(data: bytes) -> tuple[int, int]:
     """Width and height, or a `DataError` if `decode` would raise one. A JPEG is read at 1/8."""
     return decode_grey_or_rgb(data, AS_TORCHVISION, draft=1).source_size
@@ -138,7 +149,7 @@ def encode_jpeg(pixels: Pixels) -> bytes:
     return _encode(pixels, "JPEG", quality=_JPEG_QUALITY)
 
 
-def _encode(pixels: Pixels, kind: str, **settings: int) -> bytes:
+def _encode(pixels: NDArray[Any], kind: str, **settings: int | bytes) -> bytes:
     encoded = io.BytesIO()
     plain = pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels
     Image.fromarray(np.ascontiguousarray(plain)).save(encoded, kind, **settings)
@@ -198,7 +209,7 @@ def _load_in_8_bits(
     layout, is_stretched = raw_mode(image), pnm_maximum(image) is not None
     load(image, data)
     bit_depth = how.bit_depth
-    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+    if _is_16_bit_grey(image):
         return _scaled(np.asarray(image), 16 if is_stretched else bit_depth or 16)
     if is_wide(image):  # signed, 32-bit or floating-point: nothing says which value is white
         if bit_depth and image.mode == "I":
@@ -225,6 +236,10 @@ def _scaled(values: NDArray[Any], bit_depth: int) -> tuple[Image.Image, int]:
             f"0 to {2**bit_depth - 1:,}. Raise it, or scale the image."
         )
     return Image.fromarray((values >> bit_depth - 8).astype(np.uint8)), greatest.bit_length()
+
+
+def _is_16_bit_grey(image: Image.Image) -> bool:
+    return image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
 
 
 def is_wide(image: Image.Image) -> bool:

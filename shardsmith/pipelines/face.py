@@ -29,7 +29,7 @@ from shardsmith.formats.detect import AnySourceParams, detect, open_any
 from shardsmith.formats.params import Layout, ReadParams
 from shardsmith.formats.recordio.format import open_recordio
 from shardsmith.formats.recordio.writer import RecordIOOutput
-from shardsmith.images.decode import decode, encode_png
+from shardsmith.images.decode import as_png, encode_png
 from shardsmith.images.sniff import image_type
 from shardsmith.pipelines.face_overlap import Population
 from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identities
@@ -208,7 +208,7 @@ class _JpegOrPng(RecordTransform):
             return encode_png(self.raw.image(payload))
         if image_type(payload) in ("jpg", "png"):
             return payload
-        return encode_png(np.asarray(decode(bytes(payload)).image))
+        return as_png(bytes(payload))
 
 
 def _is_recordio(source: Path) -> bool:

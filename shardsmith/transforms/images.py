@@ -17,8 +17,8 @@ from shardsmith.images.decode import (
     Background,
     Decoding,
     Exif,
+    as_png,
     check_decodes,
-    decode_as_seen,
     encode_jpeg,
     encode_png,
 )
@@ -84,7 +84,7 @@ class CheckedCopy(RecordTransform):
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
         if f".{image_type(payload)}" not in TORCHVISION_EXTENSIONS:
             remark(MADE_PNG)
-            return encode_png(np.asarray(decode_as_seen(bytes(payload))))
+            return as_png(bytes(payload))
         if self.undecodable is None and not ends_whole(payload):
             check_decodes(bytes(payload))
         return payload

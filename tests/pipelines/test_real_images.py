@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, ImageOps
 
 from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError, ShardsmithError, UsageError
@@ -432,3 +432,13 @@ def test_markup_in_folder_names_stays_text(run, source):
     (source / "bee").rename(source / "=1+1")
     names = [each["name"] for each in json_of(run(source) / "classes.json")]
     assert names == ["<i>&amp;", "=1+1", "cat"]
+
+
+def test_a_copy_that_becomes_a_png_keeps_its_depth_and_orientation(tmp_path):
+    deep, photo = noise(8, 6, 1, top=1000), noise(8, 6)
+    put(tmp_path / "in/a/deep.jp2", saved(deep, "JPEG2000"))
+    put(tmp_path / "in/b/turned.avif", saved(photo, "AVIF", 6))
+    split(tmp_path / "in", tmp_path / "out", format="folder", workers=1)
+    copies = [Image.open(path) for path in sorted(tmp_path.glob("out/train/*/*.png"))]
+    assert np.array_equal(copies[0], deep)
+    assert ImageOps.exif_transpose(copies[1]).size == (6, 8)
