@@ -333,3 +333,21 @@ def test_every_file_of_a_random_tree_is_accounted_for_and_the_result_is_valid(ru
         put(dice.choice(folders) / name, "clutter")
     assert numbers(run()) == expected
     assert open_pairs(root, PairParams()).ignored == len(names)
+
+
+@pytest.mark.parametrize("folder", ["", "splits"])
+@pytest.mark.parametrize(
+    "line", ["{}", "{}.png", r"images\{}.png", "./images/{0}.png masks/{0}.png"]
+)
+def test_lists_beside_the_two_folders_give_the_splits(root, run, folder, line):
+    put_pairs(root, *((f"images/{name}.png", f"masks/{name}.png") for name in "abc"))
+    put(root / folder / "train.txt", f"{line.format('a')}\n{line.format('c')}\n")
+    put(root / folder / "Test.txt", line.format("b"))
+    assert numbers(run()) == {"train": [0, 2], "test": [1]}
+    assert numbers(run(pool_splits=True)) == {"train": [0, 1, 2]}
+
+
+def test_a_held_out_folder_that_is_not_read_is_named(root, run, caplog):
+    put_pairs(root, ("images/a.png", "masks/a.png"), ("test/b.png", None))
+    assert numbers(run()) == {"train": [0]}
+    assert f"{root / 'test'}: is not read" in caplog.text

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shardsmith.core.errors import DataError, UsageError, inline
-from shardsmith.core.index import named_splits
+from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.formats.pairs import celebamask
+from shardsmith.formats.series import split_of_folder
 from shardsmith.images.sniff import IMAGE_EXTENSIONS, is_image_name
 from shardsmith.storage.files import is_file, is_folder, real_path
 from shardsmith.storage.text import read_lines, whole_number
-from shardsmith.storage.walk import Contents, Folder, contents, descend, read_tree
+from shardsmith.storage.walk import Contents, Folder, any_below, contents, descend, read_tree
 
 _MASK_WORD = re.compile(r"mask|annot|label|truth|trimap|seg|(?<![a-z])(gt|ann)", re.IGNORECASE)
 
+_LIST_FOLDERS = ("", "splits", "lists", "ImageSets", "ImageSets/Segmentation")
 _VOC_ID = re.compile(r"([0-9]{4}_)?[0-9]{6}")
 _VOC_MASKS = ("SegmentationClass", "SegmentationClassPNG")  # the second is an older labelme's
 _VOC_CLASSES = (
@@ -101,6 +103,31 @@ def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> Pai
         f"masks is missing. Give the folder of masks for the images in {path}, "
         "or mask_suffix if they lie among them."
     )
+
+
+def split_lists(path: Path, layout: PairLayout) -> dict[str, Path]:
+    """Lists such as train.txt and val.txt beside the folder of images, within ``path``."""
+    for name in _LIST_FOLDERS if path in layout.images.parents else ():
+        if is_folder(folder := layout.images.parent / name):
+            named = {
+                n: split_of_folder(n[:-4]) for n in contents(folder).files if n.endswith(".txt")
+            }
+            lists = {split: folder / n for split in SPLITS for n in named if named[n] == split}
+            if set(lists) > {"train"}:
+                return lists
+    return {}
+
+
+def unread_splits(path: Path, layout: PairLayout) -> list[Path]:
+    """Folders of images beside the two that are read, whose names say that they are held out."""
+    if path not in layout.images.parents:
+        return []
+    root = layout.images.parent
+    held = (
+        root / n for n, split in named_splits(contents(root).folders).items() if split != "train"
+    )
+    others = (each for each in held if each not in (layout.images, layout.masks))
+    return [each for each in others if any_below(each, is_image_name)]
 
 
 def plain_layout(path: Path, masks: Path | None) -> PairLayout:

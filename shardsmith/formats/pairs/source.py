@@ -1,8 +1,9 @@
 """Pair each image with its mask, and tell the splits apart."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +24,8 @@ from shardsmith.formats.pairs.layout import (
     find_layout,
     is_known_root,
     plain_layout,
+    split_lists,
+    unread_splits,
 )
 from shardsmith.formats.pairs.store import PairFiles
 from shardsmith.formats.params import ReadParams
@@ -35,6 +38,7 @@ from shardsmith.images.sniff import (
 )
 from shardsmith.storage.files import real_path
 from shardsmith.storage.loose import LooseFiles
+from shardsmith.storage.names import portable
 from shardsmith.storage.text import read_lines
 from shardsmith.storage.walk import (
     Contents,
@@ -148,8 +152,13 @@ def open_pairs(
     if as_v1:
         splits = {"train": sorted(pairing.masks_of)}
     else:
-        splits = _listed_splits(layout, pairing) if layout.lists else _folder_splits(pairing)
+        splits = _folder_splits(pairing)
+        if len(splits) == 1 and not (layout.lists or layout.has_parts or pooled):
+            layout = replace(layout, lists=split_lists(path, layout))
+        splits = _listed_splits(layout, pairing) if layout.lists else splits
         splits = _labelled(layout, pairing, splits)
+        for folder in unread_splits(path, layout):
+            log.warning("%s: is not read, since the images are those in %s.", folder, layout.images)
     if pooled:
         splits = {"train": sorted(name for names in splits.values() for name in names)}
     _require_training_split(layout, splits)
@@ -341,12 +350,13 @@ def _require_training_split(layout: PairLayout, splits: dict[str, list[str]]) ->
 def _listed_splits(layout: PairLayout, pairing: _Pairing) -> dict[str, list[str]]:
     """The images of each split, by the lists. Other images are not of this task."""
     names = list(pairing.masks_of)
-    by_id = _grouped(names, _bare)
+    by_id = _grouped(names, lambda name: _bare(name).removesuffix(layout.image_suffix))
     split_of: dict[str, str] = {}
     splits: defaultdict[str, list[str]] = defaultdict(list)
     absent: defaultdict[str, list[Skipped]] = defaultdict(list)
     for split, path in layout.lists.items():
-        for line, key in read_lines(path):
+        for line, text in read_lines(path):
+            key = _listed_id(text, by_id, layout.image_suffix)
             if split_of.get(key, split) != split:
                 raise DataError(
                     f"{path}, line {line}: has {key}, which {split_of[key]}.txt has too. Keep one."
@@ -361,6 +371,15 @@ def _listed_splits(layout: PairLayout, pairing: _Pairing) -> dict[str, list[str]
         del absent["test"]
     pairing.rejected += [item for items in absent.values() for item in items]
     return {split: sorted(images) for split, images in splits.items()}
+
+
+def _listed_id(line: str, by_id: Mapping[str, list[int]], suffix: str) -> str:
+    """The id in a line, which may be an image's path from any folder, and then its mask's."""
+    for text in (portable(line), portable(re.split(r"[\s,]", line)[0])):
+        parts = (_bare(text) if is_image_name(text) else text).removesuffix(suffix).split("/")
+        if key := next((k for n in range(len(parts)) if by_id.get(k := "/".join(parts[n:]))), None):
+            return key
+    return line
 
 
 def _labelled(
