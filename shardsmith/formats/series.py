@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, named_splits
+from shardsmith.core.progress import log
 from shardsmith.sidecars.manifest import PROVENANCE
 from shardsmith.storage.files import is_file
 from shardsmith.storage.walk import Contents, contents
@@ -123,6 +124,15 @@ def shards_elsewhere(
             if PROVENANCE not in files and any(is_shard(folder / n) for n in files[:_FILES_TRIED]):
                 found.append(f"{folder.relative_to(root)}/")
     return found
+
+
+def warn_of_unused(source: Path, split: str, size: str, wanted: Collection[str]) -> None:
+    """Tell of a split that a pipeline has no place for. ``size`` is such as "3 images"."""
+    log.warning(
+        "%s: its %s split (%s) is left out, since this pipeline takes only %s. "
+        "`shardsmith split` keeps every split.",
+        *(source, split, size, " and ".join(wanted)),
+    )
 
 
 def _without_digits(name: str) -> str:

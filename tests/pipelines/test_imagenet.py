@@ -107,3 +107,9 @@ def test_a_damaged_record_fails_or_is_skipped(source):
         subset(source, classes="1")
     assert subset(source, classes="1", on_error="skip") == expected(TRAIN[1:], [1])
     assert len(json_of(source.with_name("out") / "manifest.json")["skipped"]) == 1
+
+
+def test_a_test_split_is_left_out_by_name(source, caplog):
+    write_shard(source / "test-0-of-1", TRAIN)
+    assert subset(source, classes="1,2") == expected(TRAIN, [1, 2])
+    assert "its test split (1 shard) is left out" in caplog.text

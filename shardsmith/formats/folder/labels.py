@@ -13,14 +13,15 @@ from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import ClassName, Skipped, Source, named_splits
+from shardsmith.core.progress import log
 from shardsmith.formats.folder.layout import FolderLayout
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.table import TABLE_ENDINGS, ImageFinder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.files import is_file, real_path
-from shardsmith.storage.text import Table, folded, read_table, read_words
+from shardsmith.storage.text import Table, folded, read_table, read_words, top_rows
 from shardsmith.storage.walk import Folder
-from shardsmith.tables.samples import LABEL_TITLES, open_table
+from shardsmith.tables.samples import LABEL_TITLES, open_table, split_columns
 
 _TINY_IMAGENET = "val_annotations.txt"
 _KAGGLE = "LOC_val_solution.csv"
@@ -29,6 +30,7 @@ _KNOWN = (_TINY_IMAGENET, _KAGGLE, "LOC_train_solution.csv", *_HUGGING_FACE)
 # Kaggle's file lies beside ILSVRC/, and the splits in ILSVRC/Data/CLS-LOC/.
 _FOLDERS_UP = 3
 _ROWS_SAMPLED = 1000
+_FILES_OF_NOTES = 100
 
 
 def find_labels(root: Path, folder: Path) -> Path:
@@ -137,9 +139,8 @@ def refuse_label_table(
         pairs = [(n, name) for name, f in groups for each in f.walk() for n in each.wanted]
         return ImageFinder([image for image, _ in pairs]), [name for _, name in pairs]
 
-    names = {name for each in beside for name in each.others if name.endswith(TABLE_ENDINGS)}
     listed: dict[str, int] = {}
-    for name in sorted(names):
+    for name in _tables_in(beside):
         is_known = has_classes and name.rpartition("/")[2] in _KNOWN
         if not is_known and not params.is_sidecar(path / name):
             with contextlib.suppress(DataError):  # it is no table
@@ -152,6 +153,44 @@ def refuse_label_table(
             "labels. Name that table as the source"
             + ("." if layout is None else ", or with --sidecars if the folders are the classes.")
         )
+
+
+def warn_of_listed_splits(
+    path: Path, top: Folder, layout: FolderLayout, params: ReadParams
+) -> None:
+    """Tell of a list that holds images out, as Food-101's test.txt does, where no folder does."""
+    if len(layout.splits) > 1 or layout.flat:
+        return
+    # Other folders may hold a file for each image.
+    notes = [f for each in _chain(top) for f in each.folders if f.depth < 0]
+    few = [each for each in notes if len(each.others) <= _FILES_OF_NOTES]
+    for name in _tables_in([*_chain(top), *few]):
+        with contextlib.suppress(DataError):  # it is no table
+            if not params.is_sidecar(path / name) and _holds_out(path / name, layout.root):
+                log.warning(
+                    "%s: seems to hold images out, but the folders have no splits, so all are "
+                    "for training. To keep its split, give a table of path, label and split as "
+                    "the source.",
+                    path / name,
+                )
+                return
+
+
+def _holds_out(path: Path, root: Folder) -> bool:
+    if path.stem.lower().endswith(("split", "splits")):
+        return True
+    if named_splits([path.name]).get(path.name, "train") != "train":
+        finder = ImageFinder([name for each in root.walk() for name in each.wanted])
+        words = (word for row in top_rows(path, None) for word in " ".join(row.cells).split())
+        return any(finder.find(word) for word in words if not word.isdecimal())
+    table = open_table(path)
+    cells = (row.cells[place] for place in split_columns(table) for row in table)
+    return len(set(cells)) > 1
+
+
+def _tables_in(folders: Sequence[Folder]) -> list[str]:
+    names = {name for each in folders for name in each.others}
+    return sorted(name for name in names if name.lower().endswith(TABLE_ENDINGS))
 
 
 def _labelled_otherwise(

@@ -18,6 +18,8 @@ _IMAGES = re.compile(r"(jpeg)?images?|imgs?|leftimg")
 _MASKS = re.compile(
     r"(mask|label|annotation|trimap)s?|segmentation.*|gt(fine|coarse)?|(ground)?truth|manual|.*annot"
 )
+_MASK_SUFFIX = re.compile(r"(.+)([-_](?:mask|seg|segmentation|gt|label))", re.I)
+_NAMES_COMPARED = 50
 # Among more folders than this, such words are more likely the names of classes.
 _FOLDERS_OF_A_MASK_SET = 6
 # What the one folder within an unlabelled split is called.
@@ -141,6 +143,7 @@ def _found(source: Path, root: Folder) -> FolderLayout:
     above = ["split", *["_"] * train.path[len(splits["train"].path) :].count("/")] if splits else []
     _refuse_repeats(source, train, above)
     _refuse_sets_of_masks(source, train)
+    _refuse_masks_among_images(source, train)
     _refuse_examples(source, train, above)
     layout.splits["train"] = train
     known = {each.name for each in _class_folders(train)}
@@ -224,8 +227,29 @@ def _images_and_masks(folder: Folder) -> tuple[Folder, Folder] | None:
     masks = named(_MASKS) if len(folder.holders) <= _FOLDERS_OF_A_MASK_SET else []
     # CamVid has train beside trainannot.
     stems = [f for f in folder.holders if any(m.name == f"{f.name}annot" for m in masks)]
-    images = [each for each in (*named(_IMAGES), *stems) if each not in masks]
+    plain = [_stems(each) for each in masks if _MASKS.fullmatch(each.name.lower())]
+    twins = [each for each in folder.holders if plain and each.wanted and _stems(each) in plain]
+    images = [each for each in (*named(_IMAGES), *stems, *twins) if each not in masks]
     return (images[0], masks[0]) if images and masks else None
+
+
+def _stems(folder: Folder) -> set[str]:
+    """Those of its first images."""
+    return {name.rpartition("/")[2].rpartition(".")[0] for name in folder.wanted[:_NAMES_COMPARED]}
+
+
+def _refuse_masks_among_images(source: Path, folder: Folder) -> None:
+    """ID_mask.png beside ID.png is no second sample of their class."""
+    for inner in folder.walk():
+        stems = _stems(inner)
+        masks = [each for each in map(_MASK_SUFFIX.fullmatch, stems) if each and each[1] in stems]
+        if masks and 3 * len(masks) >= len(stems):
+            suffix = min(match[2] for match in masks)
+            raise DataError(
+                f"{source / inner.path}: holds a mask, ID{suffix}, beside each image. Use "
+                f"`shardsmith segmentation --mask-suffix={suffix}`; or, for the folders as "
+                "classes, give --levels and list the masks in --exclude."
+            )
 
 
 def _refuse_masks(source: Path, folder: Folder) -> None:
@@ -234,7 +258,8 @@ def _refuse_masks(source: Path, folder: Folder) -> None:
         raise HoldsMasksError(
             f"{source / folder.path}: holds images in {images.name} and masks in "
             f"{masks.name}, which are no classes. Use `shardsmith segmentation`; or name "
-            f"{source / images.path} as the source, if it holds classes."
+            f"{source / images.path} as the source, if it holds classes; or give --levels label "
+            "if these are classes."
         )
 
 

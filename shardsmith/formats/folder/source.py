@@ -11,10 +11,11 @@ import numpy as np
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.filetypes import is_sidecar
 from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, consecutive, named_splits
-from shardsmith.core.progress import log
+from shardsmith.core.progress import counted, log
 from shardsmith.formats.folder import labels
 from shardsmith.formats.folder.layout import ClassFolder, FolderLayout, UnlabelledError, find_layout
 from shardsmith.formats.params import ReadParams
+from shardsmith.formats.series import warn_of_unused
 from shardsmith.formats.table import open_metadata
 from shardsmith.images.sniff import (
     TORCHVISION_EXTENSIONS,
@@ -60,12 +61,17 @@ def open_folder(
         raise
     if guesses:
         labels.refuse_label_table(path, top, layout, params)
+        labels.warn_of_listed_splits(path, top, layout, params)
     return _by_folders(path, top, _only(path, layout, wanted), params)
 
 
 def _only(path: Path, layout: FolderLayout, wanted: Sequence[str]) -> FolderLayout:
     """The layout less the splits that are not asked for, and a test split that has no labels."""
     unread = set(SPLITS).difference(wanted)
+    for split in sorted(unread.intersection({**layout.splits, **layout.flat})):
+        own = [each.folder for each in layout.classes if each.split == split]
+        count = sum(len(_images(each)) for each in own or [layout.flat.get(split, Folder(""))])
+        warn_of_unused(path, split, counted(count, "image"), wanted)
     if "test" in layout.flat and "test" in wanted:
         log.warning("%s: has no class folders, so it is not read.", path / layout.flat["test"].path)
         unread.add("test")
@@ -155,6 +161,8 @@ def _by_metadata(
         Skipped(name, each.reason) for each in bad if (name := _from(base, each.item)) not in named
     ]
     splits = {split: rows for split, rows in source.splits.items() if split in wanted}
+    for split in [split for split in source.splits if split not in wanted]:
+        warn_of_unused(path, split, counted(len(source.splits[split]), "image"), wanted)
     rejected = [*source.rejected, *bad]
     return dataclasses.replace(
         source,

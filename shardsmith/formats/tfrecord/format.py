@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import re
 from array import array
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +16,12 @@ from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, ClassName, Source
 from shardsmith.core.parallel import Pool
+from shardsmith.core.progress import counted
 from shardsmith.formats.base import Format
 from shardsmith.formats.index_file import IndexFile
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import IMAGE_CONTENTS, Batch, Fault, ScanOptions, Shard, ShardFile
-from shardsmith.formats.series import shards_by_split, split_of_file
+from shardsmith.formats.series import shards_by_split, split_of_file, warn_of_unused
 from shardsmith.formats.tfrecord import codec
 from shardsmith.formats.tfrecord.example import (
     IMAGE_KEY,
@@ -155,6 +157,8 @@ def open_tfrecords(
     tfrecord = TFRecordFormat()
     root, shards = tfrecord.source_shards(path, ReadParams())
     wanted = [shard for shard in shards if shard.split in splits]
+    for split, count in Counter(each.split for each in shards if each.split not in splits).items():
+        warn_of_unused(path, split, counted(count, "shard"), splits)
     options = ScanOptions(encoding={"content": "classification"})
     source: Source = dataclasses.replace(
         tfrecord.open_shards(root, wanted, options, pool), path=path

@@ -367,3 +367,51 @@ def test_metadata_keeps_its_numbers_and_folders_lend_their_names(tree):
     assert open_folder(source).labels.tolist() == [0, 1]
     found = open_folder(source, ReadParams(label_key="kind"))
     assert {label: each.name for label, each in found.classes.items()} == {2: "cat", 5: "owl"}
+
+
+@pytest.mark.parametrize("test", [pets("test_set"), "test/1.png test/2.png"])
+def test_imagefolder_names_the_split_that_it_leaves_out(tree, tmp_path, test, caplog):
+    imagefolder(tree(pets("train"), test), tmp_path / "out", size=4, workers=1)
+    assert "its test split (2 images) is left out" in caplog.text
+
+
+def test_a_table_is_seen_whatever_the_case_of_its_extension(tree):
+    source = tree("part_1/a.png part_1/b.png part_2/c.png part_2/d.png")
+    put(source / "LESIONS.CSV", "id,dx\na,x\nb,y\nc,x\nd,y\n")
+    with pytest.raises(DataError, match=r"LESIONS\.CSV: lists the images"):
+        read(source)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_named"),
+    [
+        ("meta/test.txt", "cat/1", True),
+        ("all.csv", "path,label,set\ncat/1.png,cat,train\ndog/1.png,dog,test", True),
+        ("all.csv", "path,label,set\ncat/1.png,cat,train\ndog/1.png,dog,train", False),
+        ("meta/classes.txt", "cat\ndog", False),
+        ("requirements-dev.txt", "pytest", False),
+    ],
+)
+def test_a_list_that_holds_images_out_is_named(tree, caplog, name, text, is_named):
+    source = tree(pets("images"))
+    put(source / name, text)
+    assert read(source) == {"train": list(PETS)}
+    assert (f"{name}: seems to hold images out" in caplog.text) == is_named
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Frames/1.png Frames/2.png GT/1.png GT/2.png",
+        "benign/1.png benign/1_mask.png malignant/1.png malignant/1_mask.png",
+    ],
+)
+def test_masks_are_known_by_the_names_of_their_images(tree, names):
+    with pytest.raises(DataError, match="shardsmith segmentation"):
+        read(source := tree(names))
+    assert len(read(source, levels="label")["train"]) == 4
+
+
+def test_faces_with_and_without_masks_are_classes(tree):
+    source = tree("with_mask/1.png with_mask/2_mask.png without_mask/1.png without_mask/2_mask.png")
+    assert read(source) == {"train": ["with_mask"] * 2 + ["without_mask"] * 2}
