@@ -8,6 +8,6 @@ segmentation: 4
 split: 7
 sweep: 7
 work: 2  # the files that pass between stages, in data/work
-sample: 1
+sample: 2
 validation: 2
 report: 2

@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("dataset", nargs="?", default="data/shards/split/dirichlet")
     with tempfile.TemporaryDirectory() as scratch:
         page_file = Path(scratch) / "report.html"
-        report(parser.parse_args().dataset, page_file)
+        report(parser.parse_args().dataset, page_file, deep=True)  # as `make shards` validates
         image = screenshot(page_file)
     small = image.quantize(256, Image.Quantize.MEDIANCUT, kmeans=2, dither=Image.Dither.NONE)
     small.save(Path(__file__).with_name("report.png"), optimize=True)

@@ -1,20 +1,29 @@
 """Draw the images of the sample sources: shapes, then things, scenes and portraits.
 
 Shapes lie on a grid of 100 by 100, and are drawn with integer arithmetic so that they never vary.
-The things are twenty ImageNet classes, as cartoons.
+The things are twenty ImageNet classes, as cartoons. Each is tilted, and stands before scenery of
+its own, so that no two scenes are near duplicates.
 """
 
+import math
+import random
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
-import numpy as np
 from PIL import Image, ImageDraw
 
-from shardsmith.core.arrays import Pixels
 from shardsmith.images.masks import Colour
 
-GRID = 100
+Point = tuple[int, int]
+
+_GRID, _HALF = 100, 50
+# Corners are kept from the grid's centre, and in hundredths, or a small oval would be ragged.
+_FINE = 100
+_CIRCLE = [
+    (round(_FINE * math.cos(angle)), round(_FINE * math.sin(angle)))
+    for angle in (math.tau * step / 20 for step in range(20))
+]
 # Shapes are drawn this much too large and then reduced, which smooths their edges.
 OVERSAMPLING = 2
 
@@ -22,14 +31,6 @@ RED, ORANGE, YELLOW = (210, 40, 40), (245, 130, 25), (250, 215, 40)
 GREEN, LIME, BLUE = (35, 125, 55), (130, 200, 50), (40, 85, 205)
 PURPLE, PINK, BROWN = (135, 55, 180), (250, 140, 180), (125, 80, 40)
 WHITE, GREY, BLACK = (248, 248, 242), (105, 110, 120), (25, 25, 30)
-
-# The colours of the sky and of the ground.
-SITES: dict[str, tuple[Colour, Colour]] = {
-    "coast": ((150, 190, 220), (90, 140, 170)),
-    "desert": ((205, 185, 165), (185, 155, 115)),
-    "meadow": ((165, 195, 205), (105, 150, 110)),
-    "town": ((170, 170, 185), (140, 135, 140)),
-}
 
 SIZE = 112
 
@@ -40,85 +41,90 @@ _LIPS = (150, 40, 50)
 
 
 class IntegerRng:
-    """Whole numbers from a stream that is the same in every version of NumPy."""
+    """Whole numbers from a stream that is the same in every version of Python."""
 
     def __init__(self, seed: int) -> None:
-        self._state = np.random.RandomState(seed)
+        self._fraction = random.Random(seed).random
 
     def between(self, low: int, high: int) -> int:
         """From ``low`` to ``high``, both included."""
-        return int(self._state.randint(low, high + 1))
+        return low + int(self._fraction() * (high - low + 1))
 
     def tint(self, spread: int) -> Colour:
         """A small change to red, green and blue."""
-        red, green, blue = self._state.randint(-spread, spread + 1, 3).tolist()
-        return red, green, blue
-
-    def near(self, colour: Colour, spread: int) -> Colour:
-        return _shifted(colour, self.tint(spread))
+        between = self.between
+        return between(-spread, spread), between(-spread, spread), between(-spread, spread)
 
     def permutation(self, count: int) -> list[int]:
-        return [int(place) for place in self._state.permutation(count)]
+        return sorted(range(count), key=lambda _: self._fraction())
 
 
-@dataclass(frozen=True)
-class Shape:
-    """``points`` are x, y, x, y...: the corners of a polygon, or two of any other shape's box."""
+class Shape(NamedTuple):
+    """A polygon."""
 
-    kind: Literal["ellipse", "rectangle", "polygon"]
     colour: Colour
-    points: tuple[int, ...]
-
-    def tinted(self, tint: Colour) -> "Shape":
-        return Shape(self.kind, _shifted(self.colour, tint), self.points)
+    corners: list[Point]
 
 
-def _shifted(colour: Colour, tint: Colour) -> Colour:
-    red, green, blue = (min(255, max(0, a + b)) for a, b in zip(colour, tint, strict=True))
-    return red, green, blue
+def polygon(colour: Colour, *points: int) -> Shape:
+    """By x, y, x, y..."""
+    corners = zip(points[::2], points[1::2], strict=True)
+    return Shape(colour, [((x - _HALF) * _FINE, (y - _HALF) * _FINE) for x, y in corners])
 
 
 def oval(colour: Colour, x: int, y: int, across: int, down: int | None = None) -> Shape:
     """By its centre and radii."""
-    down = down or across
-    return Shape("ellipse", colour, (x - across, y - down, x + across, y + down))
+    x, y, down = (x - _HALF) * _FINE, (y - _HALF) * _FINE, down or across
+    return Shape(colour, [(x + across * cos, y + down * sin) for cos, sin in _CIRCLE])
 
 
 def bar(colour: Colour, left: int, top: int, right: int, bottom: int) -> Shape:
-    return Shape("rectangle", colour, (left, top, right, bottom))
+    return polygon(colour, left, top, right, top, right, bottom, left, bottom)
 
 
-def polygon(colour: Colour, *points: int) -> Shape:
-    return Shape("polygon", colour, points)
+class Placement(NamedTuple):
+    """Where the grid lies on an image: its centre and size in pixels, and its slope in percent.
+
+    A negative width mirrors it.
+    """
+
+    x: int
+    y: int
+    width: int
+    height: int
+    tilt: int = 0
+
+    def outline(self, shape: Shape) -> list[Point]:
+        """The shape's corners, in pixels."""
+        x, y, width, height, tilt = self
+        rise, lean, whole = width * tilt // 100, height * tilt // 100, _GRID * _FINE
+        return [
+            (
+                x + (across * width - down * lean) // whole,
+                y + (across * rise + down * height) // whole,
+            )
+            for across, down in shape.corners
+        ]
 
 
-@dataclass(frozen=True)
-class Placement:
-    """The square of an image, in pixels, that the grid is laid on."""
+class Canvas:
+    """An oversampled image of ``size``, under a light of so many percent."""
 
-    left: int
-    top: int
-    side: int
-    mirrored: bool = False
+    def __init__(self, size: tuple[int, int], light: int) -> None:
+        self.width, self.height = (side * OVERSAMPLING for side in size)
+        self._image, self._light = Image.new("RGB", (self.width, self.height)), light
+        self._pen = ImageDraw.Draw(self._image)
 
+    def fill(self, outline: list[Point], colour: Colour, tint: Colour) -> None:
+        lit = [(own + more) * self._light // 100 for own, more in zip(colour, tint, strict=True)]
+        self._pen.polygon(outline, fill=tuple(lit))  # Pillow clips each level to 0 to 255
 
-def draw(
-    image: Image.Image, shapes: Iterable[Shape], place: Placement, label: int | None = None
-) -> None:
-    """Paint shapes in their own colours or, on a mask, with a label."""
-    pen = ImageDraw.Draw(image)
-    for shape in shapes:
-        across = [GRID - x if place.mirrored else x for x in shape.points[::2]]
-        xs = [place.left + x * place.side // GRID for x in across]
-        ys = [place.top + y * place.side // GRID for y in shape.points[1::2]]
-        corners = list(zip(xs if shape.kind == "polygon" else sorted(xs), ys, strict=True))
-        getattr(pen, shape.kind)(corners, fill=shape.colour if label is None else label)
+    def paint(self, shapes: Iterable[Shape], place: Placement, tint: Colour = (0, 0, 0)) -> None:
+        for shape in shapes:
+            self.fill(place.outline(shape), shape.colour, tint)
 
-
-def lit(image: Image.Image, percent: int) -> Image.Image:
-    """The image under a dimmer or a brighter light."""
-    levels = np.minimum(np.arange(256) * percent // 100, 255)
-    return image.point(levels.tolist() * 3)
+    def finished(self) -> Image.Image:
+        return self._image.reduce(OVERSAMPLING)
 
 
 @dataclass(frozen=True)
@@ -168,11 +174,12 @@ THINGS = (
            oval(BLACK, 22, 73, 11), oval(BLACK, 76, 73, 11)),
     _thing("n04507155", "umbrella", bar(BLACK, 48, 40, 53, 96), bar(BLACK, 34, 90, 53, 96),
            polygon(BLUE, 2, 52, 9, 30, 26, 12, 50, 5, 74, 12, 91, 30, 98, 52)),
-    _thing("n04548280", "wall clock", oval(BLACK, 50, 50, 46), oval(WHITE, 50, 50, 38),
-           bar(BLACK, 48, 18, 52, 52), bar(BLACK, 48, 48, 74, 53)),
+    _thing("n04548280", "wall clock", bar(BROWN, 48, 60, 52, 90), oval(YELLOW, 50, 91, 8),
+           polygon(PINK, 18, 72, 18, 22, 50, 1, 82, 22, 82, 72), oval(WHITE, 50, 43, 24),
+           bar(BLACK, 48, 24, 52, 45), bar(BLACK, 48, 41, 66, 45)),
     _thing("n04612504", "yawl", polygon(WHITE, 52, 2, 52, 68, 92, 68),
            polygon(RED, 46, 18, 46, 68, 14, 68), polygon(BROWN, 2, 72, 98, 72, 80, 94, 20, 94)),
-    _thing("n06874185", "traffic light", bar(BLACK, 30, 2, 70, 98), oval(RED, 50, 19, 13),
+    _thing("n06874185", "traffic light", bar(GREY, 30, 2, 70, 98), oval(RED, 50, 19, 13),
            oval(YELLOW, 50, 50, 13), oval(LIME, 50, 81, 13)),
     _thing("n07614500", "ice cream", oval(PINK, 50, 22, 20), oval(WHITE, 50, 43, 25, 15),
            polygon(BROWN, 27, 50, 73, 50, 50, 99)),
@@ -195,33 +202,70 @@ def things_named(*names: str) -> list[Thing]:
     return [by_name[name] for name in names]
 
 
+@dataclass(frozen=True)
+class Site:
+    """The colours of a landscape, and what lies about on its ground."""
+
+    sky: Colour
+    ground: Colour
+    scenery: Shape
+
+
+_CLOUD = oval((228, 232, 238), 50, 50, 62, 24)
+SITES = {
+    "coast": Site(
+        (140, 180, 215),
+        (80, 130, 165),
+        polygon((165, 205, 220), -15, 68, 30, 52, 60, 25, 72, 55, 115, 68),
+    ),
+    "desert": Site(
+        (195, 175, 155),
+        (190, 160, 115),
+        polygon((135, 105, 80), 0, 80, 15, 35, 55, 20, 90, 45, 100, 80),
+    ),
+    "meadow": Site(
+        (150, 185, 200), (115, 160, 110), polygon((55, 105, 75), 15, 100, 50, 0, 85, 100)
+    ),
+    "town": Site(
+        (165, 165, 185),
+        (150, 145, 150),
+        polygon((95, 90, 110), 15, 90, 15, 35, 50, 5, 85, 35, 85, 90),
+    ),
+}
+
+
 def any_site(rng: IntegerRng) -> str:
     return list(SITES)[rng.between(0, len(SITES) - 1)]
 
 
-def landscape(rng: IntegerRng, size: tuple[int, int], site: str) -> Image.Image:
-    """An oversampled backdrop for an image of this size."""
-    width, height = (side * OVERSAMPLING for side in size)
-    sky, ground = SITES[site]
-    image = Image.new("RGB", (width, height), rng.near(sky, 18))
-    left, right = (rng.between(height * 2 // 5, height * 4 // 5) for _ in range(2))
-    outline = [(0, left), (width, right), (width, height), (0, height)]
-    ImageDraw.Draw(image).polygon(outline, fill=rng.near(ground, 18))
-    return image
+def landscape(rng: IntegerRng, size: tuple[int, int], site: str, light: int) -> Canvas:
+    """Sky and ground, with clouds in the one and scenery on the other."""
+    canvas, where = Canvas(size, light), SITES[site]
+    width, height = canvas.width, canvas.height
+    left, right = (rng.between(height * 3 // 10, height * 7 // 10) for _ in range(2))
+    tint = rng.tint(18)
+    canvas.fill([(0, 0), (width, 0), (width, right), (0, left)], where.sky, tint)
+    canvas.fill([(0, left), (width, right), (width, height), (0, height)], where.ground, tint)
+    for shape in (_CLOUD,) * 4 + (where.scenery,) * 10:
+        x, side = rng.between(0, width), height * rng.between(14, 26) // 100
+        horizon = left + (right - left) * x // width
+        y = rng.between(0, horizon * 3 // 4) if shape is _CLOUD else rng.between(horizon, height)
+        canvas.paint([shape], Placement(x, y, side, side), tint)
+    return canvas
 
 
-def put(image: Image.Image, thing: Thing, rng: IntegerRng, percent: tuple[int, int]) -> Placement:
-    """Draw a thing anywhere, its size a percentage of the image's within these bounds."""
-    side = min(image.size) * rng.between(*percent) // 100
-    left, top = (rng.between(0, room - side) for room in image.size)
-    place = Placement(left, top, side, mirrored=bool(rng.between(0, 1)))
-    tint = rng.tint(22)
-    draw(image, (shape.tinted(tint) for shape in thing.shapes), place)
+def put(
+    canvas: Canvas, thing: Thing, rng: IntegerRng, size: tuple[int, int], stray: int
+) -> Placement:
+    """Draw a thing. Its size's bounds, and how far it may lie off centre, are in percent."""
+    side = min(canvas.width, canvas.height) * rng.between(*size) // 100
+    x, y = (
+        room * (50 + rng.between(-stray, stray)) // 100 for room in (canvas.width, canvas.height)
+    )
+    facing = 1 if rng.between(0, 1) else -1
+    place = Placement(x, y, facing * side * rng.between(85, 110) // 100, side, rng.between(-45, 45))
+    canvas.paint(thing.shapes, place, rng.tint(22))
     return place
-
-
-def finished(image: Image.Image, light: int) -> Pixels:
-    return np.asarray(lit(image.reduce(OVERSAMPLING), light))
 
 
 def scene(
@@ -230,11 +274,12 @@ def scene(
     size: tuple[int, int],
     site: str | None = None,
     light: int | None = None,
-) -> Pixels:
+) -> Image.Image:
     """One image of a class. The site and the light, in percent, are drawn unless given."""
-    image = landscape(rng, size, site or any_site(rng))
-    put(image, thing, rng, (68, 96))
-    return finished(image, light or rng.between(80, 110))
+    canvas = landscape(rng, size, site or any_site(rng), light or rng.between(80, 110))
+    # Any larger, and scenes are near duplicates. Any smaller, and the examples learn little.
+    put(canvas, thing, rng, size=(62, 84), stray=10)
+    return canvas.finished()
 
 
 @dataclass(frozen=True)
@@ -271,15 +316,15 @@ def identities(rng: IntegerRng) -> list[Identity]:
     return [faces[place] for place in rng.permutation(len(faces))]
 
 
-def portrait(who: Identity, rng: IntegerRng) -> Pixels:
+def portrait(who: Identity, rng: IntegerRng) -> Image.Image:
     """One image, with its own backdrop, clothes, light, glance and expression."""
-    image = landscape(rng, (SIZE, SIZE), any_site(rng))
-    side = rng.between(104, 120)
-    left, top = ((SIZE - side) // 2 + rng.between(-4, 4) for _ in range(2))
-    shoulders = oval(rng.near((128, 128, 128), 100), 50, 112, 42, 26)
-    place = Placement(left * OVERSAMPLING, top * OVERSAMPLING, side * OVERSAMPLING)
-    draw(image, [shoulders, *_head(who), *_features(who, rng)], place)
-    return finished(image, rng.between(88, 108))
+    canvas = landscape(rng, (SIZE, SIZE), any_site(rng), rng.between(88, 108))
+    x, y = ((SIZE // 2 + rng.between(-4, 4)) * OVERSAMPLING for _ in range(2))
+    side = rng.between(104, 120) * OVERSAMPLING
+    place = Placement(x, y, side, side, rng.between(-15, 15))
+    canvas.paint([oval(GREY, 50, 112, 42, 26)], place, rng.tint(100))
+    canvas.paint([*_head(who), *_features(who, rng)], place)
+    return canvas.finished()
 
 
 def _head(who: Identity) -> list[Shape]:

@@ -1,22 +1,24 @@
 """Write the sample data: one small source for each pipeline, in its real format."""
 
+import dataclasses
+import io
 import itertools
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from shardsmith.core.parallel import Pool
+from shardsmith.core.runtime import Runtime
 from shardsmith.formats.recordio.codec import frame, pack_header
 from shardsmith.formats.tfrecord.codec import frame as frame_example
 from shardsmith.formats.tfrecord.example import encode_example
-from shardsmith.images.decode import encode_jpeg, encode_png
+from shardsmith.images.decode import encode_png
 from shardsmith.sample.drawing import (
     OVERSAMPLING,
     THINGS,
     IntegerRng,
     any_site,
-    draw,
-    finished,
     identities,
     landscape,
     portrait,
@@ -41,11 +43,20 @@ _PAIR_SIZE = (128, 128)
 
 def write_sample(folder: Path) -> None:
     """Fill an empty or missing folder. Each source has its own seed, so none moves another."""
-    _write_faces(folder / "faces", IntegerRng(1))
-    _write_cifar(folder / "cifar", IntegerRng(2))
-    _write_imagenet(folder / "imagenet", IntegerRng(3))
-    _write_photos(folder / "photos", IntegerRng(4))
-    _write_segmentation(folder / "segmentation", IntegerRng(5))
+    sources = [folder.absolute() / name for name in _WRITERS]
+    local = dataclasses.replace(Runtime.parse({"quiet": True}), scheduler=None)
+    with Pool(local) as pool:
+        list(pool.map(_write_source, enumerate(sources, 1), [1] * len(sources), "drawing"))
+
+
+def _write_source(task: tuple[int, Path]) -> None:
+    seed, folder = task
+    _WRITERS[folder.name](folder, IntegerRng(seed))
+
+
+def _jpeg(image: Image.Image) -> bytes:
+    image.save(file := io.BytesIO(), "JPEG", quality=85)
+    return file.getvalue()
 
 
 def _write_faces(folder: Path, rng: IntegerRng) -> None:
@@ -54,7 +65,7 @@ def _write_faces(folder: Path, rng: IntegerRng) -> None:
     first_keys = [1]
     for label, who in enumerate(identities(rng)):
         for _ in range(rng.between(*_IMAGES_PER_FACE)):
-            images.append(pack_header(label, len(images) + 1) + encode_jpeg(portrait(who, rng)))
+            images.append(pack_header(label, len(images) + 1) + _jpeg(portrait(who, rng)))
         first_keys.append(len(images) + 1)
     end = first_keys[-1]
     ranges = [pack_header(run, key) for key, run in enumerate(itertools.pairwise(first_keys), end)]
@@ -78,7 +89,8 @@ def _write_cifar(folder: Path, rng: IntegerRng) -> None:
 
 
 def _cifar_record(label: int, rng: IntegerRng) -> bytes:
-    return bytes([label]) + scene(_CIFAR_CLASSES[label], rng, (32, 32)).transpose(2, 0, 1).tobytes()
+    planes = scene(_CIFAR_CLASSES[label], rng, (32, 32)).split()
+    return bytes([label]) + b"".join(plane.tobytes() for plane in planes)
 
 
 def _write_imagenet(folder: Path, rng: IntegerRng) -> None:
@@ -97,7 +109,7 @@ def _imagenet_record(split: str, number: int, rng: IntegerRng) -> bytes:
     place = number % len(THINGS)
     thing, width, height = THINGS[place], rng.between(80, 128), rng.between(72, 104)
     features = {
-        "image/encoded": encode_jpeg(scene(thing, rng, (width, height))),
+        "image/encoded": _jpeg(scene(thing, rng, (width, height))),
         "image/class/label": place + 1,
         "image/class/synset": thing.synset.encode(),
         "image/class/text": thing.name.encode(),
@@ -118,7 +130,7 @@ def _write_photos(folder: Path, rng: IntegerRng) -> None:
             path = f"{split}/{thing.slug}/{thing.slug}_{split}_{number:02d}.jpg"
             size = rng.between(80, 112), rng.between(64, 84)
             site, light = any_site(rng), rng.between(60, 115)
-            (folder / path).write_bytes(encode_jpeg(scene(thing, rng, size, site, light)))
+            (folder / path).write_bytes(_jpeg(scene(thing, rng, size, site, light)))
             rows.append(f"{path},{site},{light / 100:.2f}\n")
     folder.with_suffix(".csv").write_text("path,site,brightness\n" + "".join(sorted(rows)))
 
@@ -128,12 +140,21 @@ def _write_segmentation(folder: Path, rng: IntegerRng) -> None:
     (folder / "images").mkdir(parents=True)
     (folder / "masks").mkdir()
     for number in range(_PAIRS):
-        image = landscape(rng, _PAIR_SIZE, any_site(rng))
-        mask = Image.new("L", image.size)
-        for place in rng.permutation(len(_MASK_CLASSES))[: rng.between(2, 3)]:
-            thing = _MASK_CLASSES[place]
-            draw(mask, thing.shapes, put(image, thing, rng, (35, 55)), label=place + 1)
-        pixels = finished(image, rng.between(85, 110))
+        canvas = landscape(rng, _PAIR_SIZE, any_site(rng), rng.between(85, 110))
+        mask = Image.new("L", (canvas.width, canvas.height))
+        for label in rng.permutation(len(_MASK_CLASSES))[: rng.between(2, 3)]:
+            place = put(canvas, _MASK_CLASSES[label], rng, size=(35, 55), stray=28)
+            for shape in _MASK_CLASSES[label].shapes:
+                ImageDraw.Draw(mask).polygon(place.outline(shape), fill=label + 1)
         labels = np.asarray(mask)[::OVERSAMPLING, ::OVERSAMPLING]
-        (folder / "images" / f"{number:03d}.jpg").write_bytes(encode_jpeg(pixels))
+        (folder / "images" / f"{number:03d}.jpg").write_bytes(_jpeg(canvas.finished()))
         (folder / "masks" / f"{number:03d}.png").write_bytes(encode_png(labels))
+
+
+_WRITERS = {
+    "faces": _write_faces,
+    "cifar": _write_cifar,
+    "imagenet": _write_imagenet,
+    "photos": _write_photos,
+    "segmentation": _write_segmentation,
+}

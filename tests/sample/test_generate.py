@@ -8,6 +8,7 @@ import pytest
 import xxhash
 from PIL import Image
 
+from shardsmith.checks.duplicates import duplicates
 from shardsmith.formats.tfrecord.example import decode_example
 
 
@@ -107,6 +108,10 @@ def test_segmentation(sample):
     assert np.mean(umbrellas == 2) > 0.9  # blue
 
 
+def test_no_way_of_dividing_the_photos_can_leak(sample):
+    assert duplicates(sample / "photos") == []
+
+
 def test_the_bytes_are_pinned(sample):
     """JPEG and PNG bytes depend on Pillow's build, which the lock file pins."""
     hasher, total = xxhash.xxh3_64(), 0
@@ -114,4 +119,4 @@ def test_the_bytes_are_pinned(sample):
         hasher.update(path.relative_to(sample).as_posix().encode() + path.read_bytes())
         total += path.stat().st_size
     assert total < 15e6
-    assert hasher.hexdigest() == "35c4e7a86e8bd68e"
+    assert hasher.hexdigest() == "3fbe4751906aab02"

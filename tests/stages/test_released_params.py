@@ -15,7 +15,9 @@ def test_it_builds_unchanged_and_a_second_run_does_nothing(tmp_path):
     repository = Repository.new(tmp_path / "repository")
     (repository / "params.yaml").write_bytes(shown.stdout)
 
-    assert "sample" in ran(repository.make("shards"))
+    output = repository.make("shards")
+    assert "sample" in ran(output)
+    assert "warning:" not in output
     built = {path.name for path in (repository / "data/shards").iterdir()}
     assert built == set(SECTIONS) - {"sweep"}
     repository.commit()
