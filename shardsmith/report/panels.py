@@ -32,7 +32,6 @@ _MAIN_SETTINGS = (
     "strictness",
     "long_tail",
     "label_noise",
-    "rotate",
 )
 _SETTING_TEXTS = {
     "scheme": "{}",
