@@ -20,6 +20,7 @@ from shardsmith.storage.text import Row, Table, folded, stream_lines, top_rows
 _IMAGE_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
 LABEL_TITLES = ("label", "class", "target", "classid", "category", "labels")
 _ID_TITLE = re.compile(r".*(id|name)|id.*|img|images")
+_ID = re.compile(r"\S*\d\S*")
 _NO_LABEL = re.compile(r"id|index|(note|comment|remark)s?")
 _SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "stage", "usage")
 # A true-or-false column: is_valid, is_test, is_training_image.
@@ -104,7 +105,9 @@ def open_table(path: Path, keys: Sequence[str] = ()) -> Table:
     if len(header.cells) < 2 or any(map(is_image_name, header.cells)):
         raise _no_header(path, top)
     if len(header.cells) == 2 and _is_sample(header, top):
-        return Table(path, Row(header.line - 1, _PATH_AND_LABEL))
+        # Above it, an id that lacks its label is no title.
+        first = next(row for row in top if row is header or _ID.fullmatch(row.cells[0]))
+        return Table(path, Row(first.line - 1, _PATH_AND_LABEL))
     return Table(path, header)
 
 
@@ -136,7 +139,7 @@ def _with_split(table: _Words) -> Table:
 def _is_sample(row: Row, top: list[Row]) -> bool:
     """Whether a first row is an id and a label: titles hold no digits, and do not recur."""
     below = {each.cells[-1] for each in top if each.line > row.line}
-    return row.cells[1] in below or row.cells[1].isdecimal() or bool(re.search(r"\d", row.cells[0]))
+    return row.cells[1] in below or row.cells[1].isdecimal() or bool(_ID.fullmatch(row.cells[0]))
 
 
 def _no_header(path: Path, top: list[Row]) -> DataError:
@@ -176,16 +179,20 @@ def split_columns(table: Table) -> list[int]:
 
 
 def _columns_of_splits(table: Table, places: Sequence[int]) -> list[int]:
-    """Those that hold only splits' words, for training and for another split."""
+    """Those that hold the words for training and for another split, and at most one stray value."""
     seen = {place: set[str]() for place in places}
+
+    def splits(cells: set[str]) -> dict[str, str]:
+        return named_splits(filter(str.isalpha, cells))
+
     for row in table:
         for place in [each for each in seen if row.cells[each] not in seen[each]]:
-            seen[place].add(cell := row.cells[place])
-            if not (cell.isalpha() and named_splits([cell])):
+            seen[place].add(row.cells[place])
+            if len(splits(seen[place])) < len(seen[place]) - 1:
                 del seen[place]
         if not seen:
             break
-    return [place for place, own in seen.items() if set(named_splits(own).values()) > {"train"}]
+    return [place for place, own in seen.items() if set(splits(own).values()) > {"train"}]
 
 
 def may_give_split(title: str) -> bool:

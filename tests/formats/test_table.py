@@ -69,6 +69,12 @@ def test_a_bad_first_line_is_not_taken_for_a_title(opened, text, item):
 def test_a_first_id_is_not_taken_for_a_header(opened, tmp_path):
     put(tmp_path / "d/ID_1.jpg", "image")
     assert rows_of(opened("ID_1,owl\na,cat")) == [("d/ID_1.jpg", 1), ("d/a.jpg", 0)]
+    assert [each.item for each in opened("ID_1,\na,cat\nc,cat").rejected] == ["d/ID_1.jpg"]
+
+
+def test_a_stray_value_does_not_hide_a_column_of_splits(opened):
+    with pytest.raises(DataError, match="line 2: mode is 'trian'"):
+        opened("id,label,mode\na,0,trian\nc,1,train\né,0,test")
 
 
 @pytest.mark.parametrize(
