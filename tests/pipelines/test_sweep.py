@@ -10,7 +10,7 @@ from shardsmith.core.params import REQUIRED, options_of
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import SweepParams, sweep
 from shardsmith.policy.partitioners import PARTITIONERS
-from shardsmith.report.panels import panels_at, titles_of
+from shardsmith.report.panels import sweep_panels, titles_of
 from tests.support.files import files_below, json_of, put
 from tests.support.trees import LABELS, name_of, tree
 
@@ -158,8 +158,7 @@ def test_every_parameter_of_every_scheme_takes_a_list(source, tmp_path, tables, 
 def test_folders_and_figures_say_what_differs(source, tmp_path, tables, options, words, titles):
     sweep(source, "out", **options, **tables)
     assert names_in(tmp_path / "out") == [f"{each}_seed0" for each in words]
-    panels = {panel.name: panel for panel in panels_at(tmp_path / "out")}
-    assert titles_of([panels[f"{each}_seed0"] for each in words]) == titles
+    assert titles_of(list(sweep_panels(tmp_path / "out", names_in(tmp_path / "out")))) == titles
 
 
 def test_a_comma_does_not_part_the_name_of_a_column_or_a_file(source, tmp_path, tables):
