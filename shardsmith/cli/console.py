@@ -1,6 +1,7 @@
 """How a command or a stage meets its terminal: warnings, errors, signals and the exit status."""
 
 import contextlib
+import gc
 import io
 import logging
 import os
@@ -18,6 +19,7 @@ INTERRUPTED = 130
 
 # Make, DVC and `timeout` pass on a signal that this process has had already.
 _ECHO_SECONDS = 2.0
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Stream:
@@ -38,6 +40,17 @@ class _Stream:
             self.failure = error
             _discard(self._stream.fileno())  # or Python would try again as it ends, and complain
         return len(text)
+
+
+def run_as_process(command: Callable[[], int | None]) -> int:
+    """`exit_status_of`, for a command that has the process to itself."""
+    # Seeking garbage among the modules, as they load and again as the process ends, would take a
+    # tenth of a short run. So would pydantic's search for plugins.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    status = exit_status_of(command)
+    gc.freeze()
+    return status
 
 
 def exit_status_of(command: Callable[[], int | None]) -> int:

@@ -1,7 +1,6 @@
 """The `shardsmith` command. It imports only the command that is run, so that it starts at once."""
 
 import argparse
-import gc
 import importlib
 import os
 import re
@@ -9,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from shardsmith.cli.console import exit_status_of
+from shardsmith.cli.console import exit_status_of, run_as_process
 from shardsmith.core.coerce import SWITCH_WORDS
 from shardsmith.core.errors import UsageError, did_you_mean
 
@@ -35,7 +34,6 @@ COMMANDS = {
     "cache": ("cache", "show or clear the private cache of hashes and indexes"),
 }
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 # What word processors and web pages make of the two hyphens of a flag.
 _TYPESET_FLAG = re.compile(r"-?[\u2010-\u2015\u2212]+-?([a-z][\w-]*)(=.*)?")
 
@@ -46,13 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if argv is not None:
         return exit_status_of(lambda: _run(list(argv)))
-    # The process is this command's alone. Seeking garbage among the modules, as they load and
-    # again as it ends, would take a tenth of a short run. So would pydantic's search for plugins.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    status = exit_status_of(lambda: _run(sys.argv[1:]))
-    gc.freeze()
-    return status
+    return run_as_process(lambda: _run(sys.argv[1:]))
 
 
 def parse(command: str, words: Sequence[str]) -> argparse.Namespace:

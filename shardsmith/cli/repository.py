@@ -1,13 +1,12 @@
 """How a data repository enters the library: from a stage script, or from its Makefile."""
 
 import argparse
-import gc
 import importlib
 import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from shardsmith.cli.console import exit_status_of
+from shardsmith.cli.console import run_as_process
 from shardsmith.core.errors import UsageError
 from shardsmith.pipelines.registry import PIPELINES
 from shardsmith.repository.files import template_root
@@ -40,9 +39,7 @@ def run_script(main: Callable[[], int | None]) -> NoReturn:
         _require_same_versions()
         return main()
 
-    status = exit_status_of(checked)
-    gc.freeze()  # seeking garbage among the modules at exit would take a tenth of a short stage
-    sys.exit(status)
+    sys.exit(run_as_process(checked))
 
 
 def _require_same_versions() -> None:
