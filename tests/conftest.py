@@ -1,6 +1,10 @@
 import fcntl
+import gc
 import os
 from pathlib import Path
+
+# As in the commands. Its threads would spin beside the other tests, and count toward a memory cap.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +20,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every module and test again
 
 
 @pytest.fixture(scope="session")

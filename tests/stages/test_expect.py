@@ -23,8 +23,8 @@ def job_summary(repository):
     return repository.run("bash", "-e", "-c", script, GITHUB_STEP_SUMMARY="/dev/stdout")
 
 
-def test_a_broken_expectation_fails_the_job_but_not_the_build(tmp_path):
-    repository = Repository.new(tmp_path / "repository")
+def test_a_broken_expectation_fails_the_job_but_not_the_build(tmp_path, warm_venv):
+    repository = Repository.new(tmp_path / "repository", warm_venv)
     leaky_tree(repository / "photos")
     repository.set_params(VARIANT)
     repository.append(".dvc/config", f"remote = r\n['remote \"r\"']\nurl = {tmp_path}/store\n")

@@ -25,8 +25,8 @@ def bytes_below(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def test_two_percent_more_images_push_under_a_tenth(tmp_path):
-    repository, store = Repository.new(tmp_path / "repository"), tmp_path / "store"
+def test_two_percent_more_images_push_under_a_tenth(tmp_path, warm_venv):
+    repository, store = Repository.new(tmp_path / "repository", warm_venv), tmp_path / "store"
     repository.append(".dvc/config", f"remote = store\n['remote \"store\"']\nurl = {store}\n")
     repository.set_params(PARAMS)
     add_photos(repository, range(150))

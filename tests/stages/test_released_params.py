@@ -1,4 +1,4 @@
-"""The params.yaml of release 0.1.0, on the real DVC."""
+"""The params.yaml of release 0.1.0, on the real DVC, with each stage in a new interpreter."""
 
 import subprocess
 

@@ -64,7 +64,7 @@ def write_raw_data(repository, sample):
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory, sample):
+def built(tmp_path_factory, sample, warm_venv):
     home = tmp_path_factory.mktemp("built")
     registry = Repository(home / "registry")
     for kind in ("images", "masks"):
@@ -73,7 +73,7 @@ def built(tmp_path_factory, sample):
     registry.git("init", "--quiet")
     registry.commit()
 
-    repository = Repository.new(home / "repository")
+    repository = Repository.new(home / "repository", warm_venv)
     repository.git("init", "--quiet")
     write_raw_data(repository, sample)
     repository.set_params(PARAMS)
@@ -100,9 +100,9 @@ def repository(built, tmp_path):
 
 
 @pytest.fixture
-def clone(built, tmp_path):
+def clone(built, tmp_path, warm_venv):
     built.git("clone", "--quiet", ".", str(tmp_path / "clone"))
-    return Repository.around(tmp_path / "clone")
+    return Repository.around(tmp_path / "clone", warm_venv)
 
 
 def flip(path, position):
@@ -171,14 +171,15 @@ def test_the_client_count_reruns_the_split_alone_and_shows_in_metrics_and_plots(
 
 
 @pytest.mark.parametrize("shell", ["zsh", "fish", "tcsh"])
-def test_the_commands_run_in_any_login_shell(built, shell):
+def test_the_commands_run_in_any_login_shell(built, shell, tmp_path):
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not installed")
     lines = (built / "dvc.lock").read_text() + (built / "inputs/dvc.lock").read_text()
     (python,) = set(re.findall(r"env PATH.*?python", " ".join(lines.split())))
     path = f"/a folder:{os.environ['PATH']}"
     command = f"{python} -c 'import sys; print(sys.executable)'"
-    assert built.run(shell, "-c", command, PATH=path).rstrip().endswith(".venv/bin/python")
+    output = Repository.around(tmp_path).run(shell, "-c", command, PATH=path)
+    assert output.rstrip().endswith(".venv/bin/python")
 
 
 def test_an_experiment_sets_a_parameter(repository):
@@ -272,7 +273,9 @@ def test_rewording_the_library_reruns_nothing_and_a_new_version_only_its_pipelin
     assert "other output versions than the installed" in repository.make("shards", fails=True)
 
 
-def test_when_every_stage_fails_the_teams_files_and_the_shards_stay(repository, tmp_path):
+def test_when_every_stage_fails_the_teams_files_and_the_shards_stay(
+    repository, tmp_path, warm_venv
+):
     def theirs():
         made = (".dvc/", ".git/", ".venv/", "data/work/", "data/scratch/", "data/report.html")
         files = files_below(repository.root).items()
@@ -287,7 +290,7 @@ def test_when_every_stage_fails_the_teams_files_and_the_shards_stay(repository, 
     image = repository / "data/raw/animals/pets" / PETS[3]
     image.write_bytes(image.read_bytes()[:700])
     before = theirs()
-    Repository.around(repository.root)
+    Repository.around(repository.root, warm_venv)
 
     output = repository.make("shards", fails=True)
     assert f"{PETS[3]}: " in output

@@ -15,6 +15,7 @@ from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.index import DIGEST, ClassName, SampleIndex
 from shardsmith.repository import tasks
 from shardsmith.repository.artifacts import load_index, save_index
+from shardsmith.repository.sample import replace_sample
 from shardsmith.repository.variants import all_variants
 from stages import declared, report, sample, scan, validate
 from tests.support.files import files_below, put
@@ -34,13 +35,25 @@ VARIANTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def raw(tmp_path_factory, sample):
+    """The sample, with fewer images."""
+    folder = tmp_path_factory.mktemp("raw")
+    patterns = ("faces/*", "imagenet/*/*", "cifar/*/*", "segmentation/*/00*")
+    for pattern in (*patterns, "photos/train/[b-e]*/*_0?.jpg", "photos/val/[b-e]*/*_0[01].jpg"):
+        for path in sample.glob(pattern):
+            size = 20 * 3073 if path.suffix == ".bin" else None  # twenty of CIFAR's records
+            put(folder / path.relative_to(sample), path.read_bytes()[:size])
+    put(folder / "classes.txt", "3\n1\n")
+    return folder
+
+
 @pytest.fixture
-def here(tmp_path, monkeypatch, sample):
+def here(tmp_path, monkeypatch, raw):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SHARDSMITH_WORKERS", "1")
     monkeypatch.setenv("SHARDSMITH_CACHE", str(tmp_path / "cache"))  # verify sets it
-    shutil.copytree(sample, "raw")
-    put(Path("raw/classes.txt"), "3\n1\n")
+    shutil.copytree(raw, "raw")
     return Repository(tmp_path)
 
 
@@ -187,7 +200,7 @@ def test_a_file_of_the_users_among_the_shards_stops_the_stage_and_outlives_clean
 
 def test_clean_leaves_whatever_else_lies_in_the_folders_of_the_build(here):
     build(here, "imagefolder", VARIANTS["imagefolder"])
-    sample.main()
+    replace_sample(shutil.copytree("raw/photos", Path("draft/photos")).parent)
     folders = ("sample/photos", "work", "work/imagefolder/a", "scratch/imagefolder/a", "ci", "raw")
     mine = {f"{folder}/mine.json" for folder in (*folders, "shards", "shards/split/mine")}
     for name in mine:

@@ -19,8 +19,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads count toward a memory cap
-
 import psutil
 
 from shardsmith.cli.main import main

@@ -21,9 +21,9 @@ class Repository:
     root: Path
 
     @classmethod
-    def new(cls, root):
+    def new(cls, root, venv=sys.prefix):
         assert main(["init", str(root)]) == 0
-        return cls.around(root)
+        return cls.around(root, venv)
 
     @classmethod
     def checkout(cls, root):
@@ -36,9 +36,9 @@ class Repository:
         return cls(root)
 
     @classmethod
-    def around(cls, root):
-        """Lend a folder the environment that these tests run in."""
-        (root / ".venv").symlink_to(sys.prefix)
+    def around(cls, root, venv=sys.prefix):
+        """Lend a folder an environment, by default the one that these tests run in."""
+        (root / ".venv").symlink_to(venv)
         return cls(root)
 
     def copy(self, root):
