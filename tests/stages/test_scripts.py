@@ -292,6 +292,7 @@ def test_a_saved_index_has_every_field(tmp_path):
         "names": ["a.jpg", "b\udcff.jpg", "c.jpg"],
         "v1_rows": np.array([1, -1, 0]),
         "bad_rows": [1],
+        "order_digest": "0123",
         "near_groups": np.array([0, 1, 0]),
     }
     assert set(fields) == {each.name for each in dataclasses.fields(SampleIndex)}
