@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from shardsmith.checks.summary import code
 from shardsmith.core.coerce import StrPath, coerce
-from shardsmith.core.errors import UsageError, inline
+from shardsmith.core.errors import inline
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
 from shardsmith.core.saving import save_file
 from shardsmith.engine.pins import read_pin
+from shardsmith.engine.target import require_own_file
 from shardsmith.formats.scan import owner_text
-from shardsmith.sidecars.manifest import MANIFEST
-from shardsmith.sidecars.pin import Pin, Sample, class_identities, match, pin_text
+from shardsmith.sidecars.pin import PIN_MARK, Pin, Sample, class_identities, match, pin_text
 
 __all__ = ["Diff", "diff", "pin"]
 
@@ -99,9 +99,7 @@ class Diff:
 def pin(dataset: StrPath, file: StrPath, **runtime: Any) -> int:
     """Write a dataset's pin file, and return how many samples it has."""
     folder, path = coerce("dataset", dataset, Path), coerce("file", file, Path)
-    require_outside(path, folder)
-    if path.is_dir() or (path.is_file() and not _is_pin_or_empty(path)):
-        raise UsageError(f"{path}: exists, and is no pin file. Name another.")
+    require_own_file(path, "pin file", PIN_MARK)
     with Pool(Runtime.parse(runtime)) as pool:
         pinned = read_pin(folder, pool)
     save_file(path, b"".join(pin_text(pinned)))
@@ -117,7 +115,8 @@ def diff(old: StrPath, new: StrPath, **runtime: Any) -> Diff:
 
 def compare(old: Pin, new: Pin) -> Diff:
     """Compare two pins. A sample that changed its split is not counted again for its client."""
-    (olds, old_classes), (news, new_classes) = _distinct(old), _distinct(new)
+    identities = class_identities(old.classes, new.classes)
+    (olds, old_classes), (news, new_classes) = map(_distinct, (old, new), identities)
     places = match(olds, [each[:2] for each in news]).tolist()
     changes: dict[str, list[Change]] = {kind: [] for kind in _KINDS}
     touched: set[int | str | None] = set()
@@ -151,26 +150,14 @@ def compare(old: Pin, new: Pin) -> Diff:
     )
 
 
-def require_outside(path: Path, *versions: Path) -> None:
-    """Refuse to write ``path`` into a dataset, or over a pin file that is being read."""
-    for each in versions:
-        is_ours = each.is_file() or (each / MANIFEST).exists()
-        if is_ours and path.resolve().is_relative_to(each.resolve()):
-            raise UsageError(f"{path}: would change {each}. Name a file outside it.")
-
-
-def _is_pin_or_empty(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.read(256)
-    return not head.strip() or b'"pin_version"' in head
-
-
-def _distinct(version: Pin) -> tuple[list[Sample], list[int | str | None]]:
+def _distinct(
+    version: Pin, identities: list[int | str]
+) -> tuple[list[Sample], list[int | str | None]]:
     """The samples, less the root's copy of each that was dealt to a client, and their classes."""
     dealt = {s.name for s in version.samples if s.split == "test" and s.client is not None}
     samples = [s for s in version.samples if s.client is not None or s.name not in dealt]
     labels = [(each.client, each.label) for each in version.classes]
-    known = dict(zip(labels, class_identities(version.classes), strict=True))
+    known = dict(zip(labels, identities, strict=True))
     return samples, [known.get((s.client, s.label), known.get((None, s.label))) for s in samples]
 
 

@@ -14,17 +14,17 @@ from shardsmith.checks.params import ReadingParams
 from shardsmith.checks.raw import datasets_at, read_dataset, require_not_refused
 from shardsmith.checks.scanning import Reading
 from shardsmith.core.coerce import StrPath, coerce
-from shardsmith.core.errors import DataError, UsageError, bullets, inline, located
+from shardsmith.core.errors import DataError, bullets, inline, located
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import between, option
 from shardsmith.core.progress import log
 from shardsmith.core.runtime import Runtime
 from shardsmith.core.saving import save_file
+from shardsmith.engine.target import require_own_file
 from shardsmith.formats.base import ShardSet
 from shardsmith.formats.dataset import scan_options
 from shardsmith.images.search import MIN_SIMILARITY
 from shardsmith.policy.duplicates import IDENTICAL, Duplicates, Pairs, originals
-from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
 from shardsmith.storage.text import as_text_cell
 from shardsmith.storage.walk import require_exists
 
@@ -76,7 +76,9 @@ def duplicates(
     They are also saved to ``out``, as CSV. ``options`` are the fields of `ListingParams`.
     """
     params, top = ListingParams.parse(options), coerce("path", path, Path)
-    file = None if out is None else _checked(coerce("out", out, Path))
+    file = None if out is None else coerce("out", out, Path)
+    if file:  # before what may take an hour
+        require_own_file(file, "list of duplicates", b"second_split")
     with Pool(Runtime.parse({"workers": workers, "scheduler": scheduler, "quiet": quiet})) as pool:
         require_exists(top)
         pool.require_visible([top.absolute()])
@@ -100,21 +102,6 @@ def csv_text(pairs: Sequence[Duplicate]) -> str:
         *cells, similarity = vars(pair).values()
         writer.writerow([*map(as_text_cell, cells), f"{similarity:.3f}"])
     return text.getvalue()
-
-
-def _checked(out: Path) -> Path:
-    """Refuse a place at which the list would spoil data, before what may take an hour."""
-    if out.is_dir():
-        raise UsageError(f"{out}: is a folder. Name a file, such as {out / 'duplicates.csv'}.")
-    for folder in out.resolve().parents:
-        if (folder / MANIFEST).exists() and (folder / PROVENANCE).exists():
-            raise UsageError(f"{out}: would be a stray file in {folder}. Name one outside it.")
-    if out.is_file():
-        with out.open("rb") as file:
-            head = file.readline(200)
-        if head and b"second_split" not in head:
-            raise UsageError(f"{out}: exists, and is no list of duplicates. Name another file.")
-    return out
 
 
 def _dataset_at(path: Path, params: ListingParams) -> ShardSet:

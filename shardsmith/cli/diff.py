@@ -4,13 +4,14 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-from shardsmith.checks.diff import diff, pin, require_outside
+from shardsmith.checks.diff import diff, pin
 from shardsmith.cli.flags import add_examples, add_flags, take
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Params, option, options_of
 from shardsmith.core.progress import counted
 from shardsmith.core.runtime import Runtime
 from shardsmith.core.saving import save_file
+from shardsmith.engine.target import require_own_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +45,9 @@ def run(command: str, arguments: argparse.Namespace) -> int:
         print(f"{arguments.file}: {counted(pin(**options), 'sample')}.")
         return 0
     outputs = take(_Outputs, options)
-    for path in filter(None, (outputs.json, outputs.markdown)):
-        require_outside(path, Path(arguments.old), Path(arguments.new))
+    for path, mark in ((outputs.json, b'"relabelled"'), (outputs.markdown, b"Samples: ")):
+        if path:
+            require_own_file(path, "earlier diff", mark)
     found = diff(**options)
     print(found)
     if outputs.json:

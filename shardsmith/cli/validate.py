@@ -4,7 +4,6 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-from shardsmith.checks.diff import require_outside
 from shardsmith.checks.findings import Validation
 from shardsmith.checks.params import ReadingParams, ValidateParams
 from shardsmith.checks.summary import junit_text, markdown_text, summary_text
@@ -14,6 +13,7 @@ from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Params, option, options_of
 from shardsmith.core.runtime import Runtime
 from shardsmith.core.saving import save_file
+from shardsmith.engine.target import require_own_file
 from shardsmith.sidecars.manifest import MANIFEST
 
 
@@ -39,8 +39,7 @@ class _Outputs(Params):
 
     def check_together(self) -> None:
         for path in self.files:
-            if path.is_dir():
-                raise UsageError(f"{path}: is a folder. Name a file.")
+            require_own_file(path)
             if self.files.count(path) > 1:
                 raise UsageError(f"{path}: is given for two outputs. Name two files.")
 
@@ -68,7 +67,8 @@ def run(command: str, arguments: argparse.Namespace) -> int:
     options = vars(arguments)
     outputs, rules = take(_Outputs, options), take(_Rules, options)
     for path in outputs.files:
-        require_outside(path, *filter(None, (rules.expect, rules.baseline)))
+        if rules.expect and path.resolve() == rules.expect.resolve():
+            raise UsageError(f"{path}: would change {rules.expect}. Name another file.")
     validation = validate(*options.pop("paths"), **vars(rules), **options)
     print(summary_text(validation))
     if outputs.json:

@@ -15,7 +15,7 @@ def save_file(path: Path, content: str | bytes) -> None:
     if isinstance(content, str):
         content = content.encode(errors="backslashreplace")  # file names need not be UTF-8
     try:
-        if _is_stream(path):
+        if is_stream(path):
             with path.open("ab") as stream:
                 stream.write(content)
         else:
@@ -26,7 +26,7 @@ def save_file(path: Path, content: str | bytes) -> None:
         ) from None
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device. /dev/stdout is one even where the shell has sent it to a file."""
     return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
 

@@ -21,7 +21,6 @@ from shardsmith.images.decode import decode_as_seen, encode_png
 from shardsmith.images.sniff import image_type
 from shardsmith.sidecars import partition as partition_file
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, Manifest, by_shard, read_classes
-from shardsmith.sidecars.partition import PartitionFile
 from shardsmith.sidecars.pin import (
     NO_LABEL,
     PIN,
@@ -59,17 +58,12 @@ def read_pin(path: Path, pool: Pool) -> Pin:
         )
     parameters = {}
     if (text := _listed_file(dataset, partition_file.FILE_NAME)) is not None:
-        parameters = parameters_of(partition_file.decode(text, str(path)))
+        parameters = partition_file.decode(text, str(path)).settings
     shards = [PinnedShard(own[0].records or 0, "", own) for own in by_shard(dataset.manifest.files)]
     samples = _samples_in(dataset, pool)
     if dataset.format.output and dataset.format.output.is_loose:
         shards = [PinnedShard(len(samples))]
     return Pin(dataset.manifest.pipeline, parameters, read_classes(path), shards, samples)
-
-
-def parameters_of(partition: PartitionFile) -> dict[str, Any]:
-    """Return what a pin keeps of a partition: the rules that a later version must follow."""
-    return {**partition.parameters, "partition": partition.scheme}
 
 
 def identities(index: SampleIndex, rows: Ints) -> list[tuple[str, str]]:

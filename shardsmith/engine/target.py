@@ -1,4 +1,4 @@
-"""Which folders may be written, and which are someone's data."""
+"""Which folders and files may be written, and which are someone's data."""
 
 import itertools
 import os
@@ -10,7 +10,10 @@ from shardsmith.core.errors import DataError, ShardsmithError, UsageError, inlin
 from shardsmith.core.filetypes import is_system_file
 from shardsmith.core.hashing import file_digest
 from shardsmith.core.progress import human_bytes
-from shardsmith.sidecars.manifest import MANIFEST, Manifest, read_manifest
+from shardsmith.core.saving import is_stream
+from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE, Manifest, read_manifest
+from shardsmith.sidecars.pin import PIN_MARK
+from shardsmith.storage.files import read_bytes
 
 _ELSEWHERE = "Choose another output folder."
 # Enough to refuse with, without walking all of a home folder.
@@ -33,6 +36,25 @@ def require_apart(target: Path, inputs: Sequence[Path]) -> None:
             f"{target}: is a mount point or the current folder, which cannot be swapped for the "
             f"finished dataset. Name a folder inside it, such as {target / 'shards'}."
         )
+
+
+def require_own_file(path: Path, noun: str = "", mark: bytes = b"") -> None:
+    """Refuse to save a result into a dataset, or over a file of another kind.
+
+    A file is a ``noun`` if it has ``mark`` near its start. With no mark, any but a pin will do.
+    """
+    if path.is_dir():
+        raise UsageError(f"{path}: is a folder. Name a file.")
+    if is_stream(path):
+        return
+    for folder in path.resolve().parents:
+        if (folder / MANIFEST).exists() and (folder / PROVENANCE).exists():
+            raise UsageError(f"{path}: would be a stray file in {folder}. Name one outside it.")
+    head = read_bytes(path, 0, 256) if path.is_file() else b""
+    if PIN_MARK in head and mark != PIN_MARK:
+        raise UsageError(f"{path}: is a pin file, which would be lost. Name another file.")
+    if head.strip() and mark not in head:
+        raise UsageError(f"{path}: exists, and is no {noun}. Name another file.")
 
 
 def _is_same(one: Path, other: Path) -> bool:

@@ -13,7 +13,7 @@ import pickle as op
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -134,6 +134,7 @@ class PFLlibOutput(Output):
 
     shape: Shape
     scale: _Scale
+    partition: Mapping[str, Any]
 
     @classmethod
     def for_split(cls, request: OutputRequest) -> Output:
@@ -148,7 +149,9 @@ class PFLlibOutput(Output):
                     "Give one, or one for each."
                 )
             terms.append([*values] * (channels // len(values)))
-        return cls(shape=(channels, height, width), scale=_Scale(*terms))
+        return cls(
+            shape=(channels, height, width), scale=_Scale(*terms), partition=request.partition
+        )
 
     def name(self, part: Part, number: int, count: int) -> str:
         return f"{part.split}.npz" if part.client is None else f"{part.split}/{part.client}.npz"
@@ -163,7 +166,7 @@ class PFLlibOutput(Output):
         return np.full(len(lengths), 4 * math.prod(self.shape) + 8)
 
     def sidecars(self, dataset: WrittenShards) -> Iterator[tuple[str, list[bytes]]]:
-        plan, parameters = dataset.plan, dataset.manifest.parameters
+        plan, parameters = dataset.plan, {**dataset.manifest.parameters, **self.partition}
         assert plan.labels is not None
         _require_both_splits(plan.parts, dataset.manifest.shards)
         held: dict[int, list[Ints]] = {}

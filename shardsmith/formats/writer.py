@@ -6,7 +6,7 @@ engine decides which records go to which shard, in which process, and what happe
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -82,6 +82,8 @@ class OutputRequest:
     parts: Sequence[Part] = ()
     # Whether labels are the source's own numbers, so that its other classes still have theirs.
     keeps_labels: bool = False
+    # How the samples were divided: see `PartitionFile.settings`.
+    partition: Mapping[str, Any] = field(default_factory=dict)
     # With "segmentation", each value is an "image" file and a "mask" file, and there are no labels.
     content: str = "classification"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from shardsmith.core.arrays import Ints, distinct
 from shardsmith.core.coerce import StrPath
-from shardsmith.core.errors import DataError, UsageError, located
+from shardsmith.core.errors import DataError, UsageError, inline, located
 from shardsmith.core.index import SampleIndex, Source
 from shardsmith.core.limits import MAX_CLIENTS
 from shardsmith.core.parallel import Pool
@@ -116,8 +116,7 @@ def choose(params: CifarParams, index: SampleIndex) -> _Assignment:
             return _Assignment(val, assign_batches(rest, params.batch_size, params.clients))
     if path := scheme.from_partition:
         partition = read_partition(path, scheme.clients, index)
-        if len(partition.test):
-            raise DataError(f"{path}: holds out a test set, but CIFAR has its own.")
+        _require_applicable(partition, path)
     else:
         held = Holdouts(np.sort(rest), np.sort(val), params=HoldoutParams(val=params.val))
         partition = draw_partition(scheme, index, held)
@@ -126,13 +125,33 @@ def choose(params: CifarParams, index: SampleIndex) -> _Assignment:
     return _Assignment(val, clients, partition)
 
 
+def _require_applicable(partition: PartitionFile, path: Path) -> None:
+    """Refuse a partition with a step that only `split` can repeat."""
+    if len(partition.test):
+        raise DataError(f"{path}: holds out a test set, but CIFAR has its own.")
+    steps = {
+        "pool_splits": partition.is_pooled,
+        "deal_test": partition.dealt_test,
+        "label_noise": partition.noisy_labels,
+        "rotate": partition.rotations,
+        "labels of its own": any(label != source for label, source, _ in partition.classes),
+    }
+    if used := [name for name, value in steps.items() if value]:
+        raise DataError(
+            f"{path}: was made with {inline(used)}, which cifar cannot repeat. "
+            "Apply it with `shardsmith split`."
+        )
+
+
 def plan_jobs(params: CifarParams, source: Source, chosen: _Assignment, _: Pool) -> list[Job]:
     held = {Part(f"train/train_data_{n:03d}", "train", n): r for n, r in enumerate(chosen.clients)}
     held[Part("val/val_data", "val")] = chosen.val
     transform = transform_of(params, source, np.concatenate([*held.values()]))
     held[Part("val/test_data", "test")] = source.rows("test")
-    files = {}
+    files, dropped = {}, []
     if chosen.partition:
+        held[Part("val/test_data", "test")] = chosen.partition.own_rows(source, "test")
+        dropped = chosen.partition.dropped_samples(source)
         warn_of_moves(chosen.partition)
         files[FILE_NAME] = [encode(chosen.partition)]
         tests = enumerate(chosen.partition.client_test)
@@ -141,7 +160,7 @@ def plan_jobs(params: CifarParams, source: Source, chosen: _Assignment, _: Pool)
     classes = [ClassEntry(label, label, source.class_name(label).name) for label in labels]
     plan = Plan.of(list(held), list(held.values()), source.labels)
     output = WorkerPickleOutput(array_type=params.array_type)
-    return [Job(plan, output, Sidecars(classes, files), transform)]
+    return [Job(plan, output, Sidecars(classes, files), transform, dropped)]
 
 
 def transform_of(params: CifarParams, source: Source, trained: Ints) -> AugmentAndNormalise:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.random import RandomState
 
-from shardsmith.core.arrays import Ints, distinct
+from shardsmith.core.arrays import Ints, Mask, distinct
 from shardsmith.core.errors import DataError, UsageError, inline, located
 from shardsmith.core.hashing import Hasher
 from shardsmith.core.index import SampleIndex
@@ -17,7 +17,13 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.params import Params, option, options_of
 from shardsmith.core.runtime import Runtime
 from shardsmith.engine.pins import identities, read_pin
-from shardsmith.pipelines.holdouts import Holdouts, column_in, groups_and_keys, has_test_value
+from shardsmith.pipelines.holdouts import (
+    TIED_TO_TEST,
+    Holdouts,
+    column_in,
+    groups_and_keys,
+    has_test_value,
+)
 from shardsmith.pipelines.partitioning import draw_partition, with_clients
 from shardsmith.pipelines.protocols import ProtocolParams
 from shardsmith.policy import growth
@@ -28,7 +34,7 @@ from shardsmith.policy.partition_params import HoldoutParams, PartitionParams, s
 from shardsmith.policy.partitioners.base import NO_CLIENT
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import PartitionFile
-from shardsmith.sidecars.pin import Pin, Sample, class_identities, match, pin_text
+from shardsmith.sidecars.pin import Pin, Sample, class_identities, match, pin_text, record_of
 
 if TYPE_CHECKING:
     from shardsmith.pipelines.dividing import DivisionParams
@@ -43,6 +49,7 @@ REFUSED = {
     "deal_test": "the test split would be dealt anew",
 }
 _WAS_HELD_OUT = "is held out in the version that is extended, by a split of the source's own"
+_TIED_TO_TRAINING = "has one of test_values, but shares its content or its group with another split"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +91,7 @@ def extend_partition(
         )
     places = _match_source(params, index, kept)
     parameters = _same_parameters(params)
+    _require_unshifted(params, index, kept, places)
     rows, places = kept[is_training], places[is_training]
     known = old.known
     pinned = [known[place] if place >= 0 else None for place in places.tolist()]
@@ -92,13 +100,24 @@ def extend_partition(
     with located(index.path):
         links = [] if index.near_groups is None else [index.near_groups]
         groups, keys = groups_and_keys(params, index, rows, links)
-        sides[has_test_value(params, index, rows, params.by) & (sides == OPEN)] = TEST
+        is_named = has_test_value(params, index, rows, params.by)
+    # A name that has other content now may have passed to a new image. Its group knows better.
+    is_edited = _is_edited(pinned, index, rows)
+    of_group = growth.join_sides(np.where(is_edited, OPEN, sides), groups)
+    is_new = (sides == OPEN) | ((of_group != OPEN) & (of_group != sides))
+    sides[is_new], owners[is_new] = OPEN, NO_CLIENT
     sides = growth.join_sides(sides, groups)
+    sides = growth.join_sides(np.where(is_named & (sides == OPEN), TEST, sides), groups)
     # Nothing joins a split of the source's own, and nothing that was in one may be trained on.
     lost = [side for side, name in ((VAL, "val"), (TEST, "test")) if index.splits.get(name)]
     lost += [VAL] * (not params.val) + [TEST] * (not (params.test or params.test_values))
     is_lost = np.isin(sides, lost) | _copies_own_holdouts(old, index, rows, places)
-    dropped = rows[is_lost]
+    dropped = {_WAS_HELD_OUT: rows[is_lost]}
+    if params.test_values:  # a new sample is tested on if it has such a value, and only then
+        is_tied = is_new & ~is_lost & (is_named != (sides == TEST))
+        dropped[TIED_TO_TEST] = rows[is_tied & ~is_named]
+        dropped[_TIED_TO_TRAINING] = rows[is_tied & is_named]
+        is_lost |= is_tied
     if is_lost.all():
         raise DataError(f"{index.path}: has nothing left to train on. Check the source.")
     rows, sides, owners, groups, keys = (a[~is_lost] for a in (rows, sides, owners, groups, keys))
@@ -129,7 +148,7 @@ def extend_partition(
         partition,
         scheme=params.partition,
         parameters=dict(sorted(parameters.items())),
-        dropped={_WAS_HELD_OUT: dropped},
+        dropped=dropped,
     )
 
 
@@ -145,9 +164,15 @@ def extend_classes(
     labels = list(dict.fromkeys([*chosen, *every]))
     names = map(index.class_name, labels)
     entries = [ClassEntry(n, each.source, each.name) for n, each in zip(labels, names, strict=True)]
-    known = class_identities(entries)
+    known, were_known = class_identities(entries, old.classes)
     now = dict(zip(known[: len(chosen)], entries, strict=False))
-    then = dict(zip(class_identities(old.classes), old.classes, strict=True))
+    then = dict(zip(were_known, old.classes, strict=True))
+    if then.keys().isdisjoint(known):
+        raise DataError(
+            f"{index.path}: has the classes {inline(known, 5)}, but the version that is extended "
+            f"has {inline(were_known, 5)}, so every label would change. Give the classes the same "
+            "names, or remove extend."
+        )
     if lost := [each for each in known[len(chosen) :] if each in then]:
         raise DataError(
             f"{index.path}: the class selection leaves out {inline(lost, 5)}, which the version "
@@ -157,7 +182,7 @@ def extend_classes(
     for identity, entry in then.items():
         # A class that is gone keeps its label. Its number may by now be another's.
         found = now.pop(identity, replace(entry, source=identity))
-        table.append((entry.label, found.source, found.name))
+        table.append((entry.label, found.source, found.name or entry.name))
     first = max((entry.label for entry in old.classes), default=-1) + 1
     return table + [(n, each.source, each.name) for n, each in enumerate(now.values(), first)]
 
@@ -166,6 +191,12 @@ def _side(sample: Sample) -> int:
     if sample.split == "test":
         return TEST if sample.client is None else CLIENT_TEST
     return TRAIN if sample.split == "train" else VAL
+
+
+def _is_edited(pinned: Sequence[Sample | None], index: SampleIndex, rows: Ints) -> Mask:
+    """Mark the rows that have an old sample's name, but not its content."""
+    pairs = zip(pinned, identities(index, rows), strict=True)
+    return np.array([bool(was and was.digest and was.digest != now) for was, (_, now) in pairs])
 
 
 def _client_count(old: Pin) -> int:
@@ -187,6 +218,26 @@ def _match_source(params: "DivisionParams", index: SampleIndex, rows: Ints) -> I
             f"{len(samples):,} samples. Name an earlier version of this one, or remove extend."
         )
     return places
+
+
+def _require_unshifted(
+    params: "DivisionParams", index: SampleIndex, rows: Ints, places: Ints
+) -> None:
+    """Where samples are known only by their record numbers, labels alone can show a shift."""
+    known = params.old.known
+    pairs = (
+        (row, known[n]) for row, n in zip(rows.tolist(), places.tolist(), strict=True) if n >= 0
+    )
+    numbered_only = [(row, was) for row, was in pairs if not was.digest and record_of(was.name)]
+    table = extend_classes(params.old, index) if numbered_only else ()
+    source_of = {label: source for label, source, _ in table}
+    for row, was in numbered_only:
+        if source_of.get(was.label) != index.class_name(int(index.labels[row])).source:
+            raise DataError(
+                f"{params.extend}: knows its samples by their record numbers alone, and {was.name} "
+                "has another class now, so they may have shifted. With the source as it was, build "
+                "it again with --from-partition and its partition.json, and extend that."
+            )
 
 
 def _with_digests(samples: list[Sample], index: SampleIndex) -> list[Sample]:
@@ -270,7 +321,9 @@ def _clients(
         getattr(params.partitioner, "listed_sizes", ())
     )
     if len(left) or is_partial:
-        anew = params.part(PartitionParams, min_size=1, client_test=0.0, clients=_client_count(old))
+        by = params.by if params.partition == "continuous" else None  # else it is for test_values
+        count = _client_count(old)
+        anew = params.part(PartitionParams, min_size=1, client_test=0.0, clients=count, by=by)
         clients = draw_partition(anew, index, held).clients
         drawn = np.full(len(index), NO_CLIENT)
         drawn[clients.values] = run_numbers(clients.sizes)

@@ -14,6 +14,8 @@ from shardsmith.policy.groups import Groups, hashed, join_groups
 from shardsmith.policy.holdouts import hold_out
 from shardsmith.policy.partition_params import HoldoutParams
 
+TIED_TO_TEST = "shares its content or its group with a sample of test_values"
+
 
 def _no_rows() -> Ints:
     return np.zeros(0, np.int64)
@@ -66,7 +68,7 @@ def draw_holdouts(
             params,
             lambda number: _class_text(index, int(labels[number])),
         )
-    dropped = {"shares its content or its group with a sample of test_values": tied}
+    dropped = {TIED_TO_TEST: tied}
     free, test_rows = ~(val | test), named if len(named) else rows[test]
     return Holdouts(rows[free], rows[val], test_rows, groups[free], params, dropped)
 

@@ -15,6 +15,7 @@ from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
 from shardsmith.images.decode import AS_TORCHVISION, Exif
 from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, is_image_name
 from shardsmith.sidecars.manifest import ClassEntry
+from shardsmith.sidecars.partition import PartitionFile
 from shardsmith.transforms.base import Transform
 from shardsmith.transforms.images import CHANNELS, CheckedCopy, PixelParams, Reencode, ToPixels
 from shardsmith.transforms.surveys import common_size, undecodable
@@ -118,10 +119,11 @@ def output_of(
     source: Source,
     transform: Transform,
     classes: Sequence[ClassEntry],
-    parts: Sequence[Part] = (),
-    keeps_labels: bool = False,
+    parts: Sequence[Part],
+    keeps_labels: bool,
+    partition: PartitionFile,
 ) -> Output:
     shape = transform.shape if isinstance(transform, ToPixels) else None
-    request = OutputRequest(params, source, classes, shape, parts, keeps_labels)
+    request = OutputRequest(params, source, classes, shape, parts, keeps_labels, partition.settings)
     output = output_type(params, source).for_split(request)
     return replace(output, standalone=params.standalone)

@@ -17,7 +17,7 @@ from shardsmith.core.index import DIGEST, Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.plan import Part, Plan
 from shardsmith.engine.job import Job, Sidecars, Written
-from shardsmith.engine.pins import identities, parameters_of, planned_samples
+from shardsmith.engine.pins import identities, planned_samples
 from shardsmith.pipelines.extending import ExtendParams
 from shardsmith.policy.counting import run_numbers
 from shardsmith.sidecars.manifest import by_shard
@@ -64,7 +64,7 @@ def pinned(
         found = others(written) if callable(others) else others
         kept = found.counted or written.kept
         shards = _shards(job, written, lambda part, span: recipe(kept, part, span, keys))
-        head = parameters_of(partition), found.classes, shards or [PinnedShard(len(kept.rows))]
+        head = partition.settings, found.classes, shards or [PinnedShard(len(kept.rows))]
         assert source.digests is not None
         samples = planned_samples(source, kept, source.digests[kept.rows], keys[kept.rows])
         absent = _absent(params.old, source, kept.rows) if params.extend else []

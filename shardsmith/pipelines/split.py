@@ -81,7 +81,7 @@ def plan_jobs(
     keeps_labels = not params.selects and (
         not partition.classes or np.array_equal(labels, source.labels)
     )
-    output = output_of(params, source, transform, classes, plan.parts, keeps_labels)
+    output = output_of(params, source, transform, classes, plan.parts, keeps_labels, partition)
     transform = rotated(transform, partition.rotations)
 
     def sidecars(written: Written) -> Sidecars:
@@ -130,7 +130,7 @@ def _labels(
     params: SplitParams, source: Source, partition: PartitionFile, must_count_from_0: bool
 ) -> tuple[Ints, Sequence[ClassEntry]]:
     """The label to write for each row, -1 if its class is not chosen, and the classes."""
-    if partition.classes and (params.extend or not params.selects):
+    if partition.classes:
         return _fixed_labels(source, partition, must_count_from_0)
     index = pooled(source) if partition.is_pooled else source
     if params.selects:

@@ -68,6 +68,11 @@ class PartitionFile:
     classes: list[tuple[int, int | str, str | None]] = dataclasses.field(default_factory=list)
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The parameters, with the scheme as ``partition``."""
+        return {**self.parameters, "partition": self.scheme}
+
+    @property
     def is_pooled(self) -> bool:
         """Whether the source's splits were joined, so that `samples` counts all of them."""
         return self.parameters.get("pool_splits") is True

@@ -1,6 +1,7 @@
 """A pin file: where each sample of a dataset lies, and what identifies it in a later source."""
 
 import json
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -16,6 +17,8 @@ from shardsmith.sidecars.typed_json import Count, StrictInt, parse_json, typed
 PIN = "pin.json"
 PIN_VERSION = 1
 NO_LABEL = -1
+# Every pin file has this near its start.
+PIN_MARK = b'"pin_version"'
 
 _FIX = "Write it again with `shardsmith pin`."
 
@@ -107,20 +110,25 @@ def parse_pin(text: bytes) -> Pin:
     return pin
 
 
-# How samples are told to be the same, surest first. The second is for identical copies that moved
-# to other folders, the third for a rename or a relabelling, and the last for an edit in place.
+# How samples are told to be the same by content, surest first. The second is for identical copies
+# that moved to other folders, and the third for a rename or a relabelling.
 _IDENTITIES: tuple[Callable[[str, str], Hashable], ...] = (
     lambda name, digest: digest and (name, digest),
     lambda name, digest: digest and (name.rpartition("/")[2], digest),
     lambda _, digest: digest,
-    lambda name, _: name,
 )
+_RECORD = re.compile(r"(.*), record (\d{1,20})", re.ASCII | re.DOTALL)
 
 
 def match(old: Sequence[Sample], new: Sequence[tuple[str, str]]) -> Ints:
-    """Return the place in ``old`` of each name and digest in ``new``, or -1. None is used twice."""
+    """Return the place in ``old`` of each name and digest in ``new``, or -1. None is used twice.
+
+    A name alone stands for an edit in place, unless the content is another old sample's, or the
+    name is a record's number and records have shifted before it.
+    """
     places, is_free = [-1] * len(new), [True] * len(old)
-    for identity in _IDENTITIES:
+
+    def pair(identity: Callable[[str, str], Hashable]) -> None:
         waiting: dict[Hashable, list[int]] = {}
         for place in reversed(range(len(old))):
             if is_free[place] and (key := identity(old[place].name, old[place].digest)):
@@ -129,13 +137,52 @@ def match(old: Sequence[Sample], new: Sequence[tuple[str, str]]) -> Ints:
             if place < 0 and (candidates := waiting.get(identity(*new[number]))):
                 places[number] = candidates.pop()
                 is_free[places[number]] = False
+
+    for identity in _IDENTITIES:
+        pair(identity)
+    names = ((old[place].name, new[n][0]) for n, place in enumerate(places) if place >= 0)
+    shifts = _first_records(
+        name for then, now in names if then and then != now for name in (then, now)
+    )
+
+    def by_name(name: str, _: str) -> str:
+        record = record_of(name)
+        return "" if record and record[1] >= shifts.get(record[0], record[1] + 1) else name
+
+    contents = {each.digest for each in old} - {""}
+    new = [("", digest) if digest in contents else (name, digest) for name, digest in new]
+    pair(by_name)
     return np.array(places, np.int64)
 
 
-def class_identities(classes: Sequence[ClassEntry]) -> list[int | str]:
-    """What each class stays known by when labels shift: its folder, its name, or its number."""
-    are_named = len({each.name for each in classes} - {None}) == len(classes)
-    return [
-        each.name if each.name and are_named and isinstance(each.source, int) else each.source
-        for each in classes
+def record_of(name: str) -> tuple[str, int] | None:
+    """The file and the number in a name such as "train.rec, record 12"; None for other names."""
+    found = _RECORD.fullmatch(name)
+    return found and (found[1], int(found[2]))
+
+
+def _first_records(names: Iterable[str]) -> dict[str, int]:
+    """The lowest record number that these names have in each file."""
+    firsts: dict[str, int] = {}
+    for file, number in filter(None, map(record_of, names)):
+        firsts[file] = min(number, firsts.get(file, number))
+    return firsts
+
+
+def class_identities(*versions: Sequence[ClassEntry]) -> list[list[int | str]]:
+    """What each class of each version is known by when labels shift.
+
+    That is its folder or its name if those tell the classes of all versions apart, else its number.
+    """
+    words: list[list[Any]] = [
+        [each.source if isinstance(each.source, str) else each.name for each in classes]
+        for classes in versions
     ]
+    if all(len(set(filter(None, own))) == len(own) for own in words):
+        return words
+    return [[_as_number(each.source) for each in classes] for classes in versions]
+
+
+def _as_number(source: int | str) -> int | str:
+    """The folder 7 is the class 7."""
+    return int(source) if re.fullmatch("0|[1-9][0-9]{0,17}", str(source)) else source

@@ -96,10 +96,30 @@ def test_a_pin_is_read_as_editors_save_it_and_refused_when_damaged(tmp_path):
             diff(put(pins, damaged), out)
 
 
+@pytest.mark.parametrize("flag", ["--json", "--markdown"])
+def test_a_result_replaces_no_pin_no_notes_and_nothing_in_a_dataset(tmp_path, capsys, flag):
+    source, pins = tree(tmp_path / "source"), tmp_path / "pins.json"
+    out, other = str(built(source, tmp_path / "out")), built(source, tmp_path / "other")
+    pin(other, pins)
+    for command, path, words in (
+        (["diff", out, out], put(tmp_path / "notes.md", "mine"), "is no earlier diff"),
+        (["diff", out, out], pins, "is a pin file"),
+        (["validate", out], pins, "is a pin file"),
+        (["diff", out, out], other / "manifest.json", "stray file"),
+        (["validate", out], other / "manifest.json", "stray file"),
+    ):
+        before = path.read_bytes()
+        assert main([*command, flag, str(path)]) == 2
+        assert words in capsys.readouterr().err
+        assert path.read_bytes() == before
+    for _ in range(2):
+        assert main(["diff", out, out, flag, str(tmp_path / "result")]) == 0
+
+
 def test_pin_replaces_only_a_pin(tmp_path):
     out = built(tree(tmp_path / "source"), tmp_path / "out")
     with pytest.raises(UsageError, match="is no pin file"):
         pin(out, put(tmp_path / "notes.txt", "mine"))
-    with pytest.raises(UsageError, match="would change"):
+    with pytest.raises(UsageError, match="stray file"):
         pin(out, out / "pins.json")
     assert pin(out, tmp_path / "pins.json") == pin(out, tmp_path / "pins.json")

@@ -66,6 +66,16 @@ def test_config_json(run, known):
     }
 
 
+def test_config_json_has_the_scheme_of_a_partition_that_is_applied(tmp_path):
+    source, first, again = trees.tree(tmp_path / "source"), tmp_path / "first", tmp_path / "again"
+    scheme = {"partition": "dirichlet", "target_skew": 0.3, "clients": 2, "client_test": 0.25}
+    split(source, first, format="pfllib", workers=1, **scheme)
+    split(source, again, format="pfllib", workers=1, from_partition=first / "partition.json")
+    config, used = json_of(again / "config.json"), json_of(first / "partition.json")["parameters"]
+    assert (config["partition"], config["non_iid"], config["alpha"]) == ("dir", True, used["alpha"])
+    assert config == json_of(first / "config.json")
+
+
 def test_grey_images_can_keep_one_channel(run, tmp_path):
     trees.idx_files(tmp_path / "in")
     assert pfllib_data(run(channels=1) / "train/0.npz")["x"].shape == (9, 1, 8, 8)

@@ -10,8 +10,9 @@ from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.formats.cifar.download import ARCHIVES, Archive
 from shardsmith.pipelines.cifar import cifar
+from shardsmith.pipelines.split import split as split_any
 from shardsmith.transforms.cifar import draw_augmentation
-from tests.support.files import files_below, json_of
+from tests.support.files import files_below, json_of, put
 from tests.support.opened import IMPOSTORS, add_litter
 from tests.support.plain_cifar import FOLDERS, read_pickle, write_archive, write_cifar
 
@@ -96,6 +97,25 @@ def test_a_partition_replaces_the_dealing_and_can_be_applied_again(tmp_path):
             split(made.folder, tmp_path / "b", val=val, **published)
     again = split(made.folder, tmp_path / "b", val=None, **published)
     assert files_below(again / "train") == files_below(out / "train")
+
+
+@pytest.mark.parametrize(
+    "step", [{"pool_splits": True}, {"label_noise": 0.5}, {"rotate": "0,90"}, {"deal_test": True}]
+)
+def test_a_partition_with_a_step_that_only_split_has_is_refused(step, tmp_path):
+    made, published = write_cifar(tmp_path / "source"), tmp_path / "a/partition.json"
+    split_any(made.folder, published.parent, clients=3, workers=1, **step)
+    with pytest.raises(DataError, match=f"made with {next(iter(step))}, which cifar cannot"):
+        split(made.folder, tmp_path / "b", val=None, from_partition=published)
+
+
+def test_a_test_sample_that_a_partition_drops_is_left_out(tmp_path):
+    made, published = write_cifar(tmp_path / "source"), tmp_path / "a/partition.json"
+    exclude = put(tmp_path / "exclude.txt", "test_batch.bin, record 0")
+    split_any(made.folder, published.parent, clients=3, exclude=exclude, workers=1)
+    out = split(made.folder, tmp_path / "b", val=None, from_partition=published)
+    assert read_pickle(out / "val/test_data.pkl")[1].tolist() == made.test_labels[1:]
+    assert len(json_of(out / "manifest.json")["dropped"]) == 1
 
 
 @pytest.mark.parametrize("place", [".mxnet/datasets/cifar10", ".keras/datasets"])

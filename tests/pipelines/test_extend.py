@@ -20,7 +20,7 @@ from shardsmith.policy.partitioners import PARTITIONERS
 from shardsmith.readers import open_dataset
 from tests.support.files import files_below, json_of, put, tar_of
 from tests.support.image_bytes import saved
-from tests.support.trees import hub_table, put_table
+from tests.support.trees import CLASSES, hub_table, listed, put_table, tree
 from tests.support.written import greys
 
 BASE = {"format": "webdataset", "clients": 3, "val": 0.1, "test": 0.1, "workers": 1}
@@ -258,6 +258,82 @@ def test_a_copy_joins_its_image_and_old_copies_keep_their_own_clients(photos, tm
     assert {kind: n for kind, n in diff(v1, v2).counts.items() if n} == {"added": 60}
 
 
+def test_a_file_that_is_overwritten_by_a_held_out_image_is_its_copy(photos, tmp_path):
+    source, v1, v2 = photos.root.parent / "source", tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "webdataset", "val": 0.1, "workers": 1}
+    shutil.copytree(photos.root, source / "train")
+    put(source / "test/ant/own.png", image(100))
+    split(source, v1, **options)
+    (first, _), (second, _), *rest = greys(v1, "train")
+    drawn = greys(v1, "val")[0][0]
+    put(source / "train" / photos.name_of(first), image(drawn))
+    put(source / "train" / photos.name_of(second), image(100))
+    split(source, v2, extend=v1, **options)
+    assert greys(v2, "train") == rest
+    assert [number for number, _ in greys(v2, "val")].count(drawn) == 2
+
+
+def put_patients(path, greys, patients):
+    return put_table(path, hub_table(greys, label=[0] * len(greys), patient=patients))
+
+
+def test_a_new_record_does_not_inherit_the_place_of_its_number(tmp_path):
+    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "webdataset", "partition": "natural", "by": "patient", "workers": 1}
+    split(put_patients(source, range(6), [*"aaabbb"]), v1, **options)
+    put_patients(source, [1, 2, 3, 5, 7], [*"aabba"])  # 7 has the number of 4, which is gone
+    split(source, v2, extend=v1, **options)
+    assert places(v2)[7] == places(v1)[0]
+    assert {kind: n for kind, n in diff(v1, v2).counts.items() if n} == {"added": 1, "removed": 2}
+
+
+def test_a_new_image_under_an_old_name_follows_its_group(tmp_path):
+    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "webdataset", "test": 0.5, "group_by": "patient", "workers": 1}
+    split(put_patients(source, range(6), [*"aaabbb"]), v1, **options)
+    split(put_patients(source, [0, 1, 2, 3, 4, 6], [*"aaabba"]), v2, extend=v1, **options)
+    assert places(v2)[6] == places(v1)[0] != places(v1)[5]
+
+
+def test_records_that_are_known_by_number_alone_may_grow_but_not_shift(tmp_path):
+    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "array", "standalone": False, "test": 0.25, "workers": 1}
+    split(put_table(source, hub_table(range(1, 23))), v1, **options)
+    split(put_table(source, hub_table(range(1, 24))), v2, extend=v1, **options)
+    assert places(v1).items() < places(v2).items()
+    with pytest.raises(DataError, match="record 7 has another class now, so they may have shifted"):
+        split(put_table(source, hub_table(range(23))), v2, extend=v1, **options)
+
+
+def test_the_test_split_of_test_values_takes_those_values_and_no_copy(photos, tmp_path):
+    v1, v2 = tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "webdataset", "by": "site", "test_values": "far", "workers": 1}
+    options |= {"levels": "label/site"}
+    for name, number in list(photos.files.items()):
+        photos.move(name, name.replace("/", "/far/" if number % 5 == 4 else "/near/"))
+    photos.put("ant/near/copy of a tested one.png", 4)
+    split(photos.root, v1, **options)
+    photos.put("ant/far/copy of a trained one.png", 0)
+    photos.put("ant/far/new.png", 104)
+    photos.put("ant/near/copy of the new one.png", 104)
+    split(photos.root, v2, extend=v1, **options)
+    assert sorted(records(v2)) == sorted([*records(v1), (104, 0, "test", None)])
+    dropped = [each["item"] for each in json_of(v2 / "manifest.json")["dropped"]]
+    assert dropped == sorted(name for name in photos.files if "copy" in name)
+    require_sound(v2, photos.root)
+
+
+def test_a_new_class_gets_clients_where_by_is_for_test_values(photos, tmp_path):
+    v1, v2 = tmp_path / "v1", tmp_path / "v2"
+    options = {"format": "webdataset", "clients": 2, "by": "site", "test_values": "4", "workers": 1}
+    split(photos.root, v1, metadata=photos.metadata(), **options)
+    photos.add("bee", 10)
+    split(photos.root, v2, metadata=photos.metadata(), extend=v1, **options)
+    assert {n: name for n, (name, _) in places(v2).items()} == {
+        n: "test" if n % 5 == 4 else "train" for n in range(70)
+    }
+
+
 def test_what_left_the_sources_own_test_split_is_not_trained_on(photos, tmp_path):
     source, v1, v2 = tmp_path / "source", tmp_path / "v1", tmp_path / "v2"
     shutil.copytree(photos.root, source / "train")
@@ -410,6 +486,33 @@ def test_a_table_keeps_the_labels_of_its_named_classes(tmp_path):
     assert set(records(v1)) < set(records(v2))
     assert {(number // 8, label) for number, label, *_ in records(v2)} == {(0, 0), (1, 1), (2, 2)}
     require_sound(v2, source)
+
+
+@pytest.mark.parametrize(("then", "now"), [(None, CLASSES), (CLASSES, None)])
+def test_labels_stay_when_the_classes_gain_or_lose_their_names(tmp_path, then, now):
+    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
+    split(put_table(source, hub_table(names=then)), v1, **BASE)
+    split(put_table(source, hub_table(names=now)), v2, extend=v1, **BASE)
+    assert records(v2) == records(v1)
+    assert [each["name"] for each in json_of(v2 / "classes.json")] == list(CLASSES)
+    assert not any(diff(v1, v2).counts.values())
+    require_sound(v2, source)
+
+
+def test_a_source_with_none_of_the_old_classes_is_refused(tmp_path):
+    split(tree(tmp_path / "photos"), tmp_path / "v1", **BASE)
+    with pytest.raises(DataError, match="has ant, bee, cat, so every label would change"):
+        split(listed(tmp_path / "photos"), tmp_path / "v2", extend=tmp_path / "v1", **BASE)
+
+
+def test_the_partition_keeps_its_labels_under_the_same_class_selection(photos, tmp_path):
+    v1, v2, again = tmp_path / "v1", tmp_path / "v2", tmp_path / "again"
+    split(photos.root, v1, classes="eel,cat", **BASE)
+    split(photos.root, v2, classes="ant,cat,eel", extend=v1, **BASE)
+    options = {"format": "webdataset", "from_partition": v2 / "partition.json", "workers": 1}
+    split(photos.root, again, classes="ant,cat,eel", **options)
+    assert {(n // 20, label) for n, label, *_ in records(again)} == {(2, 0), (1, 1), (0, 2)}
+    require_sound(again, photos.root)
 
 
 @pytest.mark.parametrize(
