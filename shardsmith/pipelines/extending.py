@@ -149,7 +149,18 @@ def extend_partition(
         scheme=params.partition,
         parameters=dict(sorted(parameters.items())),
         dropped=dropped,
+        absent=absent_samples(old, index, np.setdiff1d(kept, partition.unused)),
     )
+
+
+def absent_samples(old: Pin, index: SampleIndex, rows: Ints) -> list[Sample]:
+    """The known samples that ``rows`` lack, so that one that comes back is not placed anew.
+
+    Each is kept by its content alone, if that is known: its name may pass to another image.
+    """
+    present = {each for identity in identities(index, rows) for each in identity}
+    lacking = (each for each in old.known if (each.digest or each.name) not in present)
+    return [each._replace(name="") if each.digest else each for each in lacking]
 
 
 def extend_classes(

@@ -18,11 +18,11 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.plan import Part, Plan
 from shardsmith.engine.job import Job, Sidecars, Written
 from shardsmith.engine.pins import identities, planned_samples
-from shardsmith.pipelines.extending import ExtendParams
+from shardsmith.pipelines.extending import ExtendParams, absent_samples
 from shardsmith.policy.counting import run_numbers
 from shardsmith.sidecars.manifest import by_shard
 from shardsmith.sidecars.partition import PartitionFile
-from shardsmith.sidecars.pin import PIN, Pin, PinnedShard, Sample, match, pin_text
+from shardsmith.sidecars.pin import PIN, Pin, PinnedShard, match, pin_text
 from shardsmith.storage.content import content_digests
 
 
@@ -67,7 +67,9 @@ def pinned(
         head = partition.settings, found.classes, shards or [PinnedShard(len(kept.rows))]
         assert source.digests is not None
         samples = planned_samples(source, kept, source.digests[kept.rows], keys[kept.rows])
-        absent = _absent(params.old, source, kept.rows) if params.extend else []
+        absent = (
+            absent_samples(params.old, source, kept.rows) if params.extend else partition.absent
+        )
         text = pin_text(Pin(pipeline, *head, (), absent), samples)
         return replace(found, files={**found.files, PIN: text})
 
@@ -75,16 +77,6 @@ def pinned(
     if not callable(others):
         return replace(job, sidecars=sidecars(Written([], job.plan, job.plan.rows, {})))
     return replace(job, sidecars=sidecars)
-
-
-def _absent(old: Pin, source: Source, rows: Ints) -> list[Sample]:
-    """The known samples that ``rows`` lack, so that one that comes back is not placed anew.
-
-    Each is kept by its content alone, if that is known: its name may pass to another image.
-    """
-    present = {each for identity in identities(source, rows) for each in identity}
-    lacking = (each for each in old.known if (each.digest or each.name) not in present)
-    return [each._replace(name="") if each.digest else each for each in lacking]
 
 
 def _keys(old: Pin, places: Ints, rows: Ints) -> Ints:

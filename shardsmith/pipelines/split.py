@@ -103,7 +103,8 @@ def _with_pin(
     """
     settings = params.part(OutputParams).recorded()
     pin = functools.partial(pinned, job, "split", params, source, partition, pool, settings)
-    if params.extend or (params.standalone and not isinstance(job.transform, CheckedCopy)):
+    has_history = params.extend or partition.absent
+    if has_history or (params.standalone and not isinstance(job.transform, CheckedCopy)):
         return pin()
 
     def sidecars(written: Written) -> Sidecars:

@@ -14,6 +14,7 @@ from shardsmith.core.errors import DataError, located
 from shardsmith.core.filetypes import wrong_file_type
 from shardsmith.core.hashing import digest
 from shardsmith.core.index import SampleIndex, Skipped
+from shardsmith.sidecars.pin import Sample
 from shardsmith.sidecars.typed_json import Constraints, Count, parse_json, typed
 
 FILE_NAME = "partition.json"
@@ -66,6 +67,8 @@ class PartitionFile:
     scheme_labels: list[int] = dataclasses.field(default_factory=list)
     # Where an earlier version fixed the labels: each class's label, source and name.
     classes: list[tuple[int, int | str, str | None]] = dataclasses.field(default_factory=list)
+    # The samples of earlier versions that this one lacks, for the pin of a dataset that applies it.
+    absent: list[Sample] = dataclasses.field(default_factory=list)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -218,6 +221,7 @@ class _Stored:
     rotations: list[Literal[0, 90, 180, 270]] = dataclasses.field(default_factory=list)
     scheme_labels: _Indices = dataclasses.field(default_factory=list)
     classes: list[tuple[Count, int | str, str | None]] = dataclasses.field(default_factory=list)
+    absent: list[Sample] = dataclasses.field(default_factory=list)
 
 
 def decode(data: bytes, name: str) -> PartitionFile:

@@ -388,6 +388,25 @@ def test_a_sample_that_missed_some_versions_returns_to_its_place(photos, tmp_pat
     require_sound(out, photos.root)
 
 
+def test_packing_afresh_forgets_no_absent_sample(photos, tmp_path):
+    source, out, packed = tmp_path / "source", tmp_path / "out", tmp_path / "packed"
+    options = {"format": "webdataset", "val": 0.2, "clients": 3, "workers": 1}
+    shutil.copytree(photos.root, source / "train")
+    for number in (100, 101):
+        put(source / f"test/ant/{number}.png", image(number))
+    split(source, out, **options)
+    before = places(out)
+    (source / "test/ant/100.png").rename(source / "train/ant/moved.png")
+    for number in range(0, 60, 3):
+        (source / "train" / photos.name_of(number)).unlink()
+    split(source, out, extend=out, **options)
+    split(source, packed, from_partition=out / "partition.json", format="webdataset", workers=1)
+    require_sound(packed, source)
+    shutil.copytree(photos.root, source / "train", dirs_exist_ok=True)
+    split(source, packed, extend=packed, **options)
+    assert places(packed) == {number: place for number, place in before.items() if number != 100}
+
+
 def test_a_copy_takes_the_place_of_a_dropped_sample_that_is_known_by_name(photos, tmp_path):
     v1, v2, options = tmp_path / "v1", tmp_path / "v2", {**BASE, "format": "array"}
     split(photos.root, v1, standalone=False, **options)
