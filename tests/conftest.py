@@ -60,3 +60,11 @@ def _own_environment(tmp_path_factory):
         patch.delenv("SHARDSMITH_SCHEDULER", raising=False)
         patch.delenv("SHARDSMITH_WORKERS", raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """Only a power cut could tell, and it is a third of a tiny build. Other processes do sync."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # which also refuses a bad descriptor
+        yield

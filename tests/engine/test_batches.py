@@ -1,7 +1,6 @@
 """The bytes depend neither on how work is cut into batches, nor on where skipped records lay."""
 
 import shutil
-from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -31,11 +30,8 @@ def pristine(tmp_path_factory):
 
 
 def built(argv, out, batch_bytes, on_error="skip"):
-    with mock.patch("os.fsync"):
-        assert (
-            main([*argv, "--workers=1", f"--on-error={on_error}", f"--batch-bytes={batch_bytes}"])
-            == 0
-        )
+    flags = ["--workers=1", f"--on-error={on_error}", f"--batch-bytes={batch_bytes}"]
+    assert main([*argv, *flags]) == 0
     files = tree(out)
     shutil.rmtree(out)
     return files

@@ -48,13 +48,21 @@ def test_a_client_or_a_file_takes_a_few_kilobytes(line, tmp_path, monkeypatch):
     assert max(peak(RECORDS), peak(10)) - few < BYTES_EACH * RECORDS  # the second replaces many
 
 
+@pytest.fixture(scope="module")
+def heavy(tmp_path_factory):
+    """Sources of so many records of a mebibyte each."""
+    folder = tmp_path_factory.mktemp("heavy")
+    for records in (1, 20, 200):
+        write_faces(folder / f"{records}", [0] * records, lambda n: image(n) + bytes(2**20))
+    return folder
+
+
 @pytest.mark.parametrize("kind", ["recordio", "tfrecord", "webdataset", "folder"])
-def test_ten_times_the_payload_takes_no_more_memory(kind, tmp_path):
+def test_ten_times_the_payload_takes_no_more_memory(kind, heavy, tmp_path):
     flags = [f"--format={kind}", "--batch-bytes=1MB"]
 
     def peak(records):
-        write_faces(tmp_path / f"{records}", [0] * records, lambda n: image(n) + bytes(2**20))
-        return traced_peak("split", tmp_path / f"{records}", tmp_path / "out", *flags)
+        return traced_peak("split", heavy / f"{records}", tmp_path / "out", *flags)
 
     peak(1)  # loads the modules
     assert peak(200) - peak(20) < 2**22  # of 180 MiB more; 20 fill every buffer

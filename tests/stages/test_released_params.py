@@ -7,6 +7,9 @@ import pytest
 from tests.released.release import COMMIT
 from tests.support.repository import ROOT, SECTIONS, Repository, ran
 
+# xdist starts the groups first. Left to the end, this test would keep one worker busy alone.
+pytestmark = pytest.mark.xdist_group("dvc")
+
 
 def test_it_builds_unchanged_and_a_second_run_does_nothing(tmp_path):
     shown = subprocess.run(["git", "show", f"{COMMIT}:params.yaml"], cwd=ROOT, capture_output=True)

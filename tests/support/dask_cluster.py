@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from distributed import Client
+from distributed import Client, Future
 
 import shardsmith
 from shardsmith.core.hashing import code_digest
@@ -65,3 +65,7 @@ class DaskCluster:
         for process in self.processes:
             process.kill()
             process.wait()
+        # Dask keeps this thread for good. Beside it, no later test's workers could be forked.
+        if callbacks := Future._cb_executor:
+            callbacks.shutdown()
+            Future._cb_executor = None
