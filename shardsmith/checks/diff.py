@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from shardsmith.checks.findings import printable
 from shardsmith.checks.summary import code
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import inline
@@ -87,7 +88,7 @@ class Diff:
             f"{title:<13}{len(items):>8,}  {inline(items, _NAMED_IN_TEXT)}".rstrip()
             for title, items in {**lists, "classes": classes, "shards": self.shards}.items()
         )
-        return "\n".join([self._headline(), *lines])
+        return "\n".join([self._headline(), *map(printable, lines)])
 
     def _headline(self) -> str:
         line = "Samples: {:,} before, {:,} after.".format(*self.samples)

@@ -20,7 +20,7 @@ class _Outputs(Params):
     markdown: Path | None = option(None, "write a summary here, as Markdown", metavar="FILE")
 
     def check_together(self) -> None:
-        if self.json and self.json == self.markdown:
+        if self.json and self.markdown and self.json.resolve() == self.markdown.resolve():
             raise UsageError(f"{self.json}: is given for both json and markdown. Name two files.")
 
 

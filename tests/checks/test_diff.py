@@ -67,11 +67,13 @@ def test_a_dealt_sample_counts_once(tmp_path):
     assert (found.samples, found.counts, found.shards) == ((24, 24), NOTHING, [])
 
 
-def test_a_name_stays_text_in_markdown(tmp_path):
+def test_a_name_stays_text_in_markdown_and_on_its_line(tmp_path):
     source = tree_with_val(tmp_path / "source")
     old = built(source, tmp_path / "old")
     put(source / "val/ant/a|b `c` <img src=x>\n# d.png", flat(200))
-    lines = diff(old, built(source, tmp_path / "new")).to_markdown().splitlines()
+    found = diff(old, built(source, tmp_path / "new"))
+    assert "<img src=x>\\n# d.png" in str(found)
+    lines = found.to_markdown().splitlines()
     (line,) = (each for each in lines if "<img" in each)
     assert line.startswith("| ``")
     assert "a\\|b `c` <img src=x>" in line

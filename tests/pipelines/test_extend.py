@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from shardsmith.checks.diff import diff, pin
@@ -21,7 +22,7 @@ from shardsmith.readers import open_dataset
 from tests.support.files import files_below, json_of, put, tar_of
 from tests.support.image_bytes import saved
 from tests.support.trees import CLASSES, hub_table, listed, put_table, tree
-from tests.support.written import greys
+from tests.support.written import greys, table_of
 
 BASE = {"format": "webdataset", "clients": 3, "val": 0.1, "test": 0.1, "workers": 1}
 FORMATS = ("webdataset", "tfrecord", "parquet", "huggingface", "recordio", "array", "folder")
@@ -222,6 +223,15 @@ def test_a_table_whose_other_columns_changed_is_built_again(tmp_path):
     put_table(source, hub_table(note=["b"] + ["a"] * 23))
     assert split(source, v2, extend=v1, **options).datasets[0].copied == 3
     assert len(set(shard_contents(v2)) - set(shard_contents(v1))) == 1
+
+
+def test_columns_that_python_cannot_hold_or_that_have_no_name_are_kept(tmp_path):
+    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
+    columns = {"taken": pa.array(range(24), pa.timestamp("ns")), "": pa.array(range(24))}
+    options = {"format": "huggingface", "size": 4, "workers": 1}
+    split(put_table(source, hub_table(**columns)), v1, **options)
+    assert split(source, v2, extend=v1, **options).datasets[0].copied == 1
+    assert table_of(v2).select(list(columns)) == pa.table(columns)
 
 
 def test_new_samples_fill_the_holdouts_and_keep_the_clients_shares(tmp_path):

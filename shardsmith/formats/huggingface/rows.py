@@ -114,7 +114,11 @@ class Rows:
         """All that decides a shard of these rows but their images and labels."""
         writer = pa.__version__ if file_format == "parquet" else None  # the footer names it
         facts = writer, self.record_overhead, self.schema.metadata, self.schema.types
-        return ascii((*facts, self.columns, self._others(rows).to_pydict())).encode()
+        # As Arrow's own bytes, since Python cannot hold some values, such as nanoseconds.
+        others, sink = self._others(rows), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, others.schema) as stream:
+            stream.write_batch(others)
+        return ascii((*facts, self.columns)).encode() + bytes(sink.getvalue())
 
     def _others(self, rows: Ints) -> Any:
         places = rows if self.held is None else np.searchsorted(self.held, rows)
@@ -161,7 +165,7 @@ def _new_names(request: OutputRequest, names: list[str], needed: Sequence[str]) 
             raise UsageError(f"drop_columns has {name}, but every record needs it. Remove it.")
     new = {name: rename.get(name, name) for name in names if name not in dropped}
     for name, count in Counter(new.values()).items():
-        if count > 1 or not name:
+        if count > 1 or (not name and name in rename.values()):
             raise UsageError(f"rename gives {count} columns the name {name!r}. Choose another.")
     return new
 
