@@ -347,6 +347,14 @@ def test_lists_beside_the_two_folders_give_the_splits(root, run, folder, line):
     assert numbers(run(pool_splits=True)) == {"train": [0, 1, 2]}
 
 
+def test_a_pair_that_no_list_has_is_named(root, run, caplog):
+    put_pairs(root, *((f"images/{name}.png", f"masks/{name}.png") for name in "abc"))
+    put(root / "train.txt", "a")
+    put(root / "val.txt", "b")
+    assert numbers(run()) == {"train": [0], "val": [1]}
+    assert "lists no split for 1 pair, such as c.png" in caplog.text
+
+
 def test_a_held_out_folder_that_is_not_read_is_named(root, run, caplog):
     put_pairs(root, ("images/a.png", "masks/a.png"), ("test/b.png", None))
     assert numbers(run()) == {"train": [0]}

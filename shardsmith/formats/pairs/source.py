@@ -370,6 +370,12 @@ def _listed_splits(layout: PairLayout, pairing: _Pairing) -> dict[str, list[str]
     if absent["test"] and not splits["test"]:  # VOC's test images are a download of their own
         del absent["test"]
     pairing.rejected += [item for items in absent.values() for item in items]
+    listed = {name for images in splits.values() for name in images}
+    if others := [n for n in names if n not in listed and isinstance(pairing.masks_of[n], list)]:
+        log.warning(
+            "%s: lists no split for %s, such as %s, so those are left out.",
+            *(next(iter(layout.lists.values())).parent, counted(len(others), "pair"), others[0]),
+        )
     return {split: sorted(images) for split, images in splits.items()}
 
 
