@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-from shardsmith.core.errors import DataError, bullets
+from shardsmith.core.errors import DataError, bullets, located
 from shardsmith.core.index import Source
 from shardsmith.core.parallel import Pool
 from shardsmith.core.params import REQUIRED, option
@@ -26,6 +26,7 @@ from shardsmith.storage.walk import (
     require_exists,
     require_not_archive,
 )
+from shardsmith.tables.samples import NO_VALUE, Cells
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +65,8 @@ def open_detected(found: Format, path: Path, params: ReadParams, pool: Pool) -> 
             f"{path}: {source.store.name(row)} has the label {source.labels[row]}, but a class "
             "is a whole number from 0. Leave unlabelled shards out of the folder."
         )
+    if source.kind != "folder" and found.name != "dataset" and not params.takes_labels_as_written:
+        _require_clean_words(source)
     if found.name in ("folder", "dataset") or not is_folder(path):
         return source  # which has counted for itself, or has nothing else
     return dataclasses.replace(source, ignored=count_beside(source.store.paths()))
@@ -74,6 +77,24 @@ def require_training(source: Source) -> None:
     if source.rejected and not source.splits.get("train"):
         bad = [f"{each.item}: {each.reason}" for each in source.rejected]
         raise DataError(f"{source.path}: has no training sample that can be read:{bullets(bad)}")
+
+
+def _require_clean_words(source: Source) -> None:
+    """Labels that records give as words are held to the rules of a table's."""
+    named = {n: each.source for n, each in source.classes.items() if isinstance(each.source, str)}
+    labels = list(named)
+
+    def place(number: int) -> str:
+        return source.name(int((source.labels == labels[number]).argmax()))
+
+    with located(source.path):
+        for number, word in enumerate(named.values()):
+            if NO_VALUE.fullmatch(word):
+                raise DataError(
+                    f"{place(number)}: has the label {word!r}, which stands for no value. Correct "
+                    "it, or give --literal-labels if it is a class."
+                )
+        Cells(named.values(), place).unify_spelling("the label")
 
 
 def detect(path: Path) -> tuple[Format, Path]:

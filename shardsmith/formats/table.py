@@ -26,13 +26,18 @@ from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.names import NameIndex, keys_of, portable
 from shardsmith.storage.text import folded, whole_number
 from shardsmith.storage.walk import list_files, read_tree, require_folder
-from shardsmith.tables.samples import Cells, image_and_label, open_table, read_splits, split_columns
+from shardsmith.tables.samples import (
+    NO_VALUE,
+    Cells,
+    image_and_label,
+    open_table,
+    read_splits,
+    split_columns,
+)
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl")
 
 _NUMERIC = re.compile(r"[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?")
-# What programs and spreadsheets write for want of a value.
-_NO_VALUE = re.compile(r"|nan|n/?a|<na>|null|[-?]|#n/a|#[a-z/0]+[!?]", re.I)
 
 
 class TableFormat(Format):
@@ -243,16 +248,14 @@ def _require_distinct(rows: _Rows, names: list[str]) -> None:
 
 
 def _is_unlabelled(labels: Cells, rows: Ints) -> bool:
-    return bool(len(rows)) and all(
-        labels[r] == "-1" or _NO_VALUE.fullmatch(labels[r]) for r in rows
-    )
+    return bool(len(rows)) and all(labels[r] == "-1" or NO_VALUE.fullmatch(labels[r]) for r in rows)
 
 
 def _bad_labels(counts: Counter[str], is_literal: bool) -> set[str]:
     """The labels that stand for no value, and stray words among numbers."""
     if is_literal:
         return {""} & set(counts)
-    missing = set(filter(_NO_VALUE.fullmatch, counts))
+    missing = set(filter(NO_VALUE.fullmatch, counts))
     numbers = set(filter(_NUMERIC.fullmatch, counts))
     words = set(counts) - missing - numbers
     are_few = len(words) == 1 or sum(map(counts.__getitem__, words)) * 10 < counts.total()
@@ -266,7 +269,7 @@ def _label_fault(rows: _Rows, row: int, root: Path) -> str:
     )
     if not text:
         return f"has no label in {place}. Fill it in."
-    cause = "stands for no value" if _NO_VALUE.fullmatch(text) else "is a word among numbers"
+    cause = "stands for no value" if NO_VALUE.fullmatch(text) else "is a word among numbers"
     return (
         f"has the label {text!r} in {place}, which {cause}. Correct it, or give --literal-labels "
         "if it is a class."

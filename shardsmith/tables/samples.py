@@ -20,6 +20,8 @@ from shardsmith.storage.text import Row, Table, folded, stream_lines, top_rows
 _IMAGE_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
 LABEL_TITLES = ("label", "class", "target", "classid", "category", "labels")
 _ID_TITLE = re.compile(r".*(id|name)|id.*|img|images")
+# What programs and spreadsheets write for want of a value.
+NO_VALUE = re.compile(r"|nan|n/?a|<na>|null|[-?]|#n/a|#[a-z/0]+[!?]", re.I)
 _ID = re.compile(r"\S*\d\S*")
 _NO_LABEL = re.compile(r"id|index|(note|comment|remark)s?")
 _SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "stage", "usage")
@@ -137,8 +139,15 @@ def _with_split(table: _Words) -> Table:
 
 
 def _is_sample(row: Row, top: list[Row]) -> bool:
-    """Whether a first row is an id and a label: titles hold no digits, and do not recur."""
+    """Whether a first row is an id and a label: titles seldom hold digits, and do not recur."""
     below = {each.cells[-1] for each in top if each.line > row.line}
+    is_word_over_numbers = (
+        row.cells[1].isalpha()
+        and not NO_VALUE.fullmatch(row.cells[1])
+        and all(map(str.isdecimal, below))
+    )
+    if is_word_over_numbers or folded(row.cells[1]) in LABEL_TITLES:
+        return False
     return row.cells[1] in below or row.cells[1].isdecimal() or bool(_ID.fullmatch(row.cells[0]))
 
 

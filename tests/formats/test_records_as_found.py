@@ -228,6 +228,17 @@ def test_labels_that_are_words_count_in_text_order_over_all_shards(source):
 
 
 @pytest.mark.parametrize(
+    ("word", "message"),
+    [(b"Van", "record 0: the label is 'van', but 'Van' in 0.tar, record 1"), (b"NA", "no value")],
+)
+def test_words_in_records_follow_the_rules_of_a_table(source, word, message):
+    tar(source / "0.tar", [0, 1], lambda n: ("json", b'{"y": "%b"}' % (b"van", word)[n]))
+    with pytest.raises(DataError, match=message):
+        built(source, label_key="json.y")
+    assert built(source, label_key="json.y", literal_labels=True) == {"train": [(0, 1), (1, 0)]}
+
+
+@pytest.mark.parametrize(
     ("names", "cause"),
     [
         (["a.1.png", "a.1.cls", "a.2.png", "a.2.cls"], "has a dot in its key"),

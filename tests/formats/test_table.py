@@ -39,6 +39,7 @@ def rows_of(source):
         "My set\r\npath label\r\n\r\n d/é.jpg   10 \r\n./d/a.jpg 2\r\n",
         "é 10\na 2",
         "é,10\na,2",
+        "md5,label\né,10\na,2",
         "img,breed,notes\né.jpg,10,blurred\na.jpg,2,",
         "img,breed,notes\né.jpg,10,\na.jpg,2,blurred",
         "id,breed\ne\u0301,10\na,2",
