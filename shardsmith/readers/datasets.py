@@ -28,7 +28,7 @@ from shardsmith.core.index import Rejection, Store
 from shardsmith.core.parallel import Pool
 from shardsmith.core.runtime import Runtime
 from shardsmith.formats.dataset import open_intact
-from shardsmith.formats.pairs.record import count_mask_classes, pair_pixels
+from shardsmith.formats.pairs.record import count_mask_classes, pair_fields, pair_pixels
 from shardsmith.formats.scan import IMAGE_CONTENTS
 from shardsmith.images.decode import decode_as_seen
 from shardsmith.readers.selection import Selection, select
@@ -215,7 +215,7 @@ class Arrays(Dataset[Sample]):
 
     @functools.cached_property
     def planes(self) -> NDArray[Any] | None:
-        """N x 3 x H x W, mapped copy-on-write; None if the images are not one run of a file."""
+        """N x C x H x W, mapped copy-on-write; None if the images are not one run of a file."""
         store = self.records.store
         if not isinstance(store, PackedFiles) or not len(self) or store.extract:
             return None
@@ -239,6 +239,10 @@ class Arrays(Dataset[Sample]):
 
 class MaskedImages(Dataset[Masked]):
     """What `segmentation` wrote. ``nclass`` counts the classes of the masks."""
+
+    def encoded(self, index: int) -> bytes:
+        record = super().encoded(index)
+        return record if self.format == "tfrecord" else bytes(pair_fields(record)["image"][0])
 
     def _sample(self, row: int) -> Masked:
         fields = self.selection.dataset.format.fields_of(self.records.read(row))

@@ -174,6 +174,7 @@ def test_images_keep_their_size_and_their_masks_get_it(run, tmp_path, output):
     assert np.array_equal(turned.image, UPRIGHT_VIEWS[6](noise(6, 4)))
     assert np.array_equal(turned.mask, UPRIGHT_VIEWS[6](labels))
     assert any(photo in content for content in files_below(out).values())
+    assert photo in map(open_dataset(out).encoded, range(2))
 
 
 def test_a_tar_holds_each_image_and_then_its_mask(run, root):
