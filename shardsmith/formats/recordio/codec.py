@@ -15,6 +15,7 @@ LENGTH_BITS = 29
 LENGTH_MASK = 2**LENGTH_BITS - 1
 FRAME_BYTES = 8
 HEADER_BYTES = 24
+LABEL_LIMIT = 2**31  # readers make an int32 of the float32
 
 # How an image record begins on disk: the frame, then the image header.
 HEAD = np.dtype(
@@ -151,9 +152,9 @@ def index_lines(keys: Ints, offsets: Ints) -> Iterator[bytes]:
 
 
 def _require_exact(numbers: Ints | Floats) -> None:
-    altered = numbers[numbers.astype(np.float32).astype(np.float64) != numbers]
-    if len(altered):
+    is_altered = numbers.astype(np.float32).astype(np.float64) != numbers
+    if len(unfit := numbers[is_altered | (numbers >= LABEL_LIMIT)]):
         raise DataError(
-            f"RecordIO holds labels and counts as float32, which would alter {altered[0]}. "
+            f"RecordIO holds labels and counts as float32, which may alter {unfit[0]}. "
             "Keep both at or below 16,777,216: use more clients, or another format."
         )

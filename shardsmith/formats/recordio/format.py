@@ -115,7 +115,7 @@ class RecordIOFormat(Format):
         rows = _by_ascending_key(records, is_image) if by_key else _as_listed(records, is_image)
         keys, labels = records.key[rows], records.label[rows]
         with np.errstate(invalid="ignore"):  # NaN
-            is_class = (labels >= 0) & (labels < 2**31) & (labels == np.floor(labels))
+            is_class = (labels >= 0) & (labels < codec.LABEL_LIMIT) & (labels == np.floor(labels))
         is_unlabelled = options.content is None and len(labels) > 0 and (labels == -1).all()
         for row in [] if is_unlabelled else np.flatnonzero(~is_class).tolist():
             message = f"has the label {labels[row]:g}, which is no whole number from 0,"

@@ -57,6 +57,8 @@ def test_no_number_is_written_that_float32_would_alter():
         recordio.pack_header([2**24 + 1, 5])
     with pytest.raises(DataError, match="alter 16777217"):
         recordio.frame_images([b"x"], np.array([2**24 + 1]), np.array([1]))
+    with pytest.raises(DataError, match="alter 2147483648"):  # exact, but no reader's int32
+        recordio.frame_images([b"x"], np.array([2**31]), np.array([1]))
 
 
 def test_index_lines_of_any_number_and_size():
