@@ -177,8 +177,11 @@ def require_whole_series(root: Path, names: Sequence[str]) -> None:
             )
 
 
-def require_no_gap(root: Path, names: Sequence[str]) -> None:
-    """Refuse shards such as ``train-000003.tar`` if one with a lower number is missing."""
+def require_no_gap(root: Path, names: Sequence[str], at_least: int = 1) -> None:
+    """Refuse shards such as ``train-000003.tar`` if one with a lower number is missing.
+
+    Only ``at_least`` so many names that differ in their number alone make a series.
+    """
     series: defaultdict[str, list[re.Match[str]]] = defaultdict(list)
     for name in names:
         if not _SERIES.fullmatch(name) and (match := _NUMBERED.fullmatch(name)):
@@ -189,7 +192,7 @@ def require_no_gap(root: Path, names: Sequence[str]) -> None:
             min(matches, key=lambda m: int(m[2])),
         )
         width = len(lowest[2])
-        if width > 1 and lowest[2][0] != "0":  # a year or an id
+        if len(matches) < at_least or (width > 1 and lowest[2][0] != "0"):  # a year or an id
             continue
         # Some writers count from 1, but six digits are WebDataset's own, which counts from 0.
         first = 0 if width == 6 else min(*numbers, 1)

@@ -89,6 +89,17 @@ def test_shards_have_the_split_words_of_folders(source, train, other, split_name
     assert [len(open_dataset(source, each)) for each in ("train", split_name)] == [2, 2]
 
 
+def test_a_gap_among_numbered_tfrecords_is_refused(source):
+    for n in (2, 0):
+        write_shard(source / f"train-{n}.tfrecord", [{"image": [flat(n)], "label": [0]}])
+        if n:  # one alone is no series
+            assert built(source) == {"train": pairs(2)}
+    with pytest.raises(DataError, match=r"lacks train-1\.tfrecord"):
+        built(source)
+    assert not checked(source).ok
+    assert built(source, source_rules="v1") == {"train": pairs(0, 2)}
+
+
 def test_a_split_word_alone_is_chance_and_v1_knows_none(source):
     tar(source / "dev-boards-0.tar", [0, 1])
     assert built(source) == {"train": pairs(0, 1)}

@@ -21,7 +21,7 @@ from shardsmith.formats.base import Format
 from shardsmith.formats.index_file import IndexFile
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import IMAGE_CONTENTS, Batch, Fault, ScanOptions, Shard, ShardFile
-from shardsmith.formats.series import shards_by_split, split_of_file, warn_of_unused
+from shardsmith.formats.series import require_no_gap, shards_by_split, split_of_file, warn_of_unused
 from shardsmith.formats.tfrecord import codec
 from shardsmith.formats.tfrecord.example import (
     IMAGE_KEY,
@@ -91,7 +91,10 @@ class TFRecordFormat(Format):
             return source
         assert isinstance(source.store, PackedFiles)
         first, keys = source.store.files[0], _Keys.of(ScanOptions(params=params))
-        return _with_listed_names(source, first.path.parents[first.name.count("/")], keys, pool)
+        root = first.path.parents[first.name.count("/")]
+        # On Kaggle, the number at the end of train07-9.tfrec counts its records.
+        require_no_gap(root, [file.name for file in source.store.files], at_least=2)
+        return _with_listed_names(source, root, keys, pool)
 
     def inputs(self, shard: Shard) -> Sequence[str]:
         """DALI's index is only ever checked."""
