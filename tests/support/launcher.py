@@ -20,11 +20,13 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
+import pydantic
 
 from shardsmith.cli.main import main
 from shardsmith.core.hashing import code_digest
 from shardsmith.engine import staging
 from shardsmith.pipelines.registry import PIPELINES
+from shardsmith.sidecars.manifest import Manifest
 
 _EVENTS = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "shutil.rmtree"}
 _SERVER = multiprocessing.get_context("forkserver")
@@ -32,6 +34,7 @@ _SERVER.set_forkserver_preload(
     [__name__, "pytest", "shardsmith.cli.build", *(f"shardsmith.pipelines.{p}" for p in PIPELINES)]
 )
 code_digest()  # once for all runs, even if the code is edited while the tests run
+pydantic.TypeAdapter(Manifest)  # the first loads the rest of pydantic, which is most of a run
 
 
 @dataclass(frozen=True)
