@@ -7,6 +7,7 @@ from typing import Literal
 from shardsmith.core.errors import UsageError
 from shardsmith.core.params import Params, option
 from shardsmith.storage.files import real_path
+from shardsmith.storage.text import folded
 
 Layout = Literal["insightface", "fedfr", "plain"]
 
@@ -51,6 +52,10 @@ class TreeParams(Params):
     @property
     def takes_labels_as_written(self) -> bool:
         return self.literal_labels or self.source_rules == "v1"
+
+    def split_titles(self, titles: list[str]) -> list[str]:
+        """Those of the columns that may give the split which these rules heed."""
+        return [t for t in titles if self.source_rules != "v1" or folded(t) == "split"]
 
     def is_sidecar(self, path: Path) -> bool:
         """Whether these parameters name this file, so that it is known not to give the labels."""

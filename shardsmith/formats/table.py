@@ -7,7 +7,7 @@ import unicodedata
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,15 +21,16 @@ from shardsmith.formats.base import Format
 from shardsmith.formats.params import ReadParams
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.containers import Container
-from shardsmith.storage.files import exists, is_file
+from shardsmith.storage.files import exists, is_file, is_folder
 from shardsmith.storage.loose import LooseFiles
 from shardsmith.storage.names import NameIndex, keys_of, portable
 from shardsmith.storage.text import folded, whole_number
-from shardsmith.storage.walk import list_files, read_tree, require_folder
+from shardsmith.storage.walk import contents, list_files, read_tree, require_folder
 from shardsmith.tables.samples import (
     NO_VALUE,
     Cells,
     image_and_label,
+    may_be_flag,
     open_table,
     read_splits,
     split_columns,
@@ -138,7 +139,15 @@ def open_listed(path: Path, params: ReadParams | None = None) -> Source:
     params = params or ReadParams()
     rows = _Rows([path], params)
     root, names = _image_names(rows, path.parent, params.images)
-    return _source(path, root, rows, names, _splits(rows, params), params)
+    source = _source(path, root, rows, names, _splits(rows, params), params)
+    return replace(source, ignored=source.ignored + _count_unlisted(root, names))
+
+
+def _count_unlisted(root: Path, names: list[str]) -> int:
+    """How many images lie in the folders of these, and have no row."""
+    folders, listed = {name[: name.rfind("/") + 1] for name in names}, set(names)
+    beside = (at + n for at in folders if is_folder(root / at) for n in contents(root / at).files)
+    return sum(is_image_name(name) and name not in listed for name in beside)
 
 
 def open_metadata(path: Path, root: Path, tables: Sequence[str], params: ReadParams) -> Source:
@@ -199,10 +208,9 @@ def _source(
 def _splits(rows: _Rows, params: ReadParams) -> Ints | None:
     table = rows.tables[0]
     titles = [table.header.cells[place] for place in split_columns(table)]
+    titles += [t for t in table.header.cells if may_be_flag(t) and t not in (*titles, *rows.keys)]
     titles = [t for t in titles if folded(t) != folded(params.label_key or "")]
-    if params.source_rules == "v1":
-        titles = [title for title in titles if folded(title) == "split"]
-    return read_splits({title: rows.column(title) for title in titles})
+    return read_splits({title: rows.column(title) for title in params.split_titles(titles)})
 
 
 def _image_names(rows: _Rows, folder: Path, images: Path | None) -> tuple[Path, list[str]]:

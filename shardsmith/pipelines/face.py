@@ -29,6 +29,7 @@ from shardsmith.formats.detect import AnySourceParams, detect, open_any
 from shardsmith.formats.params import Layout, ReadParams
 from shardsmith.formats.recordio.format import open_recordio
 from shardsmith.formats.recordio.writer import RecordIOOutput
+from shardsmith.formats.series import split_of_file, warn_of_unused
 from shardsmith.images.decode import as_png, encode_png
 from shardsmith.images.sniff import image_type
 from shardsmith.pipelines.face_overlap import Population
@@ -153,7 +154,11 @@ def face(source: StrPath, out: StrPath, **options: Any) -> Summary:
 def open_source(params: IndexParams, pool: Pool) -> Source:
     """Index the source. RecordIO is read as FedFR reads it: train.rec alone, by ascending key."""
     if _is_recordio(params.source):
-        return open_recordio(params.source, pool, params.layout or params.source_layout)
+        source = open_recordio(params.source, pool, params.layout or params.source_layout)
+        for name in contents(source.path).files if is_folder(params.source) else ():
+            if name.endswith(".rec") and (split := split_of_file(name)) in ("val", "test"):
+                warn_of_unused(params.source, split, name, ["train"])
+        return source
     reading = {each.name: getattr(params, each.name) for each in options_of(ReadParams)}
     reading["source_layout"] = params.layout or params.source_layout
     source = open_any(AnySourceParams(source=params.source, **reading), pool)

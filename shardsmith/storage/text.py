@@ -101,11 +101,11 @@ def read_rows(path: Path) -> list[Row]:
     return list(_stream_rows(path, MAX_TEXT_BYTES))
 
 
-def read_words(path: Path) -> list[Row]:
+def read_words(path: Path, limit: int | None = MAX_TEXT_BYTES) -> list[Row]:
     """As `read_rows`, for a file whose columns may also be set apart by spaces alone."""
     return [
         row if len(row.cells) > 1 else Row(row.line, tuple(row.cells[0].split()))
-        for row in read_rows(path)
+        for row in _stream_rows(path, limit)
     ]
 
 

@@ -25,6 +25,8 @@ NO_VALUE = re.compile(r"|nan|n/?a|<na>|null|[-?]|#n/a|#[a-z/0]+[!?]", re.I)
 _ID = re.compile(r"\S*\d\S*")
 _NO_LABEL = re.compile(r"id|index|(note|comment|remark)s?")
 _SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "stage", "usage")
+# Under these, 0, 1 and 2 may stand for the splits, in some order.
+_CODED_TITLES = ("set", "subset", "partition")
 # A true-or-false column: is_valid, is_test, is_training_image.
 _FLAG_TITLE = re.compile(r"is(train|val|test)(ing|id|idation)?(set|image)?")
 _TRUTH = {
@@ -208,6 +210,11 @@ def may_give_split(title: str) -> bool:
     return folded(title) in _SPLIT_TITLES or bool(_FLAG_TITLE.fullmatch(folded(title)))
 
 
+def may_be_flag(title: str) -> bool:
+    """Whether it is a split's bare word, such as test, which may as well mean something else."""
+    return may_give_split(f"is_{title}")
+
+
 def read_splits(columns: dict[str, Cells]) -> Ints | None:
     """Each row's place in `SPLITS`, from the `split_columns` by title. None if they give none."""
     found: Ints | None = None
@@ -231,6 +238,14 @@ def read_splits(columns: dict[str, Cells]) -> Ints | None:
 
 def _splits_in(title: str, cells: Cells) -> Ints | None:
     values = list(dict.fromkeys(cells))
+    if may_be_flag(title):
+        if {_TRUTH.get(value.lower()) for value in values} == {True, False}:
+            raise DataError(
+                f"{cells.place(0)}: the column {title} is true or false, and may give the split. "
+                f"Rename it to is_{title} if it does. If not, give --source-rules v1."
+            )
+        if not named_splits(values):
+            return None
     if flag := _FLAG_TITLE.fullmatch(folded(title)):
         split = SPLITS.index(flag[1])
         meaning = {True: split, False: _NO_OPINION if split else _NOT_TRAIN}
@@ -239,7 +254,7 @@ def _splits_in(title: str, cells: Cells) -> Ints | None:
     else:
         code = {value: SPLITS.index(split) for value, split in named_splits(values).items()}
         expected = "train, val or test"
-        is_coded = folded(title) in ("set", "subset") and set(values) <= {"", "0", "1", "2"}
+        is_coded = folded(title) in _CODED_TITLES and set(values) <= {"", "0", "1", "2"}
         if not (code or is_coded or folded(title) == "split"):
             return None  # a set of another kind
     if wrong := [value for value in values if value not in code]:

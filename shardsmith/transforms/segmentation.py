@@ -25,6 +25,7 @@ from shardsmith.transforms.images import check_pixels, remark_on
 
 # The remarks on a record. A value's is followed by it, and a colour's by its index and then it.
 _VALUE, _COLOUR, _ALL_BACKGROUND, _KEPT_JPEG = "value ", "colour ", "all background", "jpeg mask"
+_ONE_AND_IGNORE = "1 and 255"
 _WARNINGS = {
     _ALL_BACKGROUND: "only background",
     _KEPT_JPEG: "JPEG compression, which invents labels along edges",
@@ -88,6 +89,8 @@ class PairToFeatures(RecordTransform):
         values = distinct(mask.values.ravel()).tolist()
         if values == [0]:
             remark(_ALL_BACKGROUND)
+        if {1, IGNORE} <= set(values):
+            remark(_ONE_AND_IGNORE)
         if mask.is_jpeg and self.reading.values == "keep" and not self.part_order:
             remark(_KEPT_JPEG)
         for value in values:
@@ -107,6 +110,8 @@ def check_masks(source: Path, reading: MaskReading, remarks: Mapping[str, Tally]
     if reading.values == "auto" and not reading.palette:
         _require_one_palette(source, remarks)
         _require_sharp_edges(source, remarks)
+        if not reading.relabel:
+            _require_one_white(source, remarks)
     for text, what in _WARNINGS.items():
         if tally := remarks.get(text):
             masks = counted(tally.count, "mask has", "masks have")
@@ -141,6 +146,17 @@ def _require_sharp_edges(source: Path, remarks: Mapping[str, Tally]) -> None:
             f"{remarks[f'{_VALUE}{high[-1]}'].first}, so their edges seem to be smoothed. Give "
             "--mask-values threshold for two classes, --palette if greys stand for classes, or "
             "--mask-values keep if the values are the labels."
+        )
+
+
+def _require_one_white(source: Path, remarks: Mapping[str, Tally]) -> None:
+    """Binary masks from two tools have 1 in some files and 255 in others, which is no "ignore"."""
+    if set(mask_values(remarks)) - {0} == {1, IGNORE} and _ONE_AND_IGNORE not in remarks:
+        one, white = (remarks[f"{_VALUE}{value}"].first for value in (1, IGNORE))
+        raise DataError(
+            f"{source}: some masks have 1, such as that of {one}, and others 255, such as that of "
+            f"{white}. Save them alike if both mean the object, or give --mask-values keep if "
+            "255 marks pixels to ignore."
         )
 
 

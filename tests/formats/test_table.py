@@ -262,3 +262,27 @@ def test_splits_names_and_columns_stay_with_their_rows_past_a_missing_file(opene
 def test_refusals(opened, text, words):
     with pytest.raises(DataError, match=f"list.csv.*{words}"):
         opened(text)
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "fix"),
+    [
+        ("test", ("False", "True"), "Rename it to is_test"),
+        ("valid", ("1", "0"), "Rename it to is_valid"),
+        ("partition", ("0", "2"), "must be train, val or test"),
+    ],
+)
+def test_a_column_that_may_be_the_split_is_not_passed_over(opened, title, cells, fix):
+    text = f"path,label,{title}\nd/a.jpg,1,{cells[0]}\nd/c.jpg,2,{cells[1]}"
+    with pytest.raises(DataError, match=f"line 2: .*{fix}"):
+        opened(text)
+    assert list(opened(text, source_rules="v1").splits) == ["train"]
+
+
+def test_a_column_called_test_may_hold_the_label_or_anything_else(opened):
+    assert opened("path,test\nd/a.jpg,1\nd/c.jpg,0").labels.tolist() == [1, 0]
+    assert list(opened("path,label,test\nd/a.jpg,1,PCR\nd/c.jpg,0,0").splits) == ["train"]
+
+
+def test_images_without_a_row_are_counted(opened):
+    assert opened("path,label\nd/a.jpg,1").ignored == 2

@@ -123,6 +123,14 @@ def test_the_clients_of_a_split_are_joined_and_its_val_rec_is_not_the_source(tmp
     assert [image[0, 0, 2] for image, _ in open_dataset(tmp_path / "out")] == [0] * 18
 
 
+def test_a_val_rec_beside_the_source_is_named(tmp_path, caplog):
+    write_people(tmp_path / "tree/train")
+    write_people(tmp_path / "tree/val", blue=1)
+    split(tmp_path / "tree", tmp_path / "split", format="recordio", **QUIETLY)
+    face(tmp_path / "split", tmp_path / "out", **PRETRAIN)
+    assert "its val split (val.rec) is left out" in caplog.text
+
+
 SHARED = len(set(half("first")) & set(half("last", seed=1)))
 
 

@@ -232,6 +232,28 @@ def test_one_other_value_in_the_whole_set_makes_255_mean_ignore(run, root):
     assert [mask[0][-1] for mask in masks_of(run())] == [255] * 9 + [2]
 
 
+def test_binary_masks_that_are_1_here_and_255_there_are_refused(run, root):
+    put_masks(root, saved(HALVES), saved(HALVES * np.uint8(255)))
+    with pytest.raises(DataError, match=r"1, such as that of 0\.png, and others 255, .* 1\.png"):
+        run()
+    assert [mask[0][-1] for mask in masks_of(run(mask_values="keep"))] == [1, 255]
+    put(root / "masks/0.png", saved(np.where(HALVES, 1, 255).astype(np.uint8)))  # as a border does
+    assert [mask[0][-1] for mask in masks_of(run())] == [1, 255]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("testA_1 testB_1 train_1 train_2", {"train": [2, 3], "test": [0, 1]}),
+        ("01_test 21_training 22_val", {"train": [1], "val": [2], "test": [0]}),
+        ("bus_1 test_tube_1 train_1", {"train": [0, 1, 2]}),
+    ],
+)
+def test_the_names_of_all_images_may_give_their_splits(run, root, names, expected):
+    put_pairs(root, *((f"images/{name}.png", f"masks/{name}.png") for name in names.split()))
+    assert numbers(run()) == expected
+
+
 def test_a_jpeg_mask_of_more_than_two_values_is_a_bad_item(run, root):
     put_masks(root, saved(HALVES * np.uint8(255)), saved(HALVES * np.uint8(90), "JPEG"))
     out = run(on_error="skip")

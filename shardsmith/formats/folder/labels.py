@@ -13,13 +13,12 @@ from pathlib import Path, PurePosixPath
 
 from shardsmith.core.errors import DataError
 from shardsmith.core.index import ClassName, Skipped, Source, named_splits
-from shardsmith.core.progress import log
 from shardsmith.formats.folder.layout import FolderLayout
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.table import TABLE_ENDINGS, ImageFinder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.files import is_file, real_path
-from shardsmith.storage.text import Table, folded, read_table, read_words, top_rows
+from shardsmith.storage.text import Table, folded, read_table, read_words
 from shardsmith.storage.walk import Folder
 from shardsmith.tables.samples import LABEL_TITLES, open_table, split_columns
 
@@ -30,7 +29,6 @@ _KNOWN = (_TINY_IMAGENET, _KAGGLE, "LOC_train_solution.csv", *_HUGGING_FACE)
 # Kaggle's file lies beside ILSVRC/, and the splits in ILSVRC/Data/CLS-LOC/.
 _FOLDERS_UP = 3
 _ROWS_SAMPLED = 1000
-_FILES_OF_NOTES = 100
 
 
 def find_labels(root: Path, folder: Path) -> Path:
@@ -92,7 +90,7 @@ def metadata_tables(path: Path, top: Folder, params: ReadParams) -> tuple[Folder
             raise DataError(f"{path / folder.path}: has {' and '.join(_HUGGING_FACE)}. Keep one.")
         return found
 
-    for folder in _chain(top):
+    for folder in lone_path(top):
         splits = named_splits([each.name for each in folder.holders])
         are_splits = len(splits) == len(folder.holders) and "train" in splits.values()
         if tables := own(folder) or [n for each in folder.holders if are_splits for n in own(each)]:
@@ -127,10 +125,10 @@ def refuse_label_table(
     Without a ``layout``, the images have no class folders.
     """
     if layout is None:
-        beside = [each for folder in _chain(top) for each in (folder, *folder.holders)]
+        beside = [each for folder in lone_path(top) for each in (folder, *folder.holders)]
         groups = [("", top)]
     else:
-        beside = [*_chain(top), layout.splits["train"]]
+        beside = [*lone_path(top), layout.splits["train"]]
         groups = [(each.name, each.folder) for each in layout.classes if each.split == "train"]
     has_classes = sum(folder.depth >= 0 for _, folder in groups) > 1
 
@@ -140,7 +138,7 @@ def refuse_label_table(
         return ImageFinder([image for image, _ in pairs]), [name for _, name in pairs]
 
     listed: dict[str, int] = {}
-    for name in _tables_in(beside):
+    for name in tables_in(beside):
         is_known = has_classes and name.rpartition("/")[2] in _KNOWN
         if not is_known and not params.is_sidecar(path / name):
             with contextlib.suppress(DataError):  # it is no table
@@ -155,40 +153,7 @@ def refuse_label_table(
         )
 
 
-def warn_of_listed_splits(
-    path: Path, top: Folder, layout: FolderLayout, params: ReadParams
-) -> None:
-    """Tell of a list that holds images out, as Food-101's test.txt does, where no folder does."""
-    if len(layout.splits) > 1 or layout.flat:
-        return
-    # Other folders may hold a file for each image.
-    notes = [f for each in _chain(top) for f in each.folders if f.depth < 0]
-    few = [each for each in notes if len(each.others) <= _FILES_OF_NOTES]
-    for name in _tables_in([*_chain(top), *few]):
-        with contextlib.suppress(DataError):  # it is no table
-            if not params.is_sidecar(path / name) and _holds_out(path / name, layout.root):
-                log.warning(
-                    "%s: seems to hold images out, but the folders have no splits, so all are "
-                    "for training. To keep its split, give a table of path, label and split as "
-                    "the source.",
-                    path / name,
-                )
-                return
-
-
-def _holds_out(path: Path, root: Folder) -> bool:
-    if path.stem.lower().endswith(("split", "splits")):
-        return True
-    if named_splits([path.name]).get(path.name, "train") != "train":
-        finder = ImageFinder([name for each in root.walk() for name in each.wanted])
-        words = (word for row in top_rows(path, None) for word in " ".join(row.cells).split())
-        return any(finder.find(word) for word in words if not word.isdecimal())
-    table = open_table(path)
-    cells = (row.cells[place] for place in split_columns(table) for row in table)
-    return len(set(cells)) > 1
-
-
-def _tables_in(folders: Sequence[Folder]) -> list[str]:
+def tables_in(folders: Sequence[Folder]) -> list[str]:
     names = {name for each in folders for name in each.others}
     return sorted(name for name in names if name.lower().endswith(TABLE_ENDINGS))
 
@@ -204,6 +169,8 @@ def _labelled_otherwise(
         return 0  # it is of other things, or a bare list
     key, listed = hits.index(max(hits)), set[int]()
     agreeing = {place: set[tuple[str, str]]() for place in columns if place != key}
+    if has_classes and set(agreeing) <= set(split_columns(table)):
+        return 0  # it gives only the splits
     most = len(set(classes))
     for _, cells in table:
         listed.update(found := finder.find(cells[key]))
@@ -218,7 +185,7 @@ def _is_one_to_one(pairs: set[tuple[str, str]] | set[tuple[int, str]]) -> bool:
     return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
 
 
-def _chain(folder: Folder) -> Iterator[Folder]:
+def lone_path(folder: Folder) -> Iterator[Folder]:
     """A folder, and those below it for as long as only one holds images."""
     yield folder
     while len(folder.holders) == 1:

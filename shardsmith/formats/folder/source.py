@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, consecutiv
 from shardsmith.core.progress import counted, log
 from shardsmith.formats.folder import labels
 from shardsmith.formats.folder.layout import ClassFolder, FolderLayout, UnlabelledError, find_layout
+from shardsmith.formats.folder.lists import ListedSplits, listed_splits
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.series import warn_of_unused
 from shardsmith.formats.table import open_metadata
@@ -61,8 +63,17 @@ def open_folder(
         raise
     if guesses:
         labels.refuse_label_table(path, top, layout, params)
-        labels.warn_of_listed_splits(path, top, layout, params)
-    return _by_folders(path, top, _only(path, layout, wanted), params)
+    if guesses and (listed := listed_splits(path, top, layout)):
+        return _by_folders(path, top, layout, params, _only_listed(path, listed, wanted))
+    return _by_folders(path, top, _only(path, layout, wanted), params, None)
+
+
+def _only_listed(path: Path, listed: ListedSplits, wanted: Sequence[str]) -> ListedSplits:
+    for split, count in Counter(listed.split_of.values()).items():
+        if split not in wanted:
+            warn_of_unused(path, split, counted(count, "image"), wanted)
+    kept = {name: split for name, split in listed.split_of.items() if split in wanted}
+    return ListedSplits(kept, listed.files)
 
 
 def _only(path: Path, layout: FolderLayout, wanted: Sequence[str]) -> FolderLayout:
@@ -87,14 +98,24 @@ def _only(path: Path, layout: FolderLayout, wanted: Sequence[str]) -> FolderLayo
     )
 
 
-def _by_folders(path: Path, top: Folder, layout: FolderLayout, params: ReadParams) -> Source:
+def _by_folders(
+    path: Path, top: Folder, layout: FolderLayout, params: ReadParams, listed: ListedSplits | None
+) -> Source:
     base = _base(top, layout.root)
     training = [each for each in layout.classes if each.split == "train"]
     classes = _ordered(path / layout.root.path, {each.name for each in training}, params)
     read = [*(each.folder for each in layout.classes), *layout.flat.values()]
     rejected = list(_bad_items(top, layout, read, params.source_rules == "v2"))
     images = [(each, _images(each.folder)) for each in layout.classes]
-    label_files = []
+    label_files, folders = [], {**layout.splits, **layout.flat}
+    if listed:
+        label_files = listed.files
+        folders = dict.fromkeys({"train", *listed.split_of.values()}, folders["train"])
+        images = [
+            (dataclasses.replace(each, split=s), [n for n in own if listed.split_of.get(n) == s])
+            for each, own in images
+            for s in folders
+        ]
     for split, folder in layout.flat.items():
         label_files.append(labels.find_labels(path / layout.root.path, path / folder.path))
         by_class = labels.by_class(label_files[-1], _images(folder), rejected)
@@ -110,7 +131,7 @@ def _by_folders(path: Path, top: Folder, layout: FolderLayout, params: ReadParam
         owner = owner[[name not in lost for name in names]]
     owners, sizes = [each for each, _ in images], np.bincount(owner, minlength=len(images))
     counts = {}
-    for split, folder in sorted({**layout.splits, **layout.flat}.items(), key=_split_order):
+    for split, folder in sorted(folders.items(), key=_split_order):
         own = [(each, n) for each, n in zip(owners, sizes, strict=True) if each.split == split]
         _compare_classes(path / folder.path, classes, {each.name for each, n in own if n})
         counts[split] = int(sum(n for _, n in own))

@@ -24,7 +24,7 @@ from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.storage.containers import hash_containers
 from shardsmith.storage.files import is_file, is_folder, read_bytes
 from shardsmith.storage.walk import Contents, any_below, contents
-from shardsmith.tables.samples import Cells, may_give_split, read_splits
+from shardsmith.tables.samples import Cells, may_be_flag, may_give_split, read_splits
 
 _TEST = SPLITS.index("test")
 
@@ -93,7 +93,7 @@ class _TableFormat(Format):
                     f"{root}: its {word} split has {found:,} rows, but {layout.CARD} says "
                     f"{stated:,}. Download the missing files, or correct num_examples."
                 )
-        source = _with_splits_of_column(source, label_key)
+        source = _with_splits_of_column(source, label_key, params)
         if not source.classes:
             source = _with_names_of_card(source, root / shards[0].name, config, label_key, pool)
         ignored = sum(map(len, config.files.values())) - len(shards)
@@ -221,14 +221,16 @@ def _labelled_splits(
     return kept, key
 
 
-def _with_splits_of_column(source: ShardSource, label_key: str) -> ShardSource:
+def _with_splits_of_column(source: ShardSource, label_key: str, params: ReadParams) -> ShardSource:
     """Move the training files' rows that a column marks for validation or testing."""
     from shardsmith.formats.huggingface.store import ScalarColumns, TableStore
 
     def place(row: int) -> str:
         return str(source.path / source.name(row))
 
-    titles = [title for title in source.columns if title != label_key and may_give_split(title)]
+    titles = params.split_titles(
+        [t for t in source.columns if t != label_key and (may_give_split(t) or may_be_flag(t))]
+    )
     marked = read_splits({t: Cells(source.column_of(t, "train"), place) for t in titles})
     if marked is not None and 0 in marked and _TEST not in marked:
         source = _without_unlabelled_tests(source, titles)

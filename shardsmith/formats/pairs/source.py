@@ -334,8 +334,18 @@ def _folder_splits(pairing: _Pairing) -> dict[str, list[str]]:
         otherwise = "" if isinstance(pairing.masks_of[name], list) else "train"
         found[next((split_of[each] for each in path if each in split_of), otherwise)].append(name)
     if len(found) == 1 or not found.keys() & {"val", "test"}:
-        return {"train": list(paths)}
+        return _named_splits(list(paths))
     return {split: found[split] for split in (*SPLITS, "") if split in found}
+
+
+def _named_splits(images: list[str]) -> dict[str, list[str]]:
+    """The splits that all the files' names give, as train_1 and testA_1 do. Or else just one."""
+    split_of = named_splits(map(_last, images))
+    splits = [split_of.get(_last(name)) for name in images]
+    if None in splits or not set(splits) > {"train"}:
+        return {"train": images}
+    pairs = list(zip(images, splits, strict=True))
+    return {s: [name for name, own in pairs if own == s] for s in SPLITS if s in splits}
 
 
 def _require_training_split(layout: PairLayout, splits: dict[str, list[str]]) -> None:

@@ -383,23 +383,6 @@ def test_a_table_is_seen_whatever_the_case_of_its_extension(tree):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "is_named"),
-    [
-        ("meta/test.txt", "cat/1", True),
-        ("all.csv", "path,label,set\ncat/1.png,cat,train\ndog/1.png,dog,test", True),
-        ("all.csv", "path,label,set\ncat/1.png,cat,train\ndog/1.png,dog,train", False),
-        ("meta/classes.txt", "cat\ndog", False),
-        ("requirements-dev.txt", "pytest", False),
-    ],
-)
-def test_a_list_that_holds_images_out_is_named(tree, caplog, name, text, is_named):
-    source = tree(pets("images"))
-    put(source / name, text)
-    assert read(source) == {"train": list(PETS)}
-    assert (f"{name}: seems to hold images out" in caplog.text) == is_named
-
-
-@pytest.mark.parametrize(
     "names",
     [
         "Frames/1.png Frames/2.png GT/1.png GT/2.png",

@@ -1,0 +1,104 @@
+"""Class folders whose splits are in lists, as Food-101 has them."""
+
+import pytest
+
+from shardsmith.checks.validate import validate
+from shardsmith.core.errors import DataError
+from shardsmith.formats.folder.source import open_folder
+from shardsmith.formats.params import ReadParams
+from shardsmith.pipelines.imagefolder import imagefolder
+from shardsmith.pipelines.split import split
+from shardsmith.readers import open_dataset
+from tests.support.files import put
+from tests.support.trees import flat
+
+IMAGES = ["cat/1", "cat/2", "hot dog/1", "hot dog/2"]
+DIVIDED = {"train": ["cat/2", "hot dog/1"], "test": ["cat/1", "hot dog/2"]}
+TRAIN, TEST = ("\n".join(names) for names in DIVIDED.values())
+
+
+@pytest.fixture
+def tree(tmp_path):
+    def make(files):
+        for grey, name in enumerate(IMAGES):
+            put(tmp_path / f"in/images/{name}.png", flat(grey))
+        for name, text in files.items():
+            put(tmp_path / "in" / name, text)
+        return tmp_path / "in"
+
+    return make
+
+
+def read(path, **options):
+    source = open_folder(path, ReadParams.parse(options))
+    names = [source.name(row).removeprefix("images/")[:-4] for row in range(len(source))]
+    classes = [source.class_name(label).name for label in source.labels.tolist()]
+    assert classes == [name.partition("/")[0] for name in names]
+    return {split: names[rows.start : rows.stop] for split, rows in source.splits.items()}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"meta/train.txt": TRAIN, "meta/test.txt": TEST, "meta/classes.txt": "cat\nhot dog"},
+        {"meta/test.txt": TEST},
+        {"TestImages.txt": "\ufeffcat\\1.png\r\nhot dog\\2.png\r\n\r\n"},
+        {"test.txt": "/data/images/cat/1.png 0\n/data/images/hot dog/2.png 1\ncat/deleted.png 0"},
+        {"test.csv": "label;path\ncat;cat/1.png\nhot dog;hot dog/2.png"},
+        {"all.csv": "path,set\ncat/1.png,test\ncat/2.png,train\nhot dog/1,train\nhot dog/2,test"},
+    ],
+)
+def test_lists_give_the_splits(tree, files):
+    assert read(source := tree(files)) == DIVIDED
+    assert read(source, levels="label") == {"train": IMAGES}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"meta/classes.txt": "cat\nhot dog", "requirements-dev.txt": "pytest"},
+        {"train.txt": "cat/1", "test.txt": "others/7.png\n1\n2"},
+        {"all.csv": "path,label,set\ncat/1.png,cat,train\nhot dog/1.png,hot dog,train"},
+        {"train.txt": "1.png\n2.png"},
+        {"scores.csv": "model,split,score\nlarge,first,1"},
+    ],
+)
+def test_other_files_hold_nothing_out(tree, caplog, files):
+    assert read(tree(files)) == {"train": IMAGES}
+    assert not caplog.text
+
+
+def test_an_image_in_no_list_is_left_out_and_counted(tree, caplog):
+    source = tree({"train.txt": TRAIN, "val.txt": "cat/1"})
+    assert read(source) == {"train": DIVIDED["train"], "val": ["cat/1"]}
+    assert open_folder(source).ignored == 3
+    assert "no split lists 1 image, such as images/hot dog/2.png" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"test.txt": "cat/1\n2.png"}, r"test.txt, line 2: .* images/cat/2.png, images/hot dog/2"),
+        ({"test1.txt": TEST, "train2.txt": TEST}, "cat/1.png for train, but test1.txt has it for"),
+    ],
+)
+def test_lists_that_leave_a_doubt_are_refused(tree, files, cause):
+    with pytest.raises(DataError, match=f"{cause}.*--levels"):
+        read(tree(files))
+
+
+def test_a_split_by_ids_is_named(tree, caplog):
+    assert read(tree({"train_test_split.txt": "1 0\n2 1"})) == {"train": IMAGES}
+    assert "train_test_split.txt: holds no image out by name" in caplog.text
+
+
+def test_no_pipeline_trains_on_a_listed_test_image(tree, tmp_path, caplog):
+    source = tree({"meta/train.txt": TRAIN, "meta/test.txt": TEST})
+    split(source, tmp_path / "split", workers=1)
+    imagefolder(source, tmp_path / "cache", size=4, workers=1)
+    assert "its test split (2 images) is left out" in caplog.text
+    for out in (tmp_path / "split", tmp_path / "cache"):
+        assert [image[0, 0, 0] for image, _ in open_dataset(out)] == [1, 2]
+        assert validate(out, source=source, workers=1).ok
+    assert [image[0, 0, 0] for image, _ in open_dataset(tmp_path / "split", "test")] == [0, 3]
+    assert validate(source, workers=1).ok
