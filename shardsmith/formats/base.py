@@ -61,6 +61,7 @@ from shardsmith.storage.walk import (
     require_not_archive,
 )
 
+UNLABELLED = "%s: its %s split has no labels, so it is left out."
 EXTRA = "is of no split train, val or test, so it is left out."
 
 
@@ -240,7 +241,7 @@ class Format:
         for split in SPLITS[1:]:
             own = [shard for shard in shards if shard.split == split]
             if own and all(self._is_unlabelled(root, shard, options, pool) for shard in own):
-                log.warning("%s: its %s split has no labels, so it is left out.", root, split)
+                log.warning(UNLABELLED, root, split)
                 shards = [shard for shard in shards if shard.split != split]
         options = dataclasses.replace(options, encoding={"content": self.content})
         return dataclasses.replace(self.open_shards(root, shards, options, pool), path=path)
@@ -302,7 +303,7 @@ class Format:
         inputs = [(shard, self.inputs(shard)) for shard in shards]
         indexes = index_shards(self.scan, root, inputs, options, pool, hashes)
         _require_alike(root, indexes)
-        records = _numbered(joined([each.records for each in indexes]))
+        records = _numbered([each.records for each in indexes])
         options = dataclasses.replace(options, encoding={**records.encoding, **options.encoding})
         counts: collections.Counter[str] = collections.Counter()
         for each in indexes:
@@ -384,13 +385,23 @@ def _seekable_files(index: ShardIndex) -> tuple[Container, ...]:
     return dataclasses.replace(index.files[0], unpack=unpack), *index.files[1:]
 
 
-def _numbered(records: Batch) -> Batch:
-    """Labels that are words count from 0 in text order."""
+def _numbered(batches: Sequence[Batch]) -> Batch:
+    """The batches as one. Labels that are words count from 0 in text order."""
+    if any(each.label is None and LABEL_WORDS in each.columns for each in batches):
+        batches = list(map(_as_words, batches))  # one shard may hold only the class "911"
+    records = joined(batches)
     if records.label is not None or LABEL_WORDS not in records.columns:
         return records
     words, labels = np.unique(records.columns[LABEL_WORDS], return_inverse=True)
     classes = {label: ClassName(word, word) for label, word in enumerate(words.tolist())}
     return dataclasses.replace(records, label=labels, classes=classes)
+
+
+def _as_words(records: Batch) -> Batch:
+    if records.label is None or (records.label < 0).any():
+        return records
+    columns = {**records.columns, LABEL_WORDS: np.array(records.label.tolist(), str)}
+    return dataclasses.replace(records, label=None, columns=columns)
 
 
 def _require_alike(root: Path, indexes: Sequence[ShardIndex]) -> None:

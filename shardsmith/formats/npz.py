@@ -25,7 +25,7 @@ from shardsmith.core.index import SPLITS, ClassName, RawPixels, Source, consecut
 from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
-from shardsmith.formats.base import Format
+from shardsmith.formats.base import UNLABELLED, Format
 from shardsmith.formats.params import ReadParams
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.cache import Entry
@@ -116,14 +116,18 @@ class NpzFormat(Format):
             for key, shape, dtype, offset in entry.facts["arrays"]
         ]
         pairs = _pairs(path, arrays, params)
-        values = [_labels(root, each, indexed[each.file][1]) for _, each in pairs.values()]
-        counts = dict(zip(pairs, map(len, values), strict=True))
+        values = {s: _labels(root, each, indexed[each.file][1]) for s, (_, each) in pairs.items()}
+        for split in SPLITS[1:]:
+            if split in values and np.isin(values[split], -1).all():  # hidden, or there are none
+                log.warning(UNLABELLED, path, split)
+                del pairs[split], values[split]
+        counts = {split: len(each) for split, each in values.items()}
         _require_no_split_array(path, arrays, pairs["train"], counts["train"])
         images = [_Images.of(root, pair[0], counts[split]) for split, pair in pairs.items()]
         if len({each.shape for each in images}) > 1:
             shapes = inline([f"{each.array} {each.array.shape}" for each in images])
             raise DataError(f"{path}: its splits have images of two shapes: {shapes}. Keep one.")
-        labels, classes = _numbered(path, values, images[0])
+        labels, classes = _numbered(path, list(values.values()), images[0])
         used = dict.fromkeys(each.file for pair in pairs.values() for each in pair)
         return Source(
             path=path,
@@ -209,6 +213,9 @@ def _pairs(
     pairs = {}
     for split, word in chosen.items():
         found = {role: [each for each in roles[role] if each.split == word] for role in roles}
+        if split == "test" and found["image"] == [each for each in arrays if each.split == word]:
+            log.warning(UNLABELLED, path, split)
+            continue
         for role, own in found.items():
             if len(own) != 1:
                 listed = inline([f"{each} ({each.dtype} {each.shape})" for each in own or arrays])

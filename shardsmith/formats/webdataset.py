@@ -59,6 +59,7 @@ _LABEL_BYTES = 32
 _PEEKED_MEMBERS = 8
 _GZIP = b"\x1f\x8b"
 _INFO = "_info.json"
+_NO_WORD = re.compile(r"-1|[0-9]*")
 _METADATA = re.compile(r"__[^/]*__($|/)")  # which the webdataset library skips
 _SCATTERED = (
     "has members that are not next to one another, as WebDataset needs them. "
@@ -349,7 +350,7 @@ def _label(member: _Member, key: str) -> int | str:
             present = inline(list(fields)) or "none"
             raise DataError(f"has no field {name} in .json. Its fields are {present}.")
         value = fields[name]
-        if isinstance(value, str) and value.strip() and not value.strip().isdigit():
+        if isinstance(value, str) and not _NO_WORD.fullmatch(value.strip()):
             return value.strip()
         if type(value) is float and value.is_integer():
             value = int(value)
@@ -357,7 +358,8 @@ def _label(member: _Member, key: str) -> int | str:
     else:
         text = (member.text or b"").strip()
     if text != b"-1" and (not text.isdigit() or len(text) > 18):  # -1 is a test set's hidden label
-        raise DataError(f"has {text[:40]!r} in .{key}, but needs a whole number from 0.")
+        shown = text[:40].decode(errors="replace")
+        raise DataError(f"has {shown!r} in .{key}, but needs a whole number from 0.")
     return int(text)
 
 
