@@ -30,7 +30,7 @@ from shardsmith.formats.detect import open_detected, require_training
 from shardsmith.formats.discover import find_datasets, is_ours
 from shardsmith.formats.folder.layout import HoldsMasksError
 from shardsmith.formats.pairs.source import PairSource
-from shardsmith.formats.recordio.format import NOT_CLASSIFICATION
+from shardsmith.formats.recordio.format import NOT_CLASSIFICATION, SEVERAL_SETS
 from shardsmith.formats.registry import format_named
 from shardsmith.formats.scan import Fault, ScanOptions, Shard, ShardFile
 from shardsmith.formats.shards import scan_shard
@@ -222,7 +222,7 @@ def check_refusal(found: Recount) -> None:
         shard.split == "train" and (result.labels is not None or not result.count)
         for shard, result in found
     )
-    if is_labelled and NOT_CLASSIFICATION not in refusal:
+    if is_labelled and not any(each in refusal for each in (NOT_CLASSIFICATION, SEVERAL_SETS)):
         found.log.add_fault(_fault_of(refusal, found.dataset))
     elif not any(result.encoding.get("content") == "segmentation" for result in found.results):
         log.warning("these shards are taken as they are, but `split` would say: %s", refusal)

@@ -28,7 +28,7 @@ from shardsmith.formats.scan import IMAGE_CONTENTS, Fault, ScanOptions, Shard, S
 from shardsmith.formats.shards import ShardIndex, scan_shard
 from shardsmith.images.sniff import ends_whole
 from shardsmith.storage.containers import Container
-from shardsmith.storage.content import map_rows
+from shardsmith.storage.content import map_all_rows
 from shardsmith.storage.loose import LooseFiles
 
 # XXH3-64, one for each record.
@@ -218,11 +218,11 @@ def _look_at(
     pool: Pool,
 ) -> None:
     """Hash or decode the records of the file ``name``. ``place`` says where a row lies."""
-    reading, rows = records.reading, np.arange(result.count)
+    reading = records.reading
     work = functools.partial(_look_at_some, reading, records.are_images)
     hashes = np.zeros((2, result.count if reading.hashes_images else 0), np.uint64)
     with result.log.catching("framing", name, reading.root / name):
-        looks = map_rows(work, records.store, rows, pool, "decoding")
+        looks = map_all_rows(work, records.store, pool, "decoding")
         for some, (own, sides, faults, values) in looks:
             if result.sides is not None and sides.any():
                 result.sides[some] = sides

@@ -76,8 +76,12 @@ def lone_shard(path: Path) -> list[ShardSet]:
 
 
 def is_client_folder(folder: Path) -> bool:
-    """Whether it has a client.json of ours."""
-    return _OUR_MANIFEST.match(first_bytes(folder / CLIENT_FILE, 256)) is not None
+    """Whether it has a client.json of ours, or is named as a client and has a ruined one."""
+    head = first_bytes(folder / CLIENT_FILE, 256)
+    if _OUR_MANIFEST.match(head):
+        return True
+    is_named = _CLIENT.fullmatch(folder.absolute().name) and is_file(folder / CLIENT_FILE)
+    return bool(is_named) and b"{" not in head  # other tools write a client.json too
 
 
 def unlisted_datasets(root: Path, found: Contents, params: ReadParams) -> list[ShardSet]:
@@ -117,7 +121,7 @@ def _below(folder: Path, params: ReadParams, above: frozenset[str]) -> list[Shar
 def _here(
     folder: Path, found: Contents, places: Sequence[Place], params: ReadParams
 ) -> list[ShardSet]:
-    """The source that a build would read in this folder, or else the shards of each format."""
+    """The source that a build would read in this folder, and the shards of each other format."""
     has_clients = any(place.client is not None for place in places)
     datasets = _find(folder, found, places, params, with_trees=has_clients)
     wrapped = (folder / name for name in found.folders if name == "data" or split_of_folder(name))
@@ -133,7 +137,10 @@ def _here(
         kind = datasets[0].format
     if kind is None or kind.is_ours_only:
         return datasets
-    return [_as_source(folder, kind, datasets)] if kind.is_evident(folder, found) else []
+    if not kind.is_evident(folder, found):
+        return []
+    others = (each for each in datasets if kind.has_shards and each.format.name != kind.name)
+    return [_as_source(folder, kind, datasets), *(e for e in others if not _is_archive(e))]
 
 
 def _as_source(path: Path, kind: Format, listed: Sequence[ShardSet]) -> ShardSet:
@@ -216,8 +223,8 @@ def _ours(folder: Path, found: Contents, params: ReadParams) -> ShardSet | None:
             return listed_dataset(folder, name)
         except DataError as error:
             fault = Fault.of(error, folder / name, "error", "manifest", name)
-    if not signed and PROVENANCE not in found.files:  # other tools write a manifest.json too
-        return None
+    if not (signed or name == CLIENT_FILE or PROVENANCE in found.files):
+        return None  # other tools write a manifest.json too
     if signed and int(signed[1]) > FORMAT_VERSION:  # its files may be of any kind
         return _refused(folder, fault)
     rest = dataclasses.replace(found, files=[each for each in found.files if each != name])

@@ -19,7 +19,7 @@ from shardsmith.formats.base import ShardSet
 from shardsmith.pipelines.sweep import LABELS, TABLE
 from shardsmith.report.class_counts import ClassCounts, ClassNames, count_classes
 from shardsmith.report.words import CLASS, IDENTITY, RAREST, Noun, clipped
-from shardsmith.sidecars.manifest import ClassEntry, Manifest, read_classes, without_ignore
+from shardsmith.sidecars.manifest import Manifest, read_classes, without_ignore
 from shardsmith.sidecars.partition import FILE_NAME, PartitionFile, decode
 from shardsmith.storage.files import is_file, read_bytes, real_path
 
@@ -136,10 +136,10 @@ def partition_in(folder: Path) -> PartitionFile | None:
 
 def _dataset_panel(dataset: ShardSet, how: ReadingParams) -> Panel | None:
     """A dataset's panel; None without labels. Only one without a manifest has to be read."""
-    classes: Sequence[ClassEntry]
     partition = None
     if dataset.manifest:
-        classes, partition = read_classes(dataset.path), partition_in(dataset.path)
+        classes = dataset.classes if dataset.is_one_client else read_classes(dataset.path)
+        partition = partition_in(dataset.path)
         counts = dataset.manifest.label_counts or scheme_counts(partition)
     else:
         found = read_labels(dataset, how, Pool())

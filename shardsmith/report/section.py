@@ -261,10 +261,12 @@ def _client_values(result: DatasetResult) -> list[list[str]]:
 
 def _dataset(result: DatasetResult, how: ReadingParams) -> ShardSet | None:
     with contextlib.suppress(DataError), without_warnings():  # the validation has given them
-        for each in datasets_at(result.path, how):
-            is_alike = each.is_source or each.format.name == result.format
-            if is_alike and each.path.resolve() == result.path.resolve():
-                return opened(each, how, Pool())
+        path = result.path.resolve()
+        here = [each for each in datasets_at(result.path, how) if each.path.resolve() == path]
+        # A source may turn out to be of another format when it is opened.
+        alike = [each for each in here if each.format.name == result.format]
+        alike += [each for each in here if each.is_source]
+        return opened(alike[0], how, Pool()) if alike else None
     return None
 
 

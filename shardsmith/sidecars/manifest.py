@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shardsmith.core.errors import DataError, located
-from shardsmith.core.index import Fingerprint, Skipped
+from shardsmith.core.index import SPLITS, Fingerprint, Skipped
 from shardsmith.sidecars.typed_json import Count, StrictInt, parse_json, typed
 
 FORMAT_VERSION = 1
@@ -136,6 +136,9 @@ def parse_manifest(text: bytes) -> Manifest:
             raise DataError(f"lists {file.path!r}, which is outside the dataset. {_FIX}")
     if any(len(each.labels) != len(each.counts) for each in manifest.label_counts):
         raise DataError(f"is damaged: label_counts lacks a count for each label. {_FIX}")
+    splits = {each.split for each in manifest.files} | {e.split for e in manifest.label_counts}
+    if unknown := sorted(map(repr, splits - {None, *SPLITS})):
+        raise DataError(f"is damaged: it has the unknown split {unknown[0]}. {_FIX}")
     return manifest
 
 

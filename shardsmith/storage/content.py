@@ -56,6 +56,19 @@ def map_rows(
                 yield rows[start:stop], result
 
 
+def map_all_rows(
+    function: Callable[[Store], R], store: Store, pool: Pool, title: str
+) -> Iterator[tuple[Ints, R]]:
+    """As `map_rows` over every row, with only a file for each worker unpacked at a time."""
+    if not store.unpacked_bytes:
+        yield from map_rows(function, store, np.arange(len(store.sizes)), pool, title)
+        return
+    turns = store.origins().file.astype(np.int64) // pool.workers
+    for rows in np.split(np.argsort(turns, kind="stable"), np.cumsum(np.bincount(turns))[:-1]):
+        for some, result in map_rows(function, store.take(rows), np.arange(len(rows)), pool, title):
+            yield rows[some], result
+
+
 def content_digests(source: Source, rows: Ints, pool: Pool) -> Digests:
     """The XXH3-128 of each row's image: of its encoded bytes, or its planes if it is raw pixels.
 

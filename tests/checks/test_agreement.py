@@ -10,11 +10,15 @@ import gzip
 import json
 import random
 import re
+import shutil
 import struct
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.io
 
@@ -176,6 +180,23 @@ cls_tars = tars("cls", lambda each: b"%d" % each.label)
 json_tars = tars("json", lambda each: json.dumps({"kind": each.name}).encode())
 
 
+json_numbers = tars("json", lambda each: json.dumps({"kind": str(each.label)}).encode())
+CARS = ("911", "beetle", "golf")
+
+
+def tars_by_class(root, samples):
+    for label, name in enumerate(CARS):
+        text, own = json.dumps({"kind": name}).encode(), [e for e in samples if e.label == label]
+        pairs = ([(each.file, each.image), (f"{each.number:03d}.json", text)] for each in own)
+        put(root / f"{label:05d}.tar", tar_of([member for pair in pairs for member in pair]))
+
+
+def tars_beside_tables(root, samples):
+    """As img2dataset writes them."""
+    cls_tars(root, samples)
+    pq.write_table(pa.table({"url": ["a", "b"], "width": [1, 2]}), root / "train-000000.parquet")
+
+
 def tars_beside_notes(root, samples):
     cls_tars(root, samples)
     put(root / "docs/about.txt", "notes")
@@ -245,6 +266,11 @@ def npy(root, samples):
         np.save(root / name, values)
 
 
+def npy_without_test_labels(root, samples):
+    npy(root, hidden(samples))
+    (root / "y_test.npy").unlink()
+
+
 def mat(root, samples):
     for name, own in by_split(samples).items():
         images, labels = arrays(own).values()
@@ -307,6 +333,13 @@ SOURCES = {
     "webdataset": Case(cls_tars, names=NUMBERS),
     "webdataset beside notes": Case(tars_beside_notes, names=NUMBERS),
     "webdataset of words": Case(json_tars, options={"label_key": "json.kind"}),
+    "webdataset, test hidden as text": Case(
+        lambda at, own: json_numbers(at, hidden(own)), WITH_VAL, NUMBERS, {"label_key": "json.kind"}
+    ),
+    "webdataset, a shard of one word that is a number": Case(
+        tars_by_class, TRAIN, CARS, {"label_key": "json.kind"}
+    ),
+    "webdataset beside tables of notes": Case(tars_beside_tables, names=NUMBERS),
     "parquet": Case(hub_files),
     "parquet of words": Case(hub("data/{}-00000-of-00001.parquet", None, label=lambda e: e.name)),
     "parquet, test hidden": Case(lambda at, own: hub_files(at, hidden(own)), WITH_VAL),
@@ -323,6 +356,8 @@ SOURCES = {
     "npz, own keys": Case(
         npz("{}_a", "{}_b", is_named=False), ALL, NUMBERS, {"image_key": "a", "label_key": "b"}
     ),
+    "npz, test hidden": Case(lambda at, own: npz()(at, hidden(own)), WITH_VAL, NUMBERS),
+    "npy, no test labels": Case(npy_without_test_labels, WITH_VAL, NUMBERS),
     "npy": Case(npy, names=NUMBERS),
     "mat": Case(mat, WITH_TEST, NUMBERS),
     "mnist": Case(mnist, WITH_TEST, NUMBERS),
@@ -505,6 +540,50 @@ def test_shards_beside_a_tree_are_checked_too(tmp_path):
     )
     found = {each.format: each.records for each in validate(source, **RUN).datasets}
     assert found == {"folder": {"train": 1}, "webdataset": Counter(e.split for e in samples)}
+
+
+def test_shards_of_another_format_beside_a_source_are_checked_too(tmp_path):
+    source, samples = SOURCES["recordio"].made(tmp_path)
+    cls_tars(source, samples)
+    (cut := source / "val-000000.tar").write_bytes(cut.read_bytes()[:700])
+    found = {each.format: each.errors for each in validate(source, **RUN).datasets}
+    assert list(found) == ["recordio", "webdataset"]
+    assert (found["recordio"], {each.file for each in found["webdataset"]}) == ([], {cut.name})
+
+
+def test_the_report_shows_each_format_of_a_folder_with_its_own_images(tmp_path):
+    def thumbnails(folder):
+        report(folder, page := tmp_path / "page.html", **RUN)
+        return set(re.findall(r"data:image/[^\"]+", page.read_text()))
+
+    source, samples = Case(recordio, TRAIN).made(tmp_path)
+    before, others = thumbnails(source), [each._replace(grey=250) for each in samples]
+    for folder in (source, tmp_path / "tars"):
+        cls_tars(folder, others)
+    assert thumbnails(source) == before | thumbnails(tmp_path / "tars") != before
+
+
+def test_sound_chunks_of_recordio_pass_with_what_split_would_say(tmp_path, caplog):
+    source, samples = SOURCES["recordio"].made(tmp_path)
+    for file in list(source.iterdir()):
+        file.rename(file.with_stem(f"chunk_{ALL.index(file.stem)}"))
+    (result,) = validate(source, **RUN).datasets
+    assert (result.errors, result.records) == ([], {"train": len(samples)})
+    assert inspect(source, **RUN)[0].records == result.records
+    assert "Name one of those files" in caplog.text
+
+
+def test_compressed_shards_are_unpacked_a_few_at_a_time(tmp_path, monkeypatch):
+    source, _ = SOURCES["webdataset"].made(tmp_path)
+    held, remove = [], shutil.rmtree
+
+    def count_and_remove(folder, **options):
+        held.append(sum(not each.suffix for each in Path(folder).iterdir()))
+        remove(folder, **options)
+
+    monkeypatch.setattr(shutil, "rmtree", count_and_remove)
+    assert validate(source, **RUN).ok
+    assert held == [1] * len(list(source.glob("*1.tar"))) == [1, 1, 1]
 
 
 def test_validate_reads_a_source_from_its_bytes_and_not_from_the_cache(tmp_path, monkeypatch):

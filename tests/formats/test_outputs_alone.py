@@ -9,6 +9,7 @@ from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
+from shardsmith.report.plot import plot
 from tests.support import trees
 from tests.support.files import json_of
 from tests.support.validation import checked
@@ -64,6 +65,35 @@ def test_a_client_alone_misses_its_last_file(tree, tmp_path, kind, last):
     with pytest.raises(DataError, match=lost.name):
         open_dataset(alone)
     assert [each.file for each in checked(alone).errors] == [str(lost.relative_to(alone))]
+
+
+def test_a_client_alone_is_plotted_with_the_names_of_its_classes(tree, tmp_path):
+    split(tree, tmp_path / "out", format="recordio", **BY_CLASS)
+    alone = shutil.copytree(tmp_path / "out" / "client_0001", tmp_path / "share")
+    plot(alone, counts := tmp_path / "counts.csv")
+    (row,) = csv.DictReader(counts.read_text().splitlines())
+    assert (row["class"], row["count"]) == (trees.CLASSES[greys(alone)[0] // 8], "8")
+
+
+@pytest.mark.parametrize("content", [b"", bytes(300)])
+def test_a_ruined_client_file_is_not_passed_over(tree, tmp_path, content):
+    split(tree, tmp_path / "out", format="recordio", **BY_CLASS)
+    alone = shutil.copytree(tmp_path / "out" / "client_0001", tmp_path / "client_0001")
+    (alone / "client.json").write_bytes(content)
+    assert [(each.check, each.file) for each in checked(alone).errors] == [
+        ("manifest", "client.json")
+    ]
+    with pytest.raises(DataError, match=r"client\.json"):
+        open_dataset(alone)
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "client_0001/client.json"])
+def test_a_split_of_no_known_name_is_a_damaged_manifest(tree, tmp_path, name):
+    split(tree, out := tmp_path / "out", format="recordio", **BY_CLASS)
+    file = out / name
+    file.write_text(file.read_text().replace('"split": "train"', '"split": "trail"'))
+    (error, *_) = checked(file.parent).errors
+    assert (error.file, "unknown split 'trail'" in error.message) == (file.name, True)
 
 
 def test_each_tree_of_folders_lists_its_global_labels(tree, tmp_path):

@@ -43,6 +43,7 @@ from shardsmith.storage.walk import (
 
 _SAMPLED_RECORDS = 8
 NOT_CLASSIFICATION = "so this is not a classification set."
+SEVERAL_SETS = "Name one of those files."
 
 
 class RecordIOFormat(Format):
@@ -147,9 +148,7 @@ class RecordIOFormat(Format):
             raise nothing_found(path, "train.rec")
         names = [name for name in contents(folder).files if self.is_shard(folder / name)]
         if (name := _for_training(names)) is None:
-            raise DataError(
-                f"{folder}: has no train.rec, but {inline(names)}. Name one of those files."
-            )
+            raise DataError(f"{folder}: has no train.rec, but {inline(names)}. {SEVERAL_SETS}")
         return folder / name
 
 
