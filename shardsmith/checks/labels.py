@@ -135,8 +135,10 @@ def _check_mask_values(found: Recount) -> None:
         if unknown := sorted(result.mask_values - declared):
             message = f"has masks with the values {inline(unknown)}, which are not in {CLASSES}."
             found.log.error("labels", shard.name, message)
+    if found.damaged or found.dataset.is_one_client:
+        return
     # A palette names every class that a mask might have, so a small set may well lack some.
-    if not found.damaged and (absent := [c for c in found.classes if c.label not in trained]):
+    if absent := [each for each in found.classes if each.label not in trained]:
         names = inline(list(map(_class_text, absent)))
         file = CLASSES if found.is_described else "."
         found.log.warning("labels", file, f"has classes in no training mask: {names}.")

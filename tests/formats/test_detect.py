@@ -32,7 +32,7 @@ def test_litter_in_a_shard_is_no_sample(tmp_path):
     [
         ([("b.png", b"x")], "has no member .cls"),
         ([("b.cls", b"1")], "needs one image"),
-        ([("b.png", b"x"), ("b.cls", b"cat")], "has b'cat' in .cls"),
+        ([("b.png", b"x"), ("b.cls", b"cat")], "has 'cat' in .cls"),
         ([("b.png", b"x"), ("b.cls", b"1")] * 2, "has two members of one name"),
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 
 from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError
+from shardsmith.pipelines.segmentation import segmentation
 from shardsmith.pipelines.split import split
 from shardsmith.readers import open_dataset
 from shardsmith.report.plot import plot
@@ -73,6 +74,13 @@ def test_a_client_alone_is_plotted_with_the_names_of_its_classes(tree, tmp_path)
     plot(alone, counts := tmp_path / "counts.csv")
     (row,) = csv.DictReader(counts.read_text().splitlines())
     assert (row["class"], row["count"]) == (trees.CLASSES[greys(alone)[0] // 8], "8")
+
+
+def test_a_client_alone_may_lack_classes_of_masks(tmp_path):
+    trees.pairs(tmp_path / "in")  # each mask is of another class
+    segmentation(tmp_path / "in", tmp_path / "out", clients=2, size=8, workers=1)
+    alone = shutil.copytree(tmp_path / "out" / "client_0001", tmp_path / "share")
+    assert checked(alone, deep=True, strict=True).datasets[0].findings == []
 
 
 @pytest.mark.parametrize("content", [b"", bytes(300)])
