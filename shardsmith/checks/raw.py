@@ -117,12 +117,11 @@ def require_not_refused(found: Recount) -> None:
 def _fault_of(refusal: str, dataset: ShardSet) -> Fault:
     """A build's message as a fault of the file that it names."""
     folder = dataset.path if dataset.path.is_dir() else dataset.path.parent
-    named = re.match(rf"{re.escape(f'{folder}/')}([^:,]+)", refusal)
-    file, check = (
-        named[1] if named else ".",
-        "labels" if dataset.format.name == "folder" else "files",
-    )
-    return Fault.of(DataError(refusal), folder / file, "error", check, file)
+    spellings = "|".join(re.escape(str(each)) for each in (folder.absolute(), folder))
+    named = re.match(rf"(?:{spellings})/([^:,]+)", refusal)
+    path, file = (Path(named[0]), named[1]) if named else (folder, ".")
+    check = "labels" if dataset.format.name == "folder" else "files"
+    return Fault.of(DataError(refusal), path, "error", check, file)
 
 
 def _open(kind: Format, path: Path, params: ReadingParams, pool: Pool) -> Source:

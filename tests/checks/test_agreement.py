@@ -563,6 +563,24 @@ def test_the_report_shows_each_format_of_a_folder_with_its_own_images(tmp_path):
     assert thumbnails(source) == before | thumbnails(tmp_path / "tars") != before
 
 
+def test_a_config_that_is_not_checked_is_named(tmp_path, caplog):
+    source, samples = SOURCES["parquet"].made(tmp_path)
+    hub("other/{}-00000-of-00001.parquet")(source, samples)
+    assert validate(source, config="default", **RUN).ok
+    assert not caplog.text
+    assert validate(source, **RUN).ok
+    assert "only the config default is read, so not other/" in caplog.text
+
+
+@pytest.mark.parametrize(("inside", "path"), [(".", "in"), ("in", "."), (".", "in/x_train.npy")])
+def test_a_refusal_names_its_file_from_a_relative_path(tmp_path, monkeypatch, inside, path):
+    source, _ = SOURCES["npy"].made(tmp_path)
+    (cut := source / "y_train.npy").write_bytes(cut.read_bytes()[:-1])
+    monkeypatch.chdir(tmp_path / inside)
+    (error,) = validate(path, **RUN).errors
+    assert (error.file, error.message[:12]) == (cut.name, "is cut short")
+
+
 def test_sound_chunks_of_recordio_pass_with_what_split_would_say(tmp_path, caplog):
     source, samples = SOURCES["recordio"].made(tmp_path)
     for file in list(source.iterdir()):

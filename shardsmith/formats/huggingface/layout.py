@@ -94,6 +94,9 @@ def parquet_config(root: Path, wanted: str | None) -> Config:
     configs = _listed_configs(root, card, names) or _named_configs(root, names)
     defaults = [_config_name(each) for each in _entries(card, "configs", "default", True)]
     name = _chosen(root, [n for n in configs if any(configs[n].values())], wanted, defaults)
+    if wanted is None and (unread := set(names).difference(*configs[name].values())):
+        shown = inline(sorted(unread), 3)
+        log.warning("%s: only the config %s is read, so not %s.", root, name, shown)
     infos = _entries(card, "dataset_info")
     own = [each for each in infos if _config_name(each) == name]
     is_lone = len(infos) == len(configs) == 1
