@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shardsmith.checks.params import ReadingParams
 from shardsmith.cli.flags import add_examples, add_flags, take
+from shardsmith.core.errors import UsageError
 from shardsmith.core.params import REQUIRED, Params, option, options_of
 from shardsmith.core.progress import counted
 from shardsmith.report.plot import plot
@@ -30,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
 
 def run(command: str, arguments: argparse.Namespace) -> int:
     options = vars(arguments)
+    if "out" not in options:
+        raise UsageError("--out is missing. Run: shardsmith plot PATH --out FILE")
     figure = take(_Figure, options)
     count = plot(options.pop("paths"), figure.out, **options)
     print(f"{figure.out}: {counted(count, 'partition')}.")

@@ -153,11 +153,6 @@ def require_place(out: Path, datasets: Iterable[Path] = ()) -> None:
             f"{out}: is not an .html file, but the report is a web page. "
             "Name one, or use `shardsmith plot` for a figure."
         )
-    require_outside_data(out, datasets)
-
-
-def require_outside_data(out: Path, datasets: Iterable[Path] = ()) -> None:
-    """Refuse a file inside one of ``datasets``, or inside any that shardsmith wrote."""
     known = {dataset.resolve() for dataset in datasets}
     for folder in out.resolve().parents:
         if folder in known or all((folder / name).exists() for name in (MANIFEST, PROVENANCE)):

@@ -11,7 +11,7 @@ from shardsmith.checks.params import ReadingParams
 from shardsmith.core.coerce import StrPath, coerce
 from shardsmith.core.errors import DataError, UsageError
 from shardsmith.core.saving import save_file
-from shardsmith.report.page import require_outside_data
+from shardsmith.engine.target import require_own_file
 from shardsmith.report.panels import Panel, panels_at
 from shardsmith.storage.text import as_text_cell
 
@@ -20,7 +20,7 @@ __all__ = ["plot"]
 MAX_PANELS = 36
 
 _SUFFIXES = (".svg", ".pdf", ".png", ".csv")
-# A spreadsheet runs a cell that begins with one of these.
+_COLUMNS = "dataset,split,client,value,class,count"
 
 
 def plot(path: StrPath | Iterable[StrPath], out: StrPath, **options: Any) -> int:
@@ -36,7 +36,8 @@ def plot(path: StrPath | Iterable[StrPath], out: StrPath, **options: Any) -> int
         raise UsageError(f"{file}: must end in .svg, .pdf or .png, or in .csv for the counts.")
     if not paths:
         raise UsageError("a path is missing. Give a dataset or a sweep.")
-    require_outside_data(file)
+    # Another CSV may well be the table of labels.
+    require_own_file(file, "table of counts", _COLUMNS.encode() if suffix == ".csv" else b"")
     found = itertools.chain.from_iterable(_require_panels(each, how) for each in paths)
     if suffix == ".csv":
         panels = list(found)
@@ -68,7 +69,7 @@ def _csv_text(panels: Iterable[Panel]) -> str:
     """A line for each client and each class that it has."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["dataset", "split", "client", "value", "class", "count"])
+    writer.writerow(_COLUMNS.split(","))
     for panel in panels:
         table = panel.table
         values = table.values or [""] * len(table.rows)

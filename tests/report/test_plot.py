@@ -180,7 +180,7 @@ def test_refusals_write_nothing(source, tmp_path):
     sweep(source, out, clients=2, seed=list(range(37)), **QUIETLY)
     for file, message in {
         "figure.html": r"must end in \.svg",
-        "out/figure.svg": "is inside the dataset",
+        "out/figure.svg": "would be a stray file in",
         "figure.svg": "more than the 36 partitions .* Name the folders of some",
     }.items():
         with pytest.raises(UsageError, match=message):
@@ -212,3 +212,17 @@ print([main(["plot", "out", "--out", name]) for name in ("counts.csv", "figure.p
     )
     assert run.stdout.endswith("[0, 2]\n")
     assert "pip install '.[plot]'" in run.stderr
+
+
+def test_counts_replace_earlier_counts_but_no_table_of_labels(tmp_path):
+    table = write_table(tmp_path / "source", ["ant", "bee"])
+    before = table.read_bytes()
+    with pytest.raises(UsageError, match=r"labels\.csv: exists, and is no table of counts"):
+        plot(table, table)
+    assert table.read_bytes() == before
+    assert [plot(table, tmp_path / "counts.csv") for _ in range(2)] == [1, 1]
+
+
+def test_a_figure_named_without_its_flag_is_told_the_flag(source, tmp_path, capsys):
+    assert main(["plot", str(source), str(tmp_path / "figure.pdf")]) == 2
+    assert "shardsmith plot PATH --out FILE" in capsys.readouterr().err
