@@ -130,15 +130,14 @@ class Build(contextlib.ExitStack):
             source.store.require_unchanged(job.plan.rows)
         if check:
             check([each.workspace.dataset for each in staged])
-        for job, each in zip(jobs, staged, strict=True):
+        for folder, job, each in zip(folders, jobs, staged, strict=True):
             # Look again: someone may have put files there during a build of hours.
-            if old := replaceable(target := each.staging.target):
-                changes = what_changed(old, each.manifest)
-                log.warning("%s: replacing the dataset there (%s)", target, changes)
-                if (
-                    self._name in ("split", "segmentation")
-                    and list(old.files) != each.manifest.files
-                ):
+            old = replaceable(target := each.staging.target)
+            if old and list(old.files) != each.manifest.files:
+                _, params = job.recorded_as or (self._name, self._params)
+                changes = what_changed(old, each.manifest, type(params))
+                log.warning("%s: replacing the dataset there (%s)", folder, changes)
+                if self._name in ("split", "segmentation"):
                     from shardsmith.engine.pins import warn_of_leaks  # imports every format
 
                     warn_of_leaks(target, old, source, job.placed, self.pool)

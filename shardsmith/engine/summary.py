@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from shardsmith.core.errors import inline
 from shardsmith.core.index import Source
+from shardsmith.core.params import Params
 from shardsmith.core.progress import counted, human_bytes, shown_splits
 from shardsmith.engine.job import Job
 from shardsmith.engine.tasks import record_sizes, shard_bounds
@@ -126,15 +129,33 @@ def _client_tests(held: Sequence[tuple[str, int | None, int]]) -> int:
     return sum(count for split, client, count in held if split == "test" and client is not None)
 
 
-def what_changed(old: Manifest, new: Manifest) -> str:
-    """Say how a new dataset differs from the one that it replaces."""
+def what_changed(old: Manifest, new: Manifest, params: type[Params]) -> str:
+    """Say how a new dataset, built with ``params``, differs from the one that it replaces."""
+    before, after = params.with_released(old.parameters), params.with_released(new.parameters)
     changes = [
-        f"{key} was {old.parameters.get(key)}, is {value}"
-        for key, value in new.parameters.items()
-        if old.parameters.get(key) != value
+        _change(key, before.get(key), value)
+        for key, value in after.items()
+        if before.get(key) != value
     ]
     if old.pipeline != new.pipeline:
         changes = [f"pipeline was {old.pipeline}, is {new.pipeline}"]
     if old.source != new.source:
         changes.append("other source files were read")
     return "; ".join(changes) or "same parameters and source"
+
+
+def _change(name: str, before: Any, after: Any) -> str:
+    was, now = _in_words(before), _in_words(after)
+    return f"{name} has changed" if was == now else f"{name} was {was}, is {now}"
+
+
+def _in_words(value: Any) -> str:
+    """A manifest's value of a parameter, as a person would say it."""
+    if isinstance(value, list):
+        return inline([_in_words(each) for each in value]) or "not set"
+    if isinstance(value, dict):
+        pairs = [f"{key}={member}" for key, member in value.items()]
+        return "a file" if "xxh3_128" in value else _in_words(pairs)
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "not set" if value is None else str(value)

@@ -82,9 +82,11 @@ def replaceable(target: Path) -> Manifest | None:
     ours = set(_own_names(manifest) if manifest else ())
     others = (name for name in _leaves(target) if name not in ours)
     if external := sorted(itertools.islice(others, _OTHERS_AT_MOST)):
-        raise UsageError(
-            f"{target}: holds files that shardsmith did not write ({inline(external, 5)}). "
-            "Move them, or choose another output folder."
+        is_whole = len(external) < _OTHERS_AT_MOST
+        names = inline(external, 5) if is_whole else f"{', '.join(external[:5])} and many more"
+        raise UsageError(  # most often, it is the source and the arguments are swapped
+            f"{target}: is the output folder, but holds files that shardsmith did not write "
+            f"({names}). Choose another, or move them."
         )
     # A dataset card is meant for people, so one that differs holds someone's words, not damage.
     for file in manifest.files if manifest else ():

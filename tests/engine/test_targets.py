@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import re
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -164,3 +165,29 @@ def test_a_fresh_folder_is_filled_only_on_success(tmp_path):
     assert list(tree(tmp_path)) == ["a"]
     with pytest.raises(UsageError, match="holds a"):
         fill(fails=False)
+
+
+def test_swapped_arguments_are_told_which_is_the_output_and_no_false_count(photos, tmp_path):
+    for number in range(1100):
+        put(photos / f"class0/{number}.txt", b"")
+    with pytest.raises(UsageError, match=r"photos: is the output folder.* and many more\)"):
+        build_in(tmp_path / "out", photos)
+
+
+def test_the_same_build_again_warns_of_nothing(photos, tmp_path, caplog):
+    for _ in range(2):
+        build_in(photos, tmp_path / "out", clients=2)
+    assert "replacing" not in caplog.text
+
+
+def test_replacing_names_a_parameter_that_was_added_changed_or_taken_away(photos, tmp_path, caplog):
+    first, second = sorted(path.name for path in photos.glob("class0/*"))
+    put(tmp_path / "first.txt", f"class0/{first}".encode())
+    put(tmp_path / "second.txt", f"class0/{second}".encode())
+    for exclude in (None, tmp_path / "first.txt", tmp_path / "second.txt", None):
+        build_in(photos, tmp_path / "out", exclude=exclude)
+    assert re.findall(r"replacing the dataset there \(([^;)]*)", caplog.text) == [
+        "exclude was not set, is a file",
+        "exclude has changed",
+        "exclude was a file, is not set",
+    ]
