@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from shardsmith.cli.flags import by_topic, choices_of, default_of
 from shardsmith.cli.main import COMMANDS
-from shardsmith.core.params import REQUIRED, Option, options_of
+from shardsmith.core.params import REQUIRED, Option, offered_by, options_of
 from shardsmith.core.runtime import BuildRuntime
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 
@@ -44,7 +44,7 @@ def page() -> str:
         sections += [f"### {topic.capitalize()}\n", _table(options)]
     rows_of_split = set(map(_row, options_of(split)))
     for name in (name for name in PIPELINES if name != "split"):
-        taken = options_of(pipeline_named(name).params)
+        taken = offered_by(pipeline_named(name).params)
         sections += [_heading(name), _table(o for o in taken if _row(o) not in rows_of_split)]
         shared = ", ".join(f"`{each.name}`" for each in taken if _row(each) in rows_of_split)
         sections.append(f"And as in [split](#split): {shared}.\n")

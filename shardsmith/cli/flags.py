@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 from shardsmith.core.coerce import list_text, without_none
-from shardsmith.core.params import REQUIRED, Option, P, Params, options_of
+from shardsmith.core.params import REQUIRED, Option, P, Params, offered_by, options_of
 
 _METAVARS = {int: "N", float: "X"}
 
@@ -64,7 +64,7 @@ def by_topic(params: type[Params]) -> dict[str, list[Option]]:
     # Of the classes that have a flag, the one furthest up decides.
     headings = {each.name: heading_of[base.__name__] for base in bases for each in options_of(base)}
     topics: dict[str, list[Option]] = {heading: [] for heading in _TOPICS}
-    for each in options_of(params):
+    for each in offered_by(params):
         topics[_COMMON if each.common else headings.get(each.name, _OTHER)].append(each)
     return {heading: options for heading, options in topics.items() if options}
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_type_hints
+from typing import Any, ClassVar, Literal, TypeVar, get_type_hints
 
 from shardsmith.core.coerce import coerce
 from shardsmith.core.errors import DataError, UsageError, did_you_mean
@@ -91,6 +91,9 @@ def option(
 class Params:
     """Base of every parameter set. Make one with `parse`; an instance is always valid."""
 
+    # Inherited parameters that this class refuses, and that --help and the reference leave out.
+    withheld: ClassVar[tuple[str, ...]] = ()
+
     def __post_init__(self) -> None:
         for declared in options_of(type(self)):
             if (given := getattr(self, declared.name)) is not declared.default:
@@ -119,7 +122,7 @@ class Params:
         for key, value in values.items():
             each = spellings.get(str(key).replace("-", "_"))
             if each is None:
-                names = [*(each.name for each in declared), *sorted(also_known)]
+                names = [*(each.name for each in offered_by(cls)), *sorted(also_known)]
                 hint = did_you_mean(str(key), names) or f" The parameters are {', '.join(names)}."
                 raise UsageError(f"there is no parameter {key}.{hint}")
             if each.name in given:
@@ -208,6 +211,11 @@ def options_of(params: type[Params]) -> tuple[Option, ...]:
             for f in dataclasses.fields(params)
         )
     return _OPTIONS[params]
+
+
+def offered_by(params: type[Params]) -> list[Option]:
+    """The declarations of the parameters that a person may give."""
+    return [each for each in options_of(params) if each.name not in params.withheld]
 
 
 def _check(declared: Option, value: Any) -> None:

@@ -12,7 +12,7 @@ from shardsmith.core.params import Check, option, options_of
 from shardsmith.core.plan import Part
 from shardsmith.formats.registry import outputs
 from shardsmith.formats.writer import Output, OutputRequest, OutputSettings
-from shardsmith.images.decode import AS_TORCHVISION, Exif
+from shardsmith.images.decode import AS_TORCHVISION, Background, Exif
 from shardsmith.images.sniff import TORCHVISION_EXTENSIONS, is_image_name
 from shardsmith.sidecars.manifest import ClassEntry
 from shardsmith.sidecars.partition import PartitionFile
@@ -32,7 +32,17 @@ class OutputParams(PixelParams, OutputSettings):
         metavar="FORMAT",
         common=True,
     )
-    exif: Exif = option("apply", "whether to turn decoded images by their EXIF orientation")
+    background: Background = option(
+        "white",
+        "what transparent images are laid on; none drops alpha "
+        "(default: white, but none for copies, which keep their alpha)",
+        released="none",
+    )
+    exif: Exif = option(
+        "apply",
+        "whether to turn decoded images by their EXIF orientation "
+        "(default: apply, but ignore for copies, which keep their tag)",
+    )
     channels: Literal[1, 3] = CHANNELS
     quick: bool = option(False, "copy images without checking that they decode", released=True)
     standalone: bool = option(

@@ -90,6 +90,8 @@ else:  # sizes is a list already
 class SweepParams(_Lists):
     """The parameters of `split`, with lists for some. Shards are written only given a format."""
 
+    withheld = ("from_partition", "extend")
+
     format: str | None = option(
         None, "write each combination's shards too, in this format of split's", common=True
     )
@@ -110,7 +112,7 @@ class SweepParams(_Lists):
         return super().complete(given) if given.get("format") else given
 
     def check_together(self) -> None:
-        for name in self.changed("from_partition", "extend"):
+        for name in self.changed(*self.withheld):
             raise UsageError(f"{name} leaves nothing to sweep over. Use split.")
         for name in ("partition", *_SWEPT):
             if not 0 < len(set(values := self._values(name))) == len(values):

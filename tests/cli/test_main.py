@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from shardsmith.cli.main import COMMANDS, main, parse
-from shardsmith.core.params import options_of
+from shardsmith.core.params import offered_by, options_of
 from shardsmith.core.runtime import BuildRuntime, parse_options
 from shardsmith.pipelines.registry import PIPELINES, pipeline_named
 
@@ -40,7 +40,7 @@ def test_help_before_a_command_describes_it(capsys):
 def test_help_shows_each_flag_once_with_one_parenthesis(command, capsys):
     text = help_of(capsys, command, "--help")
     shown = re.findall(r"^  --([\w-]+)", text, re.M)
-    declared = [*options_of(pipeline_named(command).params), *options_of(BuildRuntime)]
+    declared = [*offered_by(pipeline_named(command).params), *options_of(BuildRuntime)]
     assert sorted([*shown, "source"]) == sorted(each.name.replace("_", "-") for each in declared)
     assert not re.search(r"\)\s+\((default|also)|\(default:[^)]*\);", text)
 
@@ -137,3 +137,9 @@ def test_a_folder_in_use_is_left_alone(command, tmp_path, capsys):
     assert main([command, str(tmp_path)]) == 2
     assert "holds thesis.tex" in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+@pytest.mark.parametrize("flag", ["--extend", "--from-partition"])
+def test_sweep_offers_no_flag_that_it_refuses(flag, capsys):
+    assert flag in help_of(capsys, "split", "--help")
+    assert flag not in help_of(capsys, "sweep", "--help")

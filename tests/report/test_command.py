@@ -107,3 +107,17 @@ def test_settings_that_were_given_come_first():
     first, *rest = settings_of(manifest_of("imagenet", val_shards=3))
     assert (first.name, first.value, first.is_default) == ("val_shards", "3", False)
     assert {each.is_default for each in rest} == {True}
+
+
+@pytest.mark.parametrize(
+    ("given", "defaults"),
+    [
+        ({}, {"background": "none", "exif": "ignore"}),
+        ({"size": 8}, {"background": "white", "exif": "apply"}),
+    ],
+)
+def test_a_default_that_depends_on_decoding_is_one_that_the_reference_names(given, defaults):
+    settings = {each.name: each for each in settings_of(manifest_of("split", **given))}
+    for name, value in defaults.items():
+        assert (settings[name].value, settings[name].is_default) == (value, True)
+        assert value in settings[name].help.partition("(default: ")[2]
