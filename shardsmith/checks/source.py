@@ -76,6 +76,8 @@ class SourceCheck:
             cause = "is missing or damaged, so nothing ties a record to a source"
             cause = _WITHOUT_SOURCE[manifest.pipeline] if manifest else cause
             message = f"{cause}. No source can be checked: validate this dataset without one."
+            if manifest is None:
+                message += " If it is itself the source, swap the two paths."
             found.log.error("source", MANIFEST, message)
             return
         found.checks.add("source")

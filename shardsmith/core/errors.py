@@ -51,6 +51,13 @@ def located(place: object) -> Iterator[None]:
         raise DataError(f"{place}: {error}") from None
 
 
+def unreadable_file(path: object, error: OSError) -> DataError:
+    """The error for a file that the user named, and that the file system would not read."""
+    if isinstance(error, IsADirectoryError):
+        return DataError(f"{path}: is a folder, but a file is needed. Name the file in it.")
+    return DataError(f"{path}: cannot be read ({error.strerror or error}). Check the path.")
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that suggests the nearest known word; or nothing."""
     plain = {_plain(each): each for each in known}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import xxhash
 
-from shardsmith.core.errors import DataError
+from shardsmith.core.errors import unreadable_file
 
 # Small enough to be hashed from the processor's cache, large enough to keep a disk streaming.
 CHUNK_BYTES = 2**20
@@ -41,7 +41,7 @@ def file_digest(path: Path, start: int = 0, length: int | None = None) -> str:
         for chunk in chunks_of(path, start, length):
             hasher.update(chunk)
     except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+        raise unreadable_file(path, error) from None
     return hasher.hexdigest()
 
 

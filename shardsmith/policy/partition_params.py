@@ -159,7 +159,9 @@ class PartitionParams(_SchemeParams):
                 raise UsageError(f"partition {self.partition} needs {each.name}. Give it.")
         partitioner = self.partitioner  # checks itself
         if changed and not self.has_clients:
-            raise UsageError(f"{changed[0]} is set, but clients is missing. Give their number.")
+            # A sweep has a scheme even if none was typed, so that is named by its value.
+            what = f"partition {self.partition}" if changed[0] == "partition" else changed[0]
+            raise UsageError(f"clients is missing, which {what} needs. Give their number.")
         listed = len(partitioner.listed_sizes) if isinstance(partitioner, SizedPartitioner) else 0
         if listed and self.clients not in (None, listed):
             raise UsageError(

@@ -15,12 +15,17 @@ from shardsmith.formats.dataset import listed_dataset, scan_options
 from shardsmith.formats.discover import is_client_folder, lone_shard, unlisted_datasets
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import Shard
+from shardsmith.sidecars import partition
 from shardsmith.sidecars.client import CLIENT_FILE
 from shardsmith.sidecars.manifest import MANIFEST, ClassEntry, read_classes
 from shardsmith.storage.containers import Container
 from shardsmith.storage.walk import contents, require_folder
 
 _CLIENT_FOLDER = re.compile(r"client_([0-9]+)")
+_ONLY_INDICES = (
+    "holds indices, but no images. Give those of its partition.json to your own dataset, "
+    "or run `shardsmith split` with from_partition and another format."
+)
 
 
 @dataclass(frozen=True)
@@ -111,10 +116,7 @@ def _client_number(client: Any) -> int | None:
 def _listed(folder: Path, split: str, client: int | None) -> Selection:
     dataset = listed_dataset(folder)
     if not dataset.shards:
-        raise DataError(
-            f"{folder}: holds indices, but no images. Give those of its partition.json to your "
-            "own dataset, or run `shardsmith split` with from_partition and another format."
-        )
+        raise DataError(f"{folder}: {_ONLY_INDICES}")
     dataset = _chosen(dataset, split, client)
     owners = {None, *(shard.client for shard in dataset.shards)}
     return Selection(dataset, [entry for entry in read_classes(folder) if entry.client in owners])
@@ -124,6 +126,8 @@ def _unlisted(folder: Path, split: str, client: int | None) -> Selection:
     # Folders that shardsmith wrote need no guess, and their labels are torchvision's.
     as_written = ReadParams(levels="split/label", class_order="text")
     found = unlisted_datasets(folder, contents(folder), as_written)
+    if not found and (folder / partition.FILE_NAME).exists():  # one combination of a sweep
+        raise DataError(f"{folder}: {_ONLY_INDICES}")
     if len(found) != 1:
         names = [each.format.name for each in found]
         held = f"mixes {inline(names)}" if found else "holds no client's shards"

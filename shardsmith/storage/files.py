@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from shardsmith.core.errors import DataError
+from shardsmith.core.errors import DataError, unreadable_file
 from shardsmith.core.filetypes import HEAD_BYTES, wrong_file_type
 
 
@@ -43,8 +43,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = error.strerror or error
-        raise DataError(f"{path}: cannot be read ({cause}). Check the path.") from None
+        raise unreadable_file(path, error) from None
 
 
 @contextlib.contextmanager

@@ -314,3 +314,9 @@ def test_names_stay_text_in_junit_json_and_the_terminal(workshop, tmp_path, caps
     )
     assert json.loads(report.read_text())["datasets"][0]["findings"][0]["file"] == name
     assert "\x1b" not in capsys.readouterr().out
+
+
+def test_a_dataset_and_its_source_that_are_swapped_are_told_so(workshop):
+    command = "split imagenet --format folder"
+    (error,) = checked(workshop.source_of(command), source=workshop.built(command)).errors
+    assert "swap the two paths" in error.message

@@ -10,6 +10,7 @@ from shardsmith.core.params import REQUIRED, options_of
 from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import SweepParams, sweep
 from shardsmith.policy.partitioners import PARTITIONERS
+from shardsmith.readers import open_dataset
 from shardsmith.report.panels import sweep_panels, titles_of
 from tests.support.files import files_below, json_of, put
 from tests.support.trees import LABELS, name_of, tree
@@ -214,7 +215,7 @@ def test_workers_and_the_place_change_no_byte(source, tmp_path):
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({}, UsageError, "clients is missing"),
+        ({}, UsageError, "clients is missing, which partition dirichlet needs"),
         ({"clients": "2,2"}, UsageError, "must list different values"),
         ({"clients": 2, "partition": "iid", "alpha": "1,2"}, UsageError, "does not use alpha"),
         ({"clients": 2, "from_partition": "p.json"}, UsageError, "nothing to sweep"),
@@ -234,3 +235,12 @@ def test_refusals(source, tmp_path, options, error, words):
     with pytest.raises(error, match=words):
         sweep(source, tmp_path / "out", workers=1, **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_combination_taken_for_a_dataset_or_a_file_says_what_it_is(source, tmp_path):
+    sweep(source, tmp_path / "out", clients=2, workers=1)
+    folder = tmp_path / "out/dirichlet_alpha0.5_clients2_seed0"
+    with pytest.raises(DataError, match="seed0: holds indices, but no images"):
+        open_dataset(folder, client=0)
+    with pytest.raises(DataError, match="seed0: is a folder, but a file is needed"):
+        split(source, tmp_path / "chosen", from_partition=folder, workers=1)

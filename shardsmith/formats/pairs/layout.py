@@ -101,7 +101,7 @@ def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> Pai
         return PairLayout(path, path)
     raise UsageError(
         f"masks is missing. Give the folder of masks for the images in {path}, "
-        "or mask_suffix if they lie among them."
+        "or mask_suffix if they lie among them; or name the root of a single dataset."
     )
 
 
@@ -249,7 +249,7 @@ def _by_split(root: Path, tops: Sequence[Folder], masks_name: str | None = None)
         if pair is None and len(candidates) > 1:
             raise DataError(
                 f"{root}: it is unclear which of {inline([each.path for each in candidates])} "
-                "holds the masks. Give --masks, with that folder of the training split."
+                "holds the masks. Give --masks, with the path of that folder in the training split."
             )
         found.append(pair or Folders(group[0].path, None))
     return found
