@@ -114,12 +114,13 @@ def _module_of(command: str) -> ModuleType:
 
 def _unknown(parser: argparse.ArgumentParser, words: list[str]) -> UsageError:
     flag = next((word.partition("=")[0] for word in words if word.startswith("-")), None)
-    if flag is None:
-        return UsageError(
-            f"{words[0]} is one argument too many. Quote a path that has spaces, join a list with "
-            "commas, and give a switch no value."
-        )
     flags = re.findall(r"--\w[\w-]*", parser.format_help())
+    if flag is None:
+        out = "Put --out before the file to write. " * ("--out" in flags)
+        return UsageError(
+            f"{words[0]} is one argument too many. {out}Quote a path that has spaces, join a list "
+            "with commas, and give a switch no value."
+        )
     hint = did_you_mean(flag, flags) or f" `{parser.prog} --help` lists them."
     return UsageError(f"there is no flag {flag}.{hint}")
 

@@ -132,7 +132,7 @@ class Build(contextlib.ExitStack):
             check([each.workspace.dataset for each in staged])
         for folder, job, each in zip(folders, jobs, staged, strict=True):
             # Look again: someone may have put files there during a build of hours.
-            old = replaceable(target := each.staging.target)
+            old = replaceable(each.staging.target)
             if old and list(old.files) != each.manifest.files:
                 _, params = job.recorded_as or (self._name, self._params)
                 changes = what_changed(old, each.manifest, type(params))
@@ -140,7 +140,7 @@ class Build(contextlib.ExitStack):
                 if self._name in ("split", "segmentation"):
                     from shardsmith.engine.pins import warn_of_leaks  # imports every format
 
-                    warn_of_leaks(target, old, source, job.placed, self.pool)
+                    warn_of_leaks(folder, old, source, job.placed, self.pool)
         for each in staged:
             each.staging.publish(each.workspace)
         built = tuple(
