@@ -9,14 +9,16 @@ names its `Output`, from `formats.writer`.
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shardsmith.core.arrays import boundaries
+from shardsmith.core.arrays import Ints, boundaries
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, Store, consecutive
 from shardsmith.core.parallel import Pool
@@ -61,6 +63,7 @@ from shardsmith.storage.walk import (
     require_not_archive,
 )
 
+_WHOLE_NUMBER = re.compile(r"-1|0|[1-9][0-9]{0,8}")  # 007 is a name
 UNLABELLED = "%s: its %s split has no labels, so it is left out."
 EXTRA = "is of no split train, val or test, so it is left out."
 
@@ -386,15 +389,22 @@ def _seekable_files(index: ShardIndex) -> tuple[Container, ...]:
 
 
 def _numbered(batches: Sequence[Batch]) -> Batch:
-    """The batches as one. Labels that are words count from 0 in text order."""
+    """The batches as one, with numbers for any labels that are text."""
     if any(each.label is None and LABEL_WORDS in each.columns for each in batches):
         batches = list(map(_as_words, batches))  # one shard may hold only the class "911"
     records = joined(batches)
     if records.label is not None or LABEL_WORDS not in records.columns:
         return records
-    words, labels = np.unique(records.columns[LABEL_WORDS], return_inverse=True)
-    classes = {label: ClassName(word, word) for label, word in enumerate(words.tolist())}
+    labels, classes = labels_of_texts(records.columns[LABEL_WORDS])
     return dataclasses.replace(records, label=labels, classes=classes)
+
+
+def labels_of_texts(texts: NDArray[np.str_]) -> tuple[Ints, dict[int, ClassName]]:
+    """As in a table: whole numbers are the labels themselves, and names count in text order."""
+    words, places = np.unique(texts, return_inverse=True)
+    if all(map(_WHOLE_NUMBER.fullmatch, words.tolist())):
+        return words.astype(np.int64)[places], {}
+    return places, {label: ClassName(word, word) for label, word in enumerate(words.tolist())}
 
 
 def _as_words(records: Batch) -> Batch:

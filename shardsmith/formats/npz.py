@@ -25,7 +25,7 @@ from shardsmith.core.index import SPLITS, ClassName, RawPixels, Source, consecut
 from shardsmith.core.limits import MAX_PIXELS
 from shardsmith.core.parallel import Pool
 from shardsmith.core.progress import log
-from shardsmith.formats.base import UNLABELLED, Format
+from shardsmith.formats.base import UNLABELLED, Format, labels_of_texts
 from shardsmith.formats.params import ReadParams
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.cache import Entry
@@ -257,8 +257,7 @@ def _numbered(
         raise DataError(f"{path}: has names for labels in one split, and numbers in another.")
     labels = np.concatenate(values)
     if labels.dtype.kind == "U":
-        names, labels = np.unique(labels, return_inverse=True)
-        return labels, {label: ClassName(name) for label, name in enumerate(names.tolist())}
+        return labels_of_texts(labels)
     is_svhn = training.array.key == "X" and training.is_last and training.shape == (32, 32, 3)
     if is_svhn and labels.min() >= 1 and labels.max() == 10:
         labels %= 10  # MATLAB counts from 1, so the digit 0 is 10

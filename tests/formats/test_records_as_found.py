@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from shardsmith.checks.inspect import inspect
@@ -13,7 +14,7 @@ from shardsmith.readers import open_dataset
 from tests.support.files import json_of, put, tar_of
 from tests.support.plain_recordio import write_rec
 from tests.support.plain_tfrecord import write_shard
-from tests.support.trees import flat
+from tests.support.trees import flat, hub_table, put_table
 from tests.support.validation import checked
 
 
@@ -236,6 +237,22 @@ def test_labels_that_are_words_count_in_text_order_over_all_shards(source):
         tar(source / f"{name}.tar", greys, lambda n: ("json", b'{"y": "%b"}' % words[n]))
     assert built(source, label_key="json.y") == {"train": [(0, 1), (1, 0)], "val": [(2, 1)]}
     assert open_dataset(source.with_name("out")).class_names == {0: "coupe", 1: "van"}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "npz"])
+def test_numbers_as_text_are_those_numbers(source, kind):
+    def write(labels):
+        if kind == "parquet":
+            return put_table(source / "train.parquet", hub_table([0, 1], None, label=labels))
+        source.mkdir(exist_ok=True)
+        images = np.uint8([0, 1]).repeat(16).reshape(2, 4, 4)
+        return np.savez(source / "all.npz", x_train=images, y_train=np.array(labels))
+
+    write(["10", "2"])
+    assert built(source) == {"train": [(0, 10), (1, 2)]}
+    write(["10", "-1"])
+    with pytest.raises(DataError, match="label -1"):
+        built(source)
 
 
 @pytest.mark.parametrize(
