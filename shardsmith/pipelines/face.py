@@ -30,7 +30,6 @@ from shardsmith.formats.params import Layout, ReadParams
 from shardsmith.formats.recordio.format import open_recordio
 from shardsmith.formats.recordio.writer import RecordIOOutput
 from shardsmith.formats.series import split_of_file, warn_of_unused
-from shardsmith.images.decode import as_png, encode_png
 from shardsmith.images.sniff import image_type
 from shardsmith.pipelines.face_overlap import Population
 from shardsmith.policy.identities import IdentityPool, LabelIndex, select_identities
@@ -209,6 +208,8 @@ class _JpegOrPng(RecordTransform):
     raw: RawPixels | None
 
     def convert(self, payload: Any, remark: Callable[[str], None]) -> Any:
+        from shardsmith.images.decode import as_png, encode_png  # RecordIO needs no Pillow
+
         if self.raw:
             return encode_png(self.raw.image(payload))
         if image_type(payload) in ("jpg", "png"):

@@ -16,7 +16,7 @@ import xxhash
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.hashing import CHUNK_BYTES
 from shardsmith.core.parallel import tick
-from shardsmith.storage.files import is_file, open_sequential
+from shardsmith.storage.files import is_file, open_sequential, size_of
 
 Compression = Literal["none", "gzip", "zlib"]
 
@@ -108,6 +108,7 @@ def read_ahead(
     Yields a block's length, and a view that is valid until the next is asked for. After the block,
     the view has the next ``overlap`` bytes of the file, or zeros where that has ended.
     """
+    size = min(size, size_of(path) + 1)
     # On a page boundary, to which the kernel copies fastest.
     views = [memoryview(mmap.mmap(-1, size + overlap, mmap.MAP_PRIVATE)) for _ in range(2)]
 

@@ -29,8 +29,8 @@ _Columns = dict[str, NDArray[Any]]
 
 # The frame, the image header, and the first two of a list of labels.
 _HEAD = np.dtype([*codec.HEAD.descr, ("first", "<f4"), ("second", "<f4")])
-_BLOCK_BYTES = 2**21  # two of them stay in the processor's cache
-_BLOCKS_AT_ONCE = 16
+_BLOCK_BYTES = 2**23  # with smaller ones, handing them between threads takes longer than reading
+_BLOCKS_AT_ONCE = 4
 _AGAIN = "The file is cut short or damaged: copy it again."
 _INDEX_FIX = "Use the .idx that was written with this .rec, or delete it to have the .rec walked."
 

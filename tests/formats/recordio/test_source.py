@@ -99,7 +99,7 @@ def test_keys_past_float32_with_rounded_ranges(first, tmp_path):
 
 
 def test_heads_across_the_ends_of_blocks(tmp_path):
-    sizes = [2**20 - 32 - 4 * n for n in (1, 1, 3, 3)]
+    sizes = [2**22 - 32 - 4 * n for n in (1, 1, 3, 3)]
     payloads = [PNG.ljust(size - 8, b"x") for size in sizes] + [PNG]
     datas = [image_data([n, 0], n, payload) for n, payload in enumerate(payloads)]
     content = b"".join(MAGIC + struct.pack("<I", len(data)) + data for data in datas)
