@@ -47,7 +47,6 @@ _BESIDE_SHARDS = re.compile(
     re.I,
 )
 _SHARD = re.compile(r"\d-of-\d+(\.(gz|zz|zlib))?$|\.(tfrecords?|tfrec|records?)([-_.]|$)", re.I)
-_NAME_KEYS = ("image/class/text", "image/class/synset")
 _SYNSET = re.compile(r"n[0-9]{8}")
 _PLANES = ("image", "mask", "portrait_mask")
 _NUMBER_TYPES = {"int64_list": np.int64, "float_list": np.float32}
@@ -238,7 +237,7 @@ def _label(data: bytes, content: str, keys: _Keys, classes: dict[int, ClassName]
         return -1
     label: int = _only(features, keys.label, "int64_list")[0]
     if label not in classes:
-        text, synset = (_text(features, key) for key in _NAME_KEYS)
+        text, synset = _text(features, "image/class/text"), _text(features, "image/class/synset")
         classes[label] = ClassName(label, text or synset, synset)
     return label
 
