@@ -7,7 +7,7 @@ imagefolder: 4
 segmentation: 4
 split: 7
 sweep: 7
-work: 2  # the files that pass between stages, in data/work
+work: 3  # the files that pass between stages, in data/work
 sample: 2
-validation: 2
-report: 2
+validation: 3
+report: 3
