@@ -154,7 +154,7 @@ def open_source(params: SegmentationParams, pool: Pool) -> Source:
     if not pairs.splits["train"]:
         bad = [f"{each.item}: {each.reason}" for each in pairs.rejected]
         raise DataError(f"{pairs.path}: has no pair for training.{bullets(bad)}")
-    division = params.division(_default_val(pairs))
+    division = params.division(_default_val(params, pairs))
     if params.has_clients and not params.from_partition:
         pairs = _with_rarest_classes(
             pairs, transform_of(params, pairs, pool), params.deal_test, pool
@@ -165,9 +165,15 @@ def open_source(params: SegmentationParams, pool: Pool) -> Source:
     return with_digests(source, pool) if division.needs_digests and not is_v1 else source
 
 
-def _default_val(index: SampleIndex) -> float:
-    """Zero where the source has its own, or is too small to spare one pair."""
-    return 0 if index.splits.get("val") or len(index.splits["train"]) * _VAL < 1 else _VAL
+def _default_val(params: SegmentationParams, index: SampleIndex) -> float:
+    """Zero where the source has its own, or is too small to spare one pair.
+
+    A new version goes by the size of the old one, or growing would change a parameter.
+    """
+    is_small = len(index.splits["train"]) * _VAL < 1
+    if params.extend and params.old.parameters:
+        is_small = not params.old.parameters.get("val")
+    return 0 if index.splits.get("val") or is_small else _VAL
 
 
 def _with_rarest_classes(
@@ -191,7 +197,7 @@ def _with_rarest_classes(
 
 def choose(params: SegmentationParams, index: SampleIndex) -> PartitionFile:
     """Hold out and partition as `split` does. Only the scheme sees the labels."""
-    division = params.division(_default_val(index))
+    division = params.division(_default_val(params, index))
     unlabelled = replace(index, labels=np.zeros_like(index.labels), classes={})
     if params.source_rules == "v2":
         return divide(division, unlabelled, for_scheme=index)

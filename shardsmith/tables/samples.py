@@ -206,6 +206,10 @@ def _columns_of_splits(table: Table, places: Sequence[int]) -> list[int]:
     return [place for place, own in seen.items() if set(splits(own).values()) > {"train"}]
 
 
+def may_give_image(title: str) -> bool:
+    return folded(title) in _IMAGE_TITLES or bool(_ID_TITLE.fullmatch(folded(title)))
+
+
 def may_give_split(title: str) -> bool:
     return folded(title) in _SPLIT_TITLES or bool(_FLAG_TITLE.fullmatch(folded(title)))
 

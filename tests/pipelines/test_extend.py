@@ -22,7 +22,7 @@ from shardsmith.readers import open_dataset
 from tests.support.files import files_below, json_of, put, tar_of
 from tests.support.image_bytes import saved
 from tests.support.trees import CLASSES, hub_table, listed, put_table, tree
-from tests.support.written import greys, table_of
+from tests.support.written import greys, segments, table_of
 
 BASE = {"format": "webdataset", "clients": 3, "val": 0.1, "test": 0.1, "workers": 1}
 FORMATS = ("webdataset", "tfrecord", "parquet", "huggingface", "recordio", "array", "folder")
@@ -576,18 +576,29 @@ def test_other_data_under_the_same_names_is_refused(photos, tmp_path):
         sweep(photos.root, tmp_path / "v2", clients=3, extend=tmp_path / "v1")
 
 
+def add_pairs(source, numbers):
+    for number in numbers:
+        put(source / f"images/{250 - number}.png", image(number))
+        put(source / f"masks/{250 - number}.png", saved(np.full((8, 8), number % 3, np.uint8)))
+
+
+@pytest.mark.parametrize(("then", "now", "held_out"), [(19, 40, 0), (20, 40, 2), (20, 19, 1)])
+def test_segmentation_keeps_the_default_share_that_it_began_with(tmp_path, then, now, held_out):
+    add_pairs(tmp_path / "then", range(then))
+    add_pairs(source := tmp_path / "now", range(now))
+    segmentation(tmp_path / "then", tmp_path / "v1", size=8, workers=1)
+    segmentation(source, tmp_path / "v2", size=8, extend=tmp_path / "v1", workers=1)
+    assert len(segments(tmp_path / "v2", "val")) == held_out
+    assert diff(tmp_path / "v1", tmp_path / "v2").counts["moved_split"] == 0
+    require_sound(tmp_path / "v2", source)
+
+
 def test_segmentation_keeps_its_places_and_its_shards(tmp_path):
     source, v1, v2 = tmp_path / "pairs", tmp_path / "v1", tmp_path / "v2"
-
-    def add(numbers):
-        for number in numbers:
-            put(source / f"images/{250 - number}.png", image(number))
-            put(source / f"masks/{250 - number}.png", saved(np.full((8, 8), number % 3, np.uint8)))
-
     options = {**BASE, "masks": source / "masks", "partition": "dirichlet"}
-    add(range(30))
+    add_pairs(source, range(30))
     segmentation(source / "images", v1, **options)
-    add(range(30, 40))
+    add_pairs(source, range(30, 40))
     segmentation(source / "images", v2, extend=v1, **options)
     assert set(shard_contents(v1)) < set(shard_contents(v2))
     assert {kind: n for kind, n in diff(v1, v2).counts.items() if n} == {"added": 10}

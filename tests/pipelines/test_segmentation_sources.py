@@ -369,6 +369,22 @@ def test_lists_beside_the_two_folders_give_the_splits(root, run, folder, line):
     assert numbers(run(pool_splits=True)) == {"train": [0, 1, 2]}
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("test.txt", "2"),
+        ("splits/test_ids.txt", "images/2.png masks/2.png"),
+        ("metadata.csv", "image_id,split\n1,train\n2,test\n3,train"),
+        ("pairs.csv", "mask;image;is_test\nm;images/1.png;0\nm;images/2.png;1\nm;images/3.png;0"),
+    ],
+)
+def test_a_lone_list_or_a_column_gives_the_splits(root, run, name, text):
+    put_pairs(root, *((f"images/{name}.png", f"masks/{name}.png") for name in "123"))
+    put(root / name, text)
+    assert numbers(run()) == {"train": [0, 2], "test": [1]}
+    assert numbers(run(pool_splits=True)) == {"train": [0, 1, 2]}
+
+
 def test_a_pair_that_no_list_has_is_named(root, run, caplog):
     put_pairs(root, *((f"images/{name}.png", f"masks/{name}.png") for name in "abc"))
     put(root / "train.txt", "a")

@@ -15,9 +15,9 @@ from shardsmith.core.index import SPLITS, ClassName, Skipped, Source, consecutiv
 from shardsmith.core.progress import counted, log
 from shardsmith.formats.folder import labels
 from shardsmith.formats.folder.layout import ClassFolder, FolderLayout, UnlabelledError, find_layout
-from shardsmith.formats.folder.lists import ListedSplits, listed_splits
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.series import warn_of_unused
+from shardsmith.formats.split_lists import ListedSplits, listed_splits
 from shardsmith.formats.table import open_metadata
 from shardsmith.images.sniff import (
     TORCHVISION_EXTENSIONS,
@@ -37,6 +37,7 @@ from shardsmith.storage.walk import (
 
 _is_torchvisions = functools.partial(is_image_name, extensions=TORCHVISION_EXTENSIONS)
 
+_FILES_OF_NOTES = 100
 _IN_NO_CLASS = "lies in no class folder. Move it into one, or out of the source."
 _UNKNOWN_TYPE = (
     "is named as neither an image nor a known sidecar. Give it its type's extension, or remove it."
@@ -63,9 +64,23 @@ def open_folder(
         raise
     if guesses:
         labels.refuse_label_table(path, top, layout, params)
-    if guesses and (listed := listed_splits(path, top, layout)):
+    if guesses and (listed := _listed(path, top, layout)):
         return _by_folders(path, top, layout, params, _only_listed(path, listed, wanted))
     return _by_folders(path, top, _only(path, layout, wanted), params, None)
+
+
+def _listed(path: Path, top: Folder, layout: FolderLayout) -> ListedSplits | None:
+    """What the lists and tables beside the classes say, where no folders give the splits."""
+    if len(layout.splits) > 1 or layout.flat:
+        return None
+    above = list(labels.lone_path(top))
+    notes = [folder for each in above for folder in each.folders if folder.depth < 0]
+    few = [each for each in notes if len(each.others) <= _FILES_OF_NOTES]  # not one for each image
+    return listed_splits(
+        [path / name for name in labels.tables_in([*above, *few])],
+        lambda: [name for each in layout.classes for name in _images(each.folder)],
+        "give --levels label to go by the folders alone",
+    )
 
 
 def _only_listed(path: Path, listed: ListedSplits, wanted: Sequence[str]) -> ListedSplits:

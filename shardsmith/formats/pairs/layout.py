@@ -1,5 +1,6 @@
 """Find where a dataset keeps its images and masks, and what its labels mean."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.series import split_of_folder
+from shardsmith.formats.table import TABLE_ENDINGS
 from shardsmith.images.sniff import IMAGE_EXTENSIONS, is_image_name
 from shardsmith.storage.files import is_file, is_folder, real_path
 from shardsmith.storage.text import read_lines, whole_number
@@ -105,16 +107,21 @@ def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> Pai
     )
 
 
-def split_lists(path: Path, layout: PairLayout) -> dict[str, Path]:
-    """Lists such as train.txt and val.txt beside the folder of images, within ``path``."""
-    for name in _LIST_FOLDERS if path in layout.images.parents else ():
-        if is_folder(folder := layout.images.parent / name):
-            named = {
-                n: split_of_folder(n[:-4]) for n in contents(folder).files if n.endswith(".txt")
-            }
-            lists = {split: folder / n for split in SPLITS for n in named if named[n] == split}
-            if set(lists) > {"train"}:
-                return lists
+def tables_beside(path: Path, layout: PairLayout) -> list[Path]:
+    """The lists and tables beside the folder of images, within ``path``."""
+    names = _LIST_FOLDERS if path in layout.images.parents else ()
+    folders = filter(is_folder, (layout.images.parent / name for name in names))
+    files = (folder / name for folder in folders for name in contents(folder).files)
+    return [file for file in files if file.suffix.lower() in TABLE_ENDINGS]
+
+
+def split_lists(tables: Sequence[Path]) -> dict[str, Path]:
+    """The first train.txt that has a val.txt or a test.txt in its folder, and those."""
+    for _, files in itertools.groupby(tables, lambda file: file.parent):
+        named = {split_of_folder(file.stem): file for file in files if file.suffix == ".txt"}
+        lists = {split: named[split] for split in SPLITS if split in named}
+        if set(lists) > {"train"}:
+            return lists
     return {}
 
 

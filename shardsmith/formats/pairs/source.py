@@ -25,11 +25,13 @@ from shardsmith.formats.pairs.layout import (
     is_known_root,
     plain_layout,
     split_lists,
+    tables_beside,
     unread_splits,
 )
 from shardsmith.formats.pairs.store import PairFiles
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.scan import ScanOptions
+from shardsmith.formats.split_lists import listed_splits
 from shardsmith.images.sniff import (
     IMAGE_EXTENSIONS,
     TORCHVISION_EXTENSIONS,
@@ -117,6 +119,7 @@ class _Pairing:
     masks_of: dict[str, list[str] | str] = field(default_factory=dict)
     spare_masks: list[str] = field(default_factory=list)
     rejected: list[Skipped] = field(default_factory=list)
+    tables: list[Path] = field(default_factory=list)
 
 
 class PairsFormat(Format):
@@ -154,7 +157,10 @@ def open_pairs(
     else:
         splits = _folder_splits(pairing)
         if len(splits) == 1 and not (layout.lists or layout.has_parts or pooled):
-            layout = replace(layout, lists=split_lists(path, layout))
+            tables = tables_beside(path, layout)
+            layout = replace(layout, lists=split_lists(tables))
+            if not layout.lists:
+                splits = _tabled_splits(layout, pairing, tables) or splits
         splits = _listed_splits(layout, pairing) if layout.lists else splits
         splits = _labelled(layout, pairing, splits)
         for folder in unread_splits(path, layout):
@@ -389,6 +395,19 @@ def _listed_splits(layout: PairLayout, pairing: _Pairing) -> dict[str, list[str]
     return {split: sorted(images) for split, images in splits.items()}
 
 
+def _tabled_splits(
+    layout: PairLayout, pairing: _Pairing, tables: list[Path]
+) -> dict[str, list[str]]:
+    """The images of each split, if a lone list or a table's column holds some out."""
+    paths = {f"{layout.images.name}/{name}": name for name in sorted(pairing.masks_of)}
+    listed = listed_splits(tables, lambda: list(paths), "give --pool-splits to treat all alike")
+    if listed is None:
+        return {}
+    pairing.tables = listed.files
+    splits = {s: [paths[p] for p in paths if listed.split_of.get(p) == s] for s in SPLITS}
+    return {split: names for split, names in splits.items() if names}
+
+
 def _listed_id(line: str, by_id: Mapping[str, list[int]], suffix: str) -> str:
     """The id in a line, which may be an image's path from any folder, and then its mask's."""
     for text in (portable(line), portable(re.split(r"[\s,]", line)[0])):
@@ -433,7 +452,7 @@ def _source(
     store = PairFiles(
         LooseFiles(
             images.take(np.array([image_rows[name] for name in whole], np.int64)),
-            listed_in=(*layout.lists.values(), *filter(None, [layout.names_file])),
+            listed_in=(*layout.lists.values(), *pairing.tables, *filter(None, [layout.names_file])),
         ),
         LooseFiles(masks.take(np.array(used, np.int64))),
         boundaries([len(paired[name]) for name in whole]),

@@ -15,6 +15,12 @@ from tests.support.trees import flat
 IMAGES = ["cat/1", "cat/2", "hot dog/1", "hot dog/2"]
 DIVIDED = {"train": ["cat/2", "hot dog/1"], "test": ["cat/1", "hot dog/2"]}
 TRAIN, TEST = ("\n".join(names) for names in DIVIDED.values())
+CUB = {
+    "images.txt": "\n".join(f"{n} {name}.png" for n, name in enumerate(IMAGES, 1)),
+    "train_test_split.txt": "1 0\n2 1\n3 1\n4 0",
+    "image_class_labels.txt": "1 1\n2 1\n3 2\n4 2",
+    "classes.txt": "1 cat\n2 hot dog",
+}
 
 
 @pytest.fixture
@@ -46,6 +52,7 @@ def read(path, **options):
         {"test.txt": "/data/images/cat/1.png 0\n/data/images/hot dog/2.png 1\ncat/deleted.png 0"},
         {"test.csv": "label;path\ncat;cat/1.png\nhot dog;hot dog/2.png"},
         {"all.csv": "path,set\ncat/1.png,test\ncat/2.png,train\nhot dog/1,train\nhot dog/2,test"},
+        CUB,
     ],
 )
 def test_lists_give_the_splits(tree, files):
@@ -80,6 +87,7 @@ def test_an_image_in_no_list_is_left_out_and_counted(tree, caplog):
     [
         ({"test.txt": "cat/1\n2.png"}, r"test.txt, line 2: .* images/cat/2.png, images/hot dog/2"),
         ({"test1.txt": TEST, "train2.txt": TEST}, "cat/1.png for train, but test1.txt has it for"),
+        ({"train_test_split.txt": "1 0\n2 1"}, "train_test_split.txt: seems to hold a split"),
     ],
 )
 def test_lists_that_leave_a_doubt_are_refused(tree, files, cause):
@@ -87,9 +95,28 @@ def test_lists_that_leave_a_doubt_are_refused(tree, files, cause):
         read(tree(files))
 
 
-def test_a_split_by_ids_is_named(tree, caplog):
-    assert read(tree({"train_test_split.txt": "1 0\n2 1"})) == {"train": IMAGES}
-    assert "train_test_split.txt: holds no image out by name" in caplog.text
+@pytest.mark.parametrize("flags", ["1 0\n2 1\n5 1", "1 0\n2 yes"])
+def test_a_flag_that_fits_no_id_is_refused(tree, flags):
+    with pytest.raises(DataError, match=r"split.txt, line \d: needs an id from images.txt"):
+        read(tree({**CUB, "train_test_split.txt": flags}))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"test.txt": "11\n22"},
+        {"train.txt": "12 0\n21 1", "test.txt": "11 0\n22 1\n99 1"},
+        {"all.csv": ",id,set,y\n12,11,test,0\n11,12,train,0\n22,21,train,1\n21,22,test,1"},
+        {"test.txt": "12 cat/11.png\n21 dog/22.png"},
+    ],
+)
+def test_images_may_be_listed_by_number(tmp_path, files):
+    for name in ("cat/11", "cat/12", "dog/21", "dog/22"):
+        put(tmp_path / f"images/{name}.png", flat(0))
+    put(tmp_path / "test_labels.txt", "12\n12\n21")
+    for name, text in files.items():
+        put(tmp_path / name, text)
+    assert read(tmp_path) == {"train": ["cat/12", "dog/21"], "test": ["cat/11", "dog/22"]}
 
 
 def test_no_pipeline_trains_on_a_listed_test_image(tree, tmp_path, caplog):
