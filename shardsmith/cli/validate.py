@@ -16,6 +16,9 @@ from shardsmith.core.saving import save_file
 from shardsmith.engine.target import require_own_file
 from shardsmith.sidecars.manifest import MANIFEST
 
+# What each output has near its start. A slip such as `--json train.rec val.rec` must lose nothing.
+_MARKS = {"json": b'"strict": ', "junit": b'"shardsmith validate"', "markdown": b"\n\n### `"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Rules(Params):
@@ -38,8 +41,10 @@ class _Outputs(Params):
         return [path for path in (self.json, self.junit, self.markdown) if path]
 
     def check_together(self) -> None:
+        for name, mark in _MARKS.items():
+            if path := getattr(self, name):
+                require_own_file(path, f"earlier result of --{name}", mark)
         for path in self.files:
-            require_own_file(path)
             if self.files.count(path) > 1:
                 raise UsageError(f"{path}: is given for two outputs. Name two files.")
 
@@ -66,9 +71,6 @@ def add_check_flags(parser: argparse.ArgumentParser, params: type[ReadingParams]
 def run(command: str, arguments: argparse.Namespace) -> int:
     options = vars(arguments)
     outputs, rules = take(_Outputs, options), take(_Rules, options)
-    for path in outputs.files:
-        if rules.expect and path.resolve() == rules.expect.resolve():
-            raise UsageError(f"{path}: would change {rules.expect}. Name another file.")
     validation = validate(*options.pop("paths"), **vars(rules), **options)
     print(summary_text(validation))
     if outputs.json:

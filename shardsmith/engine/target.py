@@ -38,7 +38,7 @@ def require_apart(target: Path, inputs: Sequence[Path]) -> None:
         )
 
 
-def require_own_file(path: Path, noun: str = "", mark: bytes = b"") -> None:
+def require_own_file(path: Path, noun: str, mark: bytes) -> None:
     """Refuse to save a result into a dataset, or over a file of another kind.
 
     A file is a ``noun`` if it has ``mark`` near its start. With no mark, any but a pin will do.

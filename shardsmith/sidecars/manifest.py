@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from shardsmith.core.errors import DataError, located
 from shardsmith.core.index import SPLITS, Fingerprint, Skipped
-from shardsmith.sidecars.typed_json import Count, StrictInt, parse_json, typed
+from shardsmith.sidecars.typed_json import Constraints, Count, StrictInt, parse_json, typed
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -20,6 +20,8 @@ PROVENANCE = "provenance.bin"
 _FIX = "Rebuild it."
 # The keys that are written with a line for each member.
 _LISTS = ("files", "label_counts", "skipped", "dropped")
+
+_Channels = Annotated[tuple[float, ...], Constraints(min_length=1)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +80,17 @@ class Manifest:
         return [file for file in self.files if file.records is not None]
 
 
+@dataclass(frozen=True)
+class _Encoding:
+    """The keys of a manifest's ``encoding`` that readers use as they are."""
+
+    image_key: str = ""
+    label_key: str = ""
+    mask_key: str = ""
+    mean: _Channels = (0,)
+    std: _Channels = (1,)
+
+
 def by_shard(files: Sequence[FileEntry]) -> list[list[FileEntry]]:
     """Group a manifest's files into shards, each followed by its companions."""
     shards: list[list[FileEntry]] = []
@@ -131,6 +144,7 @@ def parse_manifest(text: bytes) -> Manifest:
     if type(version) is not int or version != FORMAT_VERSION:
         raise DataError("is not a shardsmith manifest: it has no format_version.")
     manifest = typed(Manifest, fields, _FIX)
+    typed(_Encoding, manifest.encoding, _FIX)
     for file in manifest.files:
         if not _is_inside(file.path):
             raise DataError(f"lists {file.path!r}, which is outside the dataset. {_FIX}")

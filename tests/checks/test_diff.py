@@ -106,6 +106,7 @@ def test_a_result_replaces_no_pin_no_notes_and_nothing_in_a_dataset(tmp_path, ca
     for command, path, words in (
         (["diff", out, out], put(tmp_path / "notes.md", "mine"), "is no earlier diff"),
         (["diff", out, out], pins, "is a pin file"),
+        (["validate", out], tmp_path / "notes.md", "is no earlier result"),
         (["validate", out], pins, "is a pin file"),
         (["diff", out, out], other / "manifest.json", "stray file"),
         (["validate", out], other / "manifest.json", "stray file"),
@@ -116,6 +117,16 @@ def test_a_result_replaces_no_pin_no_notes_and_nothing_in_a_dataset(tmp_path, ca
         assert path.read_bytes() == before
     for _ in range(2):
         assert main(["diff", out, out, flag, str(tmp_path / "result")]) == 0
+
+
+@pytest.mark.parametrize("flag", ["--json", "--junit", "--markdown"])
+def test_validate_replaces_its_own_result_but_no_file_of_a_source(tmp_path, flag):
+    source, result = tree(tmp_path / "source"), put(tmp_path / "result", "")
+    before = (image := min(source.rglob("*.png"))).read_bytes()
+    assert main(["validate", flag, str(image), str(source)]) == 2
+    assert image.read_bytes() == before
+    for _ in range(2):
+        assert main(["validate", flag, str(result), str(source)]) == 0
 
 
 def test_pin_replaces_only_a_pin(tmp_path):

@@ -87,7 +87,7 @@ def test_a_full_disk_is_named_and_leaves_no_file(line, named, dataset, tmp_path)
     def files():
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
-    Path("old.json").write_text("{}")
+    assert shell("validate out --quick --json old.json").returncode == 0
     before = files()
     done = shell(line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))
     assert done.returncode == 1

@@ -29,6 +29,8 @@ def test_round_trip_as_utf_8_in_a_fixed_order():
             r'files\[0\].bytes is "9", but should be a valid integer',
         ),
         ({"files": [{**FILE, "records": -1}]}, r"files\[0\].records is -1"),
+        ({"encoding": {"image_key": 7}}, "image_key is 7, but should be a valid string"),
+        ({"encoding": {"mean": []}}, r"mean is \[\], but"),
         ({"files": "a"}, 'files is "a", but should be a list'),
         ({"files": [1]}, "is 1, but should be an object"),
         (
