@@ -1,31 +1,32 @@
-"""A new version keeps faith with an earlier one. An image's red value says which sample it is."""
+"""A new version keeps faith with an earlier one."""
 
 import random
 import shutil
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from shardsmith.checks.diff import diff, pin
-from shardsmith.checks.validate import validate
 from shardsmith.cli.main import main
 from shardsmith.core.errors import DataError, UsageError
-from shardsmith.core.runtime import parse_options
-from shardsmith.engine.build import Build, prepare
-from shardsmith.pipelines.segmentation import segmentation
-from shardsmith.pipelines.split import PIPELINE, split
+from shardsmith.pipelines.split import split
 from shardsmith.pipelines.sweep import sweep
 from shardsmith.policy.partitioners import PARTITIONERS
 from shardsmith.readers import open_dataset
-from tests.support.files import files_below, json_of, put, tar_of
+from tests.support.files import json_of, put, tar_of
+from tests.support.growing import (
+    BASE,
+    Photos,
+    image,
+    places,
+    records,
+    require_sound,
+)
 from tests.support.image_bytes import saved
 from tests.support.trees import CLASSES, hub_table, listed, put_table, tree
-from tests.support.written import greys, segments, table_of
+from tests.support.written import greys
 
-BASE = {"format": "webdataset", "clients": 3, "val": 0.1, "test": 0.1, "workers": 1}
-FORMATS = ("webdataset", "tfrecord", "parquet", "huggingface", "recordio", "array", "folder")
 SCHEMES = {
     **{name: {} for name in PARTITIONERS},
     "pathological": {"classes_per_client": 2},
@@ -34,85 +35,6 @@ SCHEMES = {
     "natural": {"by": "site"},
     "continuous": {"by": "site", "strictness": 0.9},
 }
-
-
-def image(number, revision=0):
-    return saved(np.full((8, 8, 3), (number, revision, 0), np.uint8))
-
-
-class Photos:
-    """A source that changes. ``files`` gives each name's sample."""
-
-    def __init__(self, root, classes=("ant", "cat", "eel"), each=20):
-        self.root, self.files, self.count = root, {}, 0
-        for name in classes:
-            self.add(name, each)
-
-    def add(self, folder, count=1):
-        for number in range(self.count, self.count + count):
-            self.put(f"{folder}/{number * 37 % 251:03d}.png", number)  # anywhere in the order
-        self.count += count
-
-    def put(self, name, number, revision=0):
-        self.files[name] = number
-        put(self.root / name, image(number, revision))
-
-    def remove(self, name):
-        (self.root / name).unlink()
-        return self.files.pop(name)
-
-    def move(self, name, to):
-        (self.root / to).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / name).rename(self.root / to)
-        self.files[to] = self.files.pop(name)
-
-    def name_of(self, number):
-        return next(name for name, each in self.files.items() if each == number)
-
-    def change(self, rng, step, classes):
-        names = rng.sample(sorted(self.files), 7)
-        for name in names[:2]:
-            self.remove(name)
-        for n, name in enumerate(names[2:4]):
-            self.move(name, f"{name.split('/')[0]}/renamed {step} {n}.png")
-        for n, name in enumerate(names[4:6]):
-            self.move(name, f"{rng.choice(classes)}/relabelled {step} {n}.png")
-        self.put(names[6], self.files[names[6]], revision=step + 1)
-        for _ in range(rng.randrange(1, 15)):
-            self.add(rng.choice(classes))
-
-    def metadata(self):
-        rows = (f"{name},{number % 5},{number // 3}\n" for name, number in self.files.items())
-        return put(self.root.parent / "meta.csv", "path,site,patient\n" + "".join(rows))
-
-
-def records(out):
-    """Each record's sample, label, split and client's folder, read without shardsmith."""
-    return [
-        (number, label, name, folder.name if folder != out else None)
-        for folder in (out, *sorted(out.glob("client_*")))
-        for name in ("train", "val", "test")
-        for number, label in greys(folder, name)
-    ]
-
-
-def places(out):
-    return {number: (name, client) for number, _, name, client in records(out)}
-
-
-def contents(out):
-    return {name: (out / name).read_bytes() for name in files_below(out)}
-
-
-def shard_contents(out):
-    listed = json_of(out / "manifest.json")["files"]
-    return [(out / each["path"]).read_bytes() for each in listed if each["records"]]
-
-
-def require_sound(out, source):
-    found = validate(out, source=source, workers=1)
-    assert found.ok, found.datasets[0].findings
-    return found.datasets[0].findings
 
 
 @pytest.fixture
@@ -145,93 +67,6 @@ def test_no_history_moves_an_old_sample_or_parts_a_group(photos, tmp_path, seed,
             assert photos.name_of(number).startswith(classes[label])
         old = new
     require_sound(old, photos.root)
-
-
-@pytest.mark.parametrize("size", [None, 4])
-@pytest.mark.parametrize("kind", FORMATS)
-def test_unchanged_shards_keep_their_bytes_whatever_was_built_before(photos, tmp_path, kind, size):
-    v1, v2, fresh = tmp_path / "v1", tmp_path / "v2", tmp_path / "fresh"
-    options = {**BASE, "format": kind, "size": size}
-    options |= {"max_per_file": 5} if kind in FORMATS[:4] else {}
-    split(photos.root, v1, **options)
-    pin(v1, tmp_path / "pins.json")
-    photos.put("ant/0 first.png", 200)
-    photos.move(photos.name_of(30), "cat/zzz.png")
-
-    summary = split(photos.root, v2, extend=v1, **options).datasets[0]
-
-    before, after = shard_contents(v1), shard_contents(v2)
-    is_replaced = kind in ("recordio", "array")
-    assert len(set(before) - set(after)) == is_replaced
-    assert len(set(after) - set(before)) == 1
-    is_recorded = (size or kind == "array") and kind != "folder"
-    assert summary.copied == (len(after) - 1 if is_recorded else 0)
-    require_sound(v2, photos.root)
-    assert (
-        split(photos.root, fresh, extend=tmp_path / "pins.json", **options).datasets[0].copied == 0
-    )
-    assert contents(fresh) == contents(v2)
-    split(photos.root, v1, extend=v1, **options)
-    assert contents(v1) == contents(v2)
-
-
-def test_a_shard_that_is_not_what_the_pin_says_is_built_again(photos, tmp_path):
-    out, pins, options = tmp_path / "out", tmp_path / "pins.json", {**BASE, "size": 4}
-    split(photos.root, out, **options)
-    pin(out, pins)
-    sound = shard_contents(out)
-    (out / "val-000000.tar").write_bytes(bytes(len(sound[-2])))
-    (out / "test-000000.tar").unlink()
-    assert split(photos.root, out, extend=pins, **options).datasets[0].copied == 3
-    assert shard_contents(out) == sound
-
-
-@pytest.mark.parametrize("kind", ["webdataset", "tfrecord"])
-def test_a_build_that_stopped_after_numbering_its_shards_resumes(photos, tmp_path, kind):
-    v1, v2, whole = tmp_path / "v1", tmp_path / "v2", tmp_path / "whole"
-    options = {**BASE, "format": kind, "size": 4, "max_per_file": 2}
-    split(photos.root, v1, **options)
-    photos.change(random.Random(0), 0, ["ant", "cat"])
-    params, runtime = parse_options(
-        PIPELINE.params, {"source": photos.root, "extend": v1, **options}
-    )
-
-    def stop(_):
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt), Build(PIPELINE, params, v2, runtime) as build:
-        build.write(*prepare(PIPELINE, params, build.pool), check=stop)
-    for out in (v2, whole):
-        split(photos.root, out, extend=v1, **options)
-    assert contents(v2) == contents(whole)
-
-
-@pytest.mark.parametrize("change", [{"size": 6}, {"channels": 1}, {"max_bytes": "20KB"}])
-def test_no_shard_is_reused_under_other_settings(photos, tmp_path, change):
-    v1, v2 = tmp_path / "v1", tmp_path / "v2"
-    split(photos.root, v1, size=4, **BASE)
-    assert not split(photos.root, v2, extend=v1, **BASE | {"size": 4} | change).datasets[0].copied
-    assert not any(diff(v1, v2).counts.values())
-    require_sound(v2, photos.root)
-
-
-def test_a_table_whose_other_columns_changed_is_built_again(tmp_path):
-    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
-    options = {"format": "parquet", "size": 4, "max_per_file": 6, "workers": 1}
-    put_table(source, hub_table(note=["a"] * 24))
-    split(source, v1, **options)
-    put_table(source, hub_table(note=["b"] + ["a"] * 23))
-    assert split(source, v2, extend=v1, **options).datasets[0].copied == 3
-    assert len(set(shard_contents(v2)) - set(shard_contents(v1))) == 1
-
-
-def test_columns_that_python_cannot_hold_or_that_have_no_name_are_kept(tmp_path):
-    source, v1, v2 = tmp_path / "table.parquet", tmp_path / "v1", tmp_path / "v2"
-    columns = {"taken": pa.array(range(24), pa.timestamp("ns")), "": pa.array(range(24))}
-    options = {"format": "huggingface", "size": 4, "workers": 1}
-    split(put_table(source, hub_table(**columns)), v1, **options)
-    assert split(source, v2, extend=v1, **options).datasets[0].copied == 1
-    assert table_of(v2).select(list(columns)) == pa.table(columns)
 
 
 def test_new_samples_fill_the_holdouts_and_keep_the_clients_shares(tmp_path):
@@ -574,35 +409,6 @@ def test_other_data_under_the_same_names_is_refused(photos, tmp_path):
         split(photos.root, tmp_path / "v2", extend=tmp_path / "v1", **BASE)
     with pytest.raises(UsageError, match="extend leaves nothing to sweep over"):
         sweep(photos.root, tmp_path / "v2", clients=3, extend=tmp_path / "v1")
-
-
-def add_pairs(source, numbers):
-    for number in numbers:
-        put(source / f"images/{250 - number}.png", image(number))
-        put(source / f"masks/{250 - number}.png", saved(np.full((8, 8), number % 3, np.uint8)))
-
-
-@pytest.mark.parametrize(("then", "now", "held_out"), [(19, 40, 0), (20, 40, 2), (20, 19, 1)])
-def test_segmentation_keeps_the_default_share_that_it_began_with(tmp_path, then, now, held_out):
-    add_pairs(tmp_path / "then", range(then))
-    add_pairs(source := tmp_path / "now", range(now))
-    segmentation(tmp_path / "then", tmp_path / "v1", size=8, workers=1)
-    segmentation(source, tmp_path / "v2", size=8, extend=tmp_path / "v1", workers=1)
-    assert len(segments(tmp_path / "v2", "val")) == held_out
-    assert diff(tmp_path / "v1", tmp_path / "v2").counts["moved_split"] == 0
-    require_sound(tmp_path / "v2", source)
-
-
-def test_segmentation_keeps_its_places_and_its_shards(tmp_path):
-    source, v1, v2 = tmp_path / "pairs", tmp_path / "v1", tmp_path / "v2"
-    options = {**BASE, "masks": source / "masks", "partition": "dirichlet"}
-    add_pairs(source, range(30))
-    segmentation(source / "images", v1, **options)
-    add_pairs(source, range(30, 40))
-    segmentation(source / "images", v2, extend=v1, **options)
-    assert set(shard_contents(v1)) < set(shard_contents(v2))
-    assert {kind: n for kind, n in diff(v1, v2).counts.items() if n} == {"added": 10}
-    assert validate(v2, source=source / "images", masks=source / "masks", workers=1).ok
 
 
 @pytest.mark.parametrize("size", [[], ["--size", "4"]])
