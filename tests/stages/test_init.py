@@ -1,5 +1,6 @@
 """`shardsmith init`: a new data repository, one inside a project, and an upgrade."""
 
+import re
 import sys
 import zipfile
 
@@ -29,7 +30,8 @@ def test_a_new_repository_is_a_few_dozen_files_that_name_no_place_on_this_machin
     assert [name for name in set(files) - own if files[name] != (ROOT / name).read_bytes()] == []
     with zipfile.ZipFile(wheel_of(made)) as wheel:
         contents = [*files.values(), *map(wheel.read, wheel.namelist())]
-    assert not any(str(ROOT).encode() in content for content in contents)
+    here = re.compile(re.escape(bytes(ROOT)) + rb"(?!\w)")  # not the start of a longer name
+    assert not any(map(here.search, contents))
 
 
 def test_pip_installs_the_pinned_wheel_and_that_makes_the_same_repository(made, tmp_path):
