@@ -60,7 +60,12 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "shardsmith",  # the same ids in every run
     "text.parse_math": False,  # a class may have a $ in its name
 }
-_WITHOUT_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+# No date, so that the bytes repeat. `plot` knows its own PNG by the Software.
+_METADATA: dict[str, Any] = {
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+    "png": {"Software": "shardsmith"},
+}
 # One hue, so that it survives printing in grey. It starts clear of white, which means none.
 _COLOURS = ListedColormap(colormaps["Blues"](np.linspace(0.12, 1, 256)))
 
@@ -71,7 +76,7 @@ def draw(panels: Sequence[Panel], kind: str) -> bytes:
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # `_printable` has seen to those
         file = io.BytesIO()
-        _figure(panels, kind).savefig(file, format=kind, metadata=_WITHOUT_DATE[kind])
+        _figure(panels, kind).savefig(file, format=kind, metadata=_METADATA[kind])
     return file.getvalue()
 
 

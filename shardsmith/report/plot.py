@@ -21,6 +21,8 @@ MAX_PANELS = 36
 
 _SUFFIXES = (".svg", ".pdf", ".png", ".csv")
 _COLUMNS = "dataset,split,client,value,class,count"
+# Another CSV may well be the table of labels, and another PNG a sample.
+_MARKS = {".csv": _COLUMNS.encode(), ".png": b"Software\0shardsmith"}
 
 
 def plot(path: StrPath | Iterable[StrPath], out: StrPath, **options: Any) -> int:
@@ -36,8 +38,7 @@ def plot(path: StrPath | Iterable[StrPath], out: StrPath, **options: Any) -> int
         raise UsageError(f"{file}: must end in .svg, .pdf or .png, or in .csv for the counts.")
     if not paths:
         raise UsageError("a path is missing. Give a dataset or a sweep.")
-    # Another CSV may well be the table of labels.
-    require_own_file(file, "table of counts", _COLUMNS.encode() if suffix == ".csv" else b"")
+    require_own_file(file, "earlier result of plot", _MARKS.get(suffix, b""))
     found = itertools.chain.from_iterable(_require_panels(each, how) for each in paths)
     if suffix == ".csv":
         panels = list(found)

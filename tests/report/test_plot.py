@@ -217,10 +217,19 @@ print([main(["plot", "out", "--out", name]) for name in ("counts.csv", "figure.p
 def test_counts_replace_earlier_counts_but_no_table_of_labels(tmp_path):
     table = write_table(tmp_path / "source", ["ant", "bee"])
     before = table.read_bytes()
-    with pytest.raises(UsageError, match=r"labels\.csv: exists, and is no table of counts"):
+    with pytest.raises(UsageError, match=r"labels\.csv: exists, and is no earlier result"):
         plot(table, table)
     assert table.read_bytes() == before
     assert [plot(table, tmp_path / "counts.csv") for _ in range(2)] == [1, 1]
+
+
+def test_a_figure_replaces_an_earlier_one_but_no_sample(tmp_path):
+    table = write_table(tmp_path / "source", ["ant", "bee"])
+    before = (image := min(table.parent.rglob("*.png"))).read_bytes()
+    with pytest.raises(UsageError, match="exists, and is no earlier result"):
+        plot(table, image)
+    assert image.read_bytes() == before
+    assert [plot(table, tmp_path / "figure.png") for _ in range(2)] == [1, 1]
 
 
 def test_a_figure_named_without_its_flag_is_told_the_flag(source, tmp_path, capsys):
