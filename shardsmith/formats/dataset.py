@@ -49,7 +49,13 @@ class WrittenDataset(Format):
                 f"{path}: holds no labelled images. Name the source that it was made of."
             )
         shards = [each for split in SPLITS for each in dataset.shards if each.split == split]
-        if _has_dealt_test(dataset):  # the clients' test sets repeat the one at the root
+        divided = _partition_of(dataset)
+        if divided and divided.noisy_labels:
+            raise DataError(
+                f"{path}: has label noise, which would pass for true labels and reach a holdout. "
+                "Name the source that it was made of."
+            )
+        if divided and divided.dealt_test:  # the clients' test sets repeat the one at the root
             shards = [each for each in shards if each.split != "test" or each.client is None]
         if not any(each.split == "train" for each in shards):  # a probe set or a gallery
             shards = [dataclasses.replace(each, split="train") for each in dataset.shards]
@@ -108,14 +114,13 @@ def open_intact(
     return dataclasses.replace(source, path=dataset.path)
 
 
-def _has_dealt_test(dataset: ShardSet) -> bool:
-    """The manifest cannot tell: a build from a partition does not record deal_test."""
+def _partition_of(dataset: ShardSet) -> partition.PartitionFile | None:
+    """The manifest cannot tell of protocols: a build from a partition does not record them."""
     assert dataset.manifest
-    at_root = {each.client is None for each in dataset.shards if each.split == "test"}
-    if len(at_root) < 2 or all(each.path != partition.FILE_NAME for each in dataset.manifest.files):
-        return False
+    if all(each.path != partition.FILE_NAME for each in dataset.manifest.files):
+        return None
     path = dataset.root / partition.FILE_NAME
-    return bool(partition.decode(read_bytes(path), str(path)).dealt_test)
+    return partition.decode(read_bytes(path), str(path))
 
 
 def _inconsistent(path: Path, fault: str) -> DataError:

@@ -200,6 +200,13 @@ def test_validate_finds_noise_and_turns_that_are_not_the_recorded_ones(source, t
     assert "of the source is of" in messages
 
 
+@pytest.mark.parametrize("clients", [None, 2])
+def test_noisy_labels_are_no_source_for_a_holdout(source, tmp_path, clients):
+    split(source, tmp_path / "noisy", clients=clients, label_noise=0.5, workers=1)
+    with pytest.raises(DataError, match="noisy: has label noise"):
+        split(tmp_path / "noisy", tmp_path / "out", val=0.3, workers=1)
+
+
 @pytest.mark.parametrize("output", ["folder", "webdataset", "recordio", "array"])
 @pytest.mark.parametrize("clients", [None, 3])
 def test_label_conflicts_go_by_the_true_labels(tmp_path, output, clients):
