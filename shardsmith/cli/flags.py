@@ -23,6 +23,7 @@ _TOPICS = {
     _OTHER: (),
     "reading the source": (
         "BuildParams",
+        "ListParams",
         "IndexParams",
         "AnySourceParams",
         "DownloadParams",

@@ -208,7 +208,10 @@ def named_splits(names: Iterable[str]) -> dict[str, str]:
     """
     words = {name: set(_WORD.findall(_JOINT.sub(" ", name).lower())) for name in names}
     has_val = any(_SPLIT_OF_WORD.get(word) == "val" for each in words.values() for word in each)
-    split_of = {**_SPLIT_OF_WORD, "eval": "test" if has_val else "val"}
+    split_of = {
+        **_SPLIT_OF_WORD,
+        **dict.fromkeys(("eval", "evaluation"), "test" if has_val else "val"),
+    }
     found = {name: {split_of[w] for w in each if w in split_of} for name, each in words.items()}
     return {name: splits.pop() for name, splits in found.items() if len(splits) == 1}
 

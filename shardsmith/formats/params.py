@@ -13,7 +13,16 @@ Layout = Literal["insightface", "fedfr", "plain"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreeParams(Params):
+class ListParams(Params):
+    split_lists: bool = option(
+        True,
+        "where no folders give the splits, take them from lists such as test.txt, or from a table",
+        released=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeParams(ListParams):
     """How folders of classes, and the tables among them, are read."""
 
     levels: str | None = option(

@@ -1,8 +1,13 @@
-"""The splits of images that have them in lists, as Food-101's test.txt, or in a table's column."""
+"""The splits of images that have them in lists, as Food-101's test.txt, or in a table's column.
+
+A file is a split's list if both its name and its lines say so. Where only one of them does, it is
+refused: to pass over it might train on a test set, and to obey it might hold out the wrong images.
+"""
 
 import contextlib
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,14 +15,22 @@ from pathlib import Path
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.core.progress import counted, log
-from shardsmith.formats.table import ImageFinder
+from shardsmith.formats.table import TABLE_ENDINGS, ImageFinder
+from shardsmith.images.sniff import is_image_name
+from shardsmith.storage.files import is_file
 from shardsmith.storage.text import Row, Table, read_words
 from shardsmith.tables.samples import Cells, may_give_image, open_table, read_splits, split_columns
 
+_READ_ENDINGS = (*TABLE_ENDINGS, ".lst", ".list")
+LIST_ENDINGS = (*_READ_ENDINGS, ".json", ".mat", ".npy", ".pkl")
+
 _ROWS_SAMPLED = 1000
-_OF_SPLITS = ("split", "splits")
+# What a list's name may have beside its split, as in testlist01 or TrainImages.
+_FILLER = re.compile(r"((list|id|image|img|file|name|set|split|classe?|data)s?)+(?![a-z])", re.I)
+_OF_SPLITS = re.compile(r"splits?(?![a-z])", re.I)
 # CUB-200 and NABirds: lines of an id and whether it is for training, and of an id and a path.
 _FLAGS_BY_ID, _PATHS_BY_ID = "train_test_split.txt", "images.txt"
+_OR_NO_LISTS = "or give --no-split-lists to pass over all lists."
 
 
 @dataclass
@@ -29,72 +42,115 @@ class ListedSplits:
 
 
 def listed_splits(
-    tables: Sequence[Path], names: Callable[[], list[str]], otherwise: str
+    files: Sequence[Path],
+    names: Callable[[], list[str]],
+    is_sidecar: Callable[[Path], bool] = lambda _: False,
 ) -> ListedSplits | None:
-    """What ``tables`` say of the images ``names()``. None if they hold no image out.
+    """What ``files`` say of the images ``names()``. None if they hold no image out.
 
     The images that no list has are for training, unless a list says which those are.
-    ``otherwise`` tells a user how to do without the lists.
     """
-    images, words = _Images(names, otherwise), named_splits(file.name for file in tables)
-
-    def read(file: Path) -> dict[str, str]:
-        if split := words.get(file.name):
-            return dict.fromkeys(filter(None, images.in_list(file, _words(file))), split)
-        if file.name == _FLAGS_BY_ID and file.with_name(_PATHS_BY_ID) in tables:
-            return _flagged(file, images)
-        return _marked(file, images)
-
-    found = {file: read(file) for file in tables if words.get(file.name) != "train"}
-    if all(split == "train" for own in found.values() for split in own.values()):
-        _refuse_unread([file for file, own in found.items() if not own], otherwise)
+    images = _Images(names)
+    named, lists = _named_for_splits(files)
+    # Beside a folder of training images, a list of test images is of some other folder.
+    files = [file for file in files if named.get(file) != "test" or not images.are_in_train]
+    found = {file: own for file in files if (own := _by_columns(file, images))}
+    held = [file for file in files if file in lists and named[file] != "train"]
+    found |= {file: _listed(file, named[file], images) for file in held if file not in found}
+    splits = {split for own in found.values() for split in own.values()} - {"train"}
+    for file in files:
+        if not (found.get(file) or named.get(file) in {"train", *splits} or is_sidecar(file)):
+            is_expected = file in lists or (not splits and bool(_OF_SPLITS.search(file.stem)))
+            _refuse_doubt(file, named.get(file), is_expected, images)
+    if not splits:
         return None
-    found |= {file: read(file) for file in tables if file not in found}
-    found = {file: own for file, own in found.items() if own}
-    keys = [file.with_name(_PATHS_BY_ID) for file in found if file.name == _FLAGS_BY_ID]
-    listed = ListedSplits(_joined(found, otherwise), [*found, *(k for k in keys if k in tables)])
-    if "train" not in listed.split_of.values():
-        listed.split_of = dict.fromkeys(images.names, "train") | listed.split_of
-    elif others := [name for name in images.names if name not in listed.split_of]:
+    training = (file for file in files if file in lists and file not in found)
+    found |= {file: _listed(file, "train", images) for file in training}
+    read = [file for file in found if found[file]]
+    keys = [file.with_name(_PATHS_BY_ID) for file in read if _has_flags(file)]
+    return ListedSplits(_completed(_joined(found), images, read[0].parent), [*read, *keys])
+
+
+def _named_for_splits(files: Sequence[Path]) -> tuple[dict[Path, str], set[Path]]:
+    """The split in each file's name, and the files whose names are those of lists.
+
+    Such a name says no more than its split, or it has a twin: art_test.txt and art_train.txt.
+    """
+    stems = {file: _FILLER.sub(" ", file.stem) for file in files}
+    split_of = named_splits(stems.values())
+    named = {file: split_of[stem] for file, stem in stems.items() if stem in split_of}
+    words = {file: re.findall(r"[^\W\d_]+", stems[file].lower()) for file in named}
+    rest = {file: tuple(w for w in own if not named_splits([w])) for file, own in words.items()}
+    training = {rest[file] for file in named if named[file] == "train"}
+    twinned = training & {rest[file] for file in named if named[file] != "train"}
+    return named, {file for file in named if not rest[file] or rest[file] in twinned}
+
+
+def _refuse_doubt(file: Path, split: str | None, is_expected: bool, images: "_Images") -> None:
+    """Raise if either the name or the lines of a file that gave no split are those of a list."""
+    if is_expected:
+        raise DataError(
+            f"{file}: seems to hold a split, but names none of the images in a form that is read. "
+            f"Write it as a CSV with the columns path and split, {_OR_NO_LISTS}"
+        )
+    if split and any(images.in_list(file, _lines(file))):
+        raise DataError(
+            f"{file}: names images, but it is unclear whether they are the {split} split. Rename "
+            f"it to {split}{file.suffix} if they are. If not, move it, {_OR_NO_LISTS}"
+        )
+
+
+def _completed(split_of: dict[str, str], images: "_Images", folder: Path) -> dict[str, str]:
+    if "train" not in split_of.values():
+        return dict.fromkeys(images.names, "train") | split_of
+    if others := [name for name in images.names if name not in split_of]:
         log.warning(
             "%s: no split lists %s, such as %s, so those are left out.",
-            *(listed.files[0].parent, counted(len(others), "image"), others[0]),
+            *(folder, counted(len(others), "image"), others[0]),
         )
-    return listed
-
-
-def _refuse_unread(files: list[Path], otherwise: str) -> None:
-    for file in files:
-        if file.stem.lower().endswith(_OF_SPLITS):
-            raise DataError(
-                f"{file}: seems to hold a split, but gives no image's by its name. "
-                f"Write it as a CSV with the columns path and split, or {otherwise}."
-            )
+    return split_of
 
 
 class _Images:
     """The images of a tree, which most trees never need to look up."""
 
-    def __init__(self, names: Callable[[], list[str]], otherwise: str) -> None:
-        self._list, self._otherwise = names, otherwise
+    def __init__(self, names: Callable[[], list[str]]) -> None:
+        self._list = names
 
     @functools.cached_property
     def names(self) -> list[str]:
         return self._list()
 
     @functools.cached_property
-    def _finder(self) -> ImageFinder:
+    def are_in_train(self) -> bool:
+        folders = {name.rpartition("/")[0] for name in self.names}
+        return all("train" in named_splits(each.split("/")).values() for each in folders)
+
+    @functools.cached_property
+    def _exact(self) -> ImageFinder:
         return ImageFinder(self.names)
 
+    @functools.cached_property
+    def _loose(self) -> ImageFinder:
+        return ImageFinder([name.casefold() for name in self.names])
+
+    def _find(self, cell: str) -> list[int]:
+        """A list outlives a conversion to another type, and a disk that ignores case."""
+        bare = cell.rpartition(".")[0] if is_image_name(cell) else cell
+        return self._exact.find(cell) or self._loose.find(bare.casefold())
+
     def in_list(self, file: Path, rows: list[Row]) -> list[str | None]:
-        """The image of each line. A line may hold a label too, and a name may hold spaces."""
-        joined = [Row(n, (" ".join(cells), " ".join(cells[:-1]), *cells)) for n, cells in rows]
-        return self.in_rows(file, joined, [2])
+        """The image of each line. A line may hold a label too, and both may hold spaces."""
+
+        def readings(words: Sequence[str]) -> tuple[str, ...]:
+            return (*words, *(" ".join(words[:end]) for end in range(len(words), 1, -1)))
+
+        return self.in_rows(file, [Row(line, readings(words)) for line, words in rows], [0])
 
     def in_rows(self, file: Path, rows: list[Row], id_columns: Sequence[int]) -> list[str | None]:
         """The image that each row names. Only where none does may a bare number be a name."""
         found = [
-            self._one((cell for cell in cells if not cell.isdecimal()), file, line)
+            self._one(sorted((c for c in cells if not c.isdecimal()), key=_likeness), file, line)
             for line, cells in rows
         ]
         for column in () if any(found) else id_columns:
@@ -104,7 +160,7 @@ class _Images:
 
     def _are_ids(self, cells: list[str]) -> bool:
         """Labels recur, and line numbers are not the names of one image each."""
-        named = sum(len(self._finder.find(cell)) == 1 for cell in cells)
+        named = sum(len(self._find(cell)) == 1 for cell in cells)
         return len(set(cells)) == len(cells) < 2 * named
 
     def matching(self, cells: Iterable[str]) -> list[str]:
@@ -112,31 +168,61 @@ class _Images:
         for cell in filter(None, cells):
             parts = cell.replace("\\", "/").split("/")
             for start in range(max(len(parts) - 1, 1)):
-                if found := self._finder.find("/".join(parts[start:])):
+                if found := self._find("/".join(parts[start:])):
                     return [self.names[row] for row in found]
+                if self.are_in_train and named_splits([parts[start]]):  # val/a/1 is not train/a/1
+                    break
         return []
 
     def _one(self, cells: Iterable[str], file: Path, line: int) -> str | None:
         if len(found := self.matching(cells)) > 1:
             raise DataError(
                 f"{file}, line {line}: may mean any of {inline(found, 4)}. "
-                f"Write its folder too, or {self._otherwise}."
+                f"Write its folder too, {_OR_NO_LISTS}"
             )
         return next(iter(found), None)
 
 
-def _words(file: Path) -> list[Row]:
-    with contextlib.suppress(DataError):  # it is no text
-        return read_words(file, limit=None)
+def _likeness(cell: str) -> tuple[bool, int]:
+    """Sorts a line's readings: a file's name first, and a whole name before its last word."""
+    return not is_image_name(cell), -len(cell)
+
+
+def _lines(file: Path) -> list[Row]:
+    """The words or cells of each line. None, if it is no such text."""
+    with contextlib.suppress(DataError):
+        if (ending := file.suffix.lower()) in _READ_ENDINGS:
+            return list(open_table(file)) if ending == ".jsonl" else read_words(file, limit=None)
     return []
+
+
+def _listed(file: Path, split: str, images: _Images) -> dict[str, str]:
+    found = images.in_list(file, rows := _lines(file))
+    # The first line may be a header.
+    lost = [row.line for row, name in zip(rows[1:], found[1:], strict=True) if not name]
+    if lost and any(found):
+        lines = counted(len(lost), "line names", "lines name")
+        log.warning("%s: %s no image that is here, such as line %d.", file, lines, lost[0])
+    return dict.fromkeys(filter(None, found), split)
+
+
+def _has_flags(file: Path) -> bool:
+    return file.name == _FLAGS_BY_ID and is_file(file.with_name(_PATHS_BY_ID))
+
+
+def _by_columns(file: Path, images: _Images) -> dict[str, str]:
+    """The split of each image in a table that has a column for it."""
+    if _has_flags(file):
+        return _flagged(file, images)
+    return _marked(file, images) if file.suffix.lower() in TABLE_ENDINGS else {}
 
 
 def _flagged(file: Path, images: _Images) -> dict[str, str]:
     """The split of each image, by its id."""
-    paths = _words(keys := file.with_name(_PATHS_BY_ID))
+    paths = _lines(keys := file.with_name(_PATHS_BY_ID))
     found = zip(paths, images.in_list(keys, [Row(n, c[1:] or c) for n, c in paths]), strict=True)
     image_of, split_of = {row.cells[0]: name for row, name in found}, {}
-    for line, (key, *flag) in _words(file):
+    for line, (key, *flag) in _lines(file):
         if key not in image_of or flag not in (["0"], ["1"]):
             raise DataError(
                 f"{file}, line {line}: needs an id from {keys.name}, and then 1 for training or 0 "
@@ -171,7 +257,7 @@ def _by_column(table: Table, places: list[int], images: _Images) -> dict[str, st
     return {name: SPLITS[split] for name, split in zip(named, splits, strict=True) if name}
 
 
-def _joined(found: dict[Path, dict[str, str]], otherwise: str) -> dict[str, str]:
+def _joined(found: dict[Path, dict[str, str]]) -> dict[str, str]:
     """Lists that overlap are alternatives, such as the folds of a benchmark."""
     split_of: dict[str, str] = {}
     for file, own in found.items():
@@ -180,6 +266,6 @@ def _joined(found: dict[Path, dict[str, str]], otherwise: str) -> dict[str, str]
                 first = next(each for each in found if name in found[each])
                 raise DataError(
                     f"{file}: has {name} for {split}, but {first.name} has it for "
-                    f"{split_of[name]}. Keep the lists of one division, or {otherwise}."
+                    f"{split_of[name]}. Keep the lists of one division, {_OR_NO_LISTS}"
                 )
     return split_of

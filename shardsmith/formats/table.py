@@ -62,7 +62,7 @@ class ImageFinder:
 
     def find(self, cell: str) -> list[int]:
         """The places in ``names`` of all the files that ``cell`` may mean."""
-        end, has_extension = f"/{portable(cell)}", is_image_name(cell)
+        end, has_extension = f"/{portable(cell).lstrip('/')}", is_image_name(cell)
         stem = (end.rpartition(".")[0] if has_extension else end).rpartition("/")[2]
         paths = ((row, f"/{portable(self._names[row])}") for row in self._rows.get(stem, ()))
         return [
@@ -139,7 +139,7 @@ def open_listed(path: Path, params: ReadParams | None = None) -> Source:
     params = params or ReadParams()
     rows = _Rows([path], params)
     root, names = _image_names(rows, path.parent, params.images)
-    source = _source(path, root, rows, names, _splits(rows, params), params)
+    source = _source(path, root, rows, names, _splits(rows, names, params), params)
     return replace(source, ignored=source.ignored + _count_unlisted(root, names))
 
 
@@ -151,20 +151,13 @@ def _count_unlisted(root: Path, names: list[str]) -> int:
 
 
 def open_metadata(path: Path, root: Path, tables: Sequence[str], params: ReadParams) -> Source:
-    """Hugging Face's imagefolder: ``tables`` below ``root``, each listing the images below it.
-
-    Without a column for the split, the folders at the top give it.
-    """
+    """Hugging Face's imagefolder: ``tables`` below ``root``, each listing the images below it."""
     rows = _Rows([root / name for name in tables], params)
     names = [
         _relative(root, cell if cell[0] == "/" else f"{rows.path(row).parent.absolute()}/{cell}")
         for row, cell in enumerate(rows.images)
     ]
-    tops = [name.partition("/")[0] if "/" in name else "" for name in names]
-    split_of = named_splits(set(tops))
-    if (splits := _splits(rows, params)) is None and set(tops) == set(split_of):
-        splits = np.array([SPLITS.index(split_of[top]) for top in tops])
-    return _source(path, root, rows, names, splits, params)
+    return _source(path, root, rows, names, _splits(rows, names, params), params)
 
 
 def _source(
@@ -205,12 +198,24 @@ def _source(
     )
 
 
-def _splits(rows: _Rows, params: ReadParams) -> Ints | None:
+def _splits(rows: _Rows, names: list[str], params: ReadParams) -> Ints | None:
+    """Each row's place in `SPLITS`: by a column, or else by the folders of the images."""
     table = rows.tables[0]
     titles = [table.header.cells[place] for place in split_columns(table)]
     titles += [t for t in table.header.cells if may_be_flag(t) and t not in (*titles, *rows.keys)]
     titles = [t for t in titles if folded(t) != folded(params.label_key or "")]
-    return read_splits({title: rows.column(title) for title in params.split_titles(titles)})
+    splits = read_splits({title: rows.column(title) for title in params.split_titles(titles)})
+    return _by_folders(names) if splits is None and params.source_rules != "v1" else splits
+
+
+def _by_folders(names: list[str]) -> Ints | None:
+    """If the first folders in which the paths differ are all splits, and one is for training."""
+    start = os.path.commonprefix(names).rfind("/") + 1  # noqa: RUF071 - it is cut at a slash
+    tops = [name[start : max(name.find("/", start), start)] for name in names]
+    split_of = named_splits(set(tops))
+    if set(tops) != set(split_of) or not set(split_of.values()) > {"train"}:
+        return None
+    return np.array([SPLITS.index(split_of[top]) for top in tops])
 
 
 def _image_names(rows: _Rows, folder: Path, images: Path | None) -> tuple[Path, list[str]]:

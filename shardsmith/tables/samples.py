@@ -25,10 +25,12 @@ NO_VALUE = re.compile(r"|nan|n/?a|<na>|null|[-?]|#n/a|#[a-z/0]+[!?]", re.I)
 _ID = re.compile(r"\S*\d\S*")
 _NO_LABEL = re.compile(r"id|index|(note|comment|remark)s?")
 _SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "stage", "usage")
-# Under these, 0, 1 and 2 may stand for the splits, in some order.
+# Under these titles, such codes may stand for the splits, in some order.
 _CODED_TITLES = ("set", "subset", "partition")
+_CODES = {"", "0", "1", "2", "tr", "trn", "va", "te", "ts", "tst"}
 # A true-or-false column: is_valid, is_test, is_training_image.
-_FLAG_TITLE = re.compile(r"is(train|val|test)(ing|id|idation)?(set|image)?")
+_FLAG_TITLE = re.compile(r"(?:is|in|for)(train|val|test)(ing|id|idation)?(set|image)?")
+_SURE_TITLE = re.compile(f"split|{_FLAG_TITLE.pattern}")
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "1", "1.0"), True),
     **dict.fromkeys(("false", "no", "0", "0.0"), False),
@@ -185,8 +187,12 @@ def split_columns(table: Table) -> list[int]:
     """The places of the columns that may give the split, by their titles or else by their cells."""
     titles = table.header.cells
     titled = [place for place, title in enumerate(titles) if may_give_split(title)]
+    if any(_SURE_TITLE.fullmatch(folded(titles[place])) for place in titled):
+        return titled
+    # A column such as dataset or stage may be about something else.
     others = [place for place, title in enumerate(titles) if folded(title) not in LABEL_TITLES]
-    return titled or _columns_of_splits(table, others if len(titles) > 2 else [])
+    found = _columns_of_splits(table, others if len(titles) > 2 else [])
+    return titled if set(titled) & set(found) else [*titled, *found]
 
 
 def _columns_of_splits(table: Table, places: Sequence[int]) -> list[int]:
@@ -211,12 +217,13 @@ def may_give_image(title: str) -> bool:
 
 
 def may_give_split(title: str) -> bool:
-    return folded(title) in _SPLIT_TITLES or bool(_FLAG_TITLE.fullmatch(folded(title)))
+    title = folded(title)
+    return title in _SPLIT_TITLES or title.endswith("split") or bool(_FLAG_TITLE.fullmatch(title))
 
 
 def may_be_flag(title: str) -> bool:
     """Whether it is a split's bare word, such as test, which may as well mean something else."""
-    return may_give_split(f"is_{title}")
+    return bool(_FLAG_TITLE.fullmatch(f"is{folded(title)}"))
 
 
 def read_splits(columns: dict[str, Cells]) -> Ints | None:
@@ -258,7 +265,7 @@ def _splits_in(title: str, cells: Cells) -> Ints | None:
     else:
         code = {value: SPLITS.index(split) for value, split in named_splits(values).items()}
         expected = "train, val or test"
-        is_coded = folded(title) in _CODED_TITLES and set(values) <= {"", "0", "1", "2"}
+        is_coded = folded(title) in _CODED_TITLES and set(map(str.lower, values)) <= _CODES
         if not (code or is_coded or folded(title) == "split"):
             return None  # a set of another kind
     if wrong := [value for value in values if value not in code]:
@@ -283,9 +290,9 @@ def _only(table: Table, places: list[int], what: str, flag: str) -> int:
 
 
 def _path_and_label(line: str) -> tuple[str, str]:
-    """Cut after the first word that ends as an image's name does, or else before the last."""
+    """Cut after the first word that ends as an image's name does, or else after an id."""
     words = list(re.finditer(r"\S+", line))
-    last = words[-2] if len(words) > 1 else words[0]
+    last = words[0] if len(words) == 1 or _ID.fullmatch(words[0][0]) else words[-2]
     end = next((word for word in words if is_any_image(word[0].strip('"'))), last).end()
     return line[:end].strip('"'), line[end:].strip().strip('"')
 

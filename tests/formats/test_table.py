@@ -82,6 +82,9 @@ def test_a_stray_value_does_not_hide_a_column_of_splits(opened):
     "text",
     [
         "id,kind,mode\na,owl,Test\nc,sea lion,train",
+        "id,label,dataset,fold\na,owl,vienna,test\nc,sea lion,sydney,train",
+        "id,kind,data_split\na,owl,test_b\nc,sea lion,train",
+        "id,kind,in_test\na,owl,True\nc,sea lion,False",
         "id,kind,is_test\na,owl,1.0\nc,sea lion,0.0",
         "d/a.jpg owl test\nd/c.jpg sea lion train",
         "path label split\nd/a.jpg owl test\nd/c.jpg sea lion train",
@@ -91,6 +94,33 @@ def test_a_split_is_known_by_its_words_under_any_title(opened, text):
     source = opened(text)
     assert rows_of(source) == [("d/c.jpg", 1), ("d/a.jpg", 0)]
     assert (source.splits["test"], source.class_name(1).name) == (range(1, 2), "sea lion")
+
+
+def test_abbreviated_splits_are_refused(opened):
+    with pytest.raises(DataError, match="line 2: set is 'te', but must be train, val or test"):
+        opened("id,label,set\na,0,te\nc,1,tr")
+
+
+@pytest.mark.parametrize("top", ["", "data/"])
+def test_the_folders_in_the_paths_give_the_splits(opened, tmp_path, top):
+    names = [f"{top}test/1.jpg", f"{top}train/x/1.jpg"]
+    for name in names:
+        put(tmp_path / name, "image")
+    source = opened(text := f"path,label\n{names[0]},0\n{names[1]},1")
+    assert (rows_of(source), source.splits["test"]) == ([(names[1], 1), (names[0], 0)], range(1, 2))
+    assert list(opened(text, source_rules="v1").splits) == ["train"]
+
+
+def test_a_path_may_begin_with_a_slash_as_in_places365(opened):
+    assert rows_of(opened("/d/a.jpg 0\n/d/c.jpg 1")) == [("d/a.jpg", 0), ("d/c.jpg", 1)]
+
+
+def test_a_label_after_an_id_may_have_spaces(opened, tmp_path):
+    for name in ("d/0001.jpg", "d/0002.jpg"):
+        put(tmp_path / name, "image")
+    source = opened("0001 A300B4\n0002 Cessna 172")
+    assert rows_of(source) == [("d/0001.jpg", 0), ("d/0002.jpg", 1)]
+    assert source.class_name(1).name == "Cessna 172"
 
 
 def test_trains_are_classes_and_splits_are_not(opened):

@@ -357,7 +357,7 @@ def test_every_file_of_a_random_tree_is_accounted_for_and_the_result_is_valid(ru
     assert open_pairs(root, PairParams()).ignored == len(names)
 
 
-@pytest.mark.parametrize("folder", ["", "splits"])
+@pytest.mark.parametrize("folder", ["", "splits", "ImageSets/Main"])
 @pytest.mark.parametrize(
     "line", ["{}", "{}.png", r"images\{}.png", "./images/{0}.png masks/{0}.png"]
 )
@@ -383,6 +383,32 @@ def test_a_lone_list_or_a_column_gives_the_splits(root, run, name, text):
     put(root / name, text)
     assert numbers(run()) == {"train": [0, 2], "test": [1]}
     assert numbers(run(pool_splits=True)) == {"train": [0, 1, 2]}
+
+
+@pytest.mark.parametrize("given", [None, "", "images"])
+def test_lists_above_the_masks_give_the_splits_however_the_source_is_named(root, run, given):
+    put_pairs(root, *((f"images/{name}.png", f"annotations/trimaps/{name}.png") for name in "abc"))
+    put(root / "annotations/trainval.txt", "a 1 1 1\nc 2 2 1")
+    put(root / "annotations/test.txt", "b 1 1 1")
+    put(root.parent / "val.txt", "of another dataset")
+    how = {} if given is None else {"source": root / given, "masks": root / "annotations/trimaps"}
+    assert numbers(run(**how)) == {"train": [0, 2], "test": [1]}
+    assert numbers(run(**how, split_lists=False)) == {"train": [0, 1, 2]}
+
+
+def test_each_split_may_have_several_domains(root, run):
+    places = [f"{split}/{domain}" for split in ("Train", "Val") for domain in ("Rural", "Urban")]
+    unlabelled = [(f"Test/{domain}/images_png/1.png", None) for domain in ("Rural", "Urban")]
+    pairs = [(f"{at}/images_png/1.png", f"{at}/masks_png/1.png") for at in places]
+    put_pairs(root, *pairs, *unlabelled)
+    assert numbers(run()) == {"train": [0, 1], "val": [2, 3]}
+
+
+def test_pascal_vocs_trainval_is_for_training_where_it_is_not_divided(run, root):
+    put_pairs(root, *((f"JPEGImages/{n}.png", f"SegmentationClass/{n}.png") for n in "abc"))
+    put(root / "ImageSets/Segmentation/trainval.txt", "a\nc")
+    put(root / "ImageSets/Segmentation/test.txt", "b")
+    assert numbers(run()) == {"train": [0, 2], "test": [1]}
 
 
 def test_a_pair_that_no_list_has_is_named(root, run, caplog):

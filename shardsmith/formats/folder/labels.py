@@ -153,9 +153,9 @@ def refuse_label_table(
         )
 
 
-def tables_in(folders: Sequence[Folder]) -> list[str]:
+def tables_in(folders: Sequence[Folder], endings: tuple[str, ...] = TABLE_ENDINGS) -> list[str]:
     names = {name for each in folders for name in each.others}
-    return sorted(name for name in names if name.lower().endswith(TABLE_ENDINGS))
+    return sorted(name for name in names if name.lower().endswith(endings))
 
 
 def _labelled_otherwise(

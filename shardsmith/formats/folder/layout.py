@@ -142,6 +142,7 @@ def _found(source: Path, root: Folder) -> FolderLayout:
     _refuse_masks(source, train)
     above = ["split", *["_"] * train.path[len(splits["train"].path) :].count("/")] if splits else []
     _refuse_repeats(source, train, above)
+    _refuse_initials(source, train, above)
     _refuse_sets_of_masks(source, train)
     _refuse_masks_among_images(source, train)
     _refuse_examples(source, train, above)
@@ -159,13 +160,15 @@ def _split_folders(place: Path, root: Folder) -> dict[str, Folder]:
     """Each split's folder. None if they are classes: CIFAR-100 and VOC have one called train."""
     named, count = _by_split(root.holders), len(root.holders)
     if (splits := sum(map(len, named.values()))) < count:
-        is_likely = len(named) > 1 or any(map(_has_classes, named.get("train", [])))
-        if is_likely and 2 * splits >= count:
-            others = [each for each in root.holders if not _splits_of([each])]
+        own = [folder for each in named.values() for folder in each]
+        if (len(named) > 1 or any(map(_has_classes, own))) and 2 * splits >= count:
+            others = [each for each in root.holders if each not in own]
+            levels = "/".join(["split", *["_"] * _unwrapped(own[0])[1], "label"])
+            fix = f"Give --levels {levels} to read only the splits"
             raise DataError(
-                f"{place}: has {_names([f for each in named.values() for f in each])} beside "
-                f"{_names(others)}, which is no split. Give --levels split/label to read only "
-                "the splits, or --levels label if all are classes."
+                f"{place}: has {_names(own)} beside {_names(others)}, which is no split. "
+                f"{fix if 'train' in named else 'Name one of them as the source'}, or give "
+                "--levels label if all are classes."
             )
         return {}
     found = {**_plain_splits(root), **named}  # a split may be empty, or not unpacked yet
@@ -188,6 +191,14 @@ def _within_split(folder: Folder, is_wrapper: Callable[[Folder], bool]) -> Folde
             break  # a class among empty ones
         folder = only
     return folder
+
+
+def _unwrapped(folder: Folder) -> tuple[Folder, int]:
+    """What a folder holds its subfolders in, such as images/, and how deep that lies."""
+    depth = 0
+    while len(folder.holders) == 1 and (only := folder.holders[0]).holders and _is_filler(only):
+        folder, depth = only, depth + 1
+    return folder, depth
 
 
 def _is_wrapper(only: Folder, classes: Collection[str]) -> bool:
@@ -282,17 +293,35 @@ def _refuse_repeats(source: Path, folder: Folder, above: list[str]) -> None:
             f"{source / folder.path}: holds whole datasets, such as {whole[0].name}. Name one as "
             f"the source, or give --levels {'/'.join([*above, 'domain/split/label'])}."
         )
-    counts = Counter(inner.name for each in folder.holders for inner in each.holders)
+    tops, depths = zip(*map(_unwrapped, folder.holders), strict=True)  # as in amazon/images/CLASS
+    counts = Counter(inner.name for each in tops for inner in each.holders)
     if len(repeated := sorted(name for name, count in counts.items() if count > 1)) < 2:
         return
     are_splits = len(named_splits(repeated)) == len(repeated) and not above
-    inner_classes = "/".join([*above, "domain", "label"])
-    outer_classes = "/".join([*above, "label", *["split"] * are_splits])
+    between = ["_"] * min(depths)
+    inner_classes = "/".join([*above, "domain", *between, "label"])
+    outer_classes = "/".join([*above, "label", *[*between, "split"] * are_splits])
     raise DataError(
         f"{source / folder.path}: the same folders occur in several of its folders, so it is "
         f"unclear which are the classes. For the classes {inline(repeated, 5)}, give --levels "
         f"{inner_classes}. For {_names(folder.holders)}, give --levels {outer_classes}."
     )
+
+
+def _refuse_initials(source: Path, folder: Folder, above: list[str]) -> None:
+    """SUN397 and Places365 file their classes by first letter, as in a/abbey."""
+
+    def is_initial(each: Folder) -> bool:
+        initials = {inner.name[0].lower() for inner in each.holders}
+        return initials == {each.name.lower()} and each.name.isalpha() and not each.wanted
+
+    if _has_classes(folder) and all(map(is_initial, folder.holders)):
+        raise DataError(
+            f"{source / folder.path}: its folders are letters, so it is unclear which are the "
+            f"classes. For {_names(folder.holders[0].holders)} and so on, give --levels "
+            f"{'/'.join([*above, '_', 'label'])}. For the letters, give --levels "
+            f"{'/'.join([*above, 'label'])}."
+        )
 
 
 def _refuse_examples(source: Path, folder: Folder, above: list[str]) -> None:

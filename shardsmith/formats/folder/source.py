@@ -17,7 +17,7 @@ from shardsmith.formats.folder import labels
 from shardsmith.formats.folder.layout import ClassFolder, FolderLayout, UnlabelledError, find_layout
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.series import warn_of_unused
-from shardsmith.formats.split_lists import ListedSplits, listed_splits
+from shardsmith.formats.split_lists import LIST_ENDINGS, ListedSplits, listed_splits
 from shardsmith.formats.table import open_metadata
 from shardsmith.images.sniff import (
     TORCHVISION_EXTENSIONS,
@@ -64,22 +64,24 @@ def open_folder(
         raise
     if guesses:
         labels.refuse_label_table(path, top, layout, params)
-    if guesses and (listed := _listed(path, top, layout)):
+    if is_strict and params.split_lists and (listed := _listed(path, top, layout, params)):
         return _by_folders(path, top, layout, params, _only_listed(path, listed, wanted))
     return _by_folders(path, top, _only(path, layout, wanted), params, None)
 
 
-def _listed(path: Path, top: Folder, layout: FolderLayout) -> ListedSplits | None:
+def _listed(
+    path: Path, top: Folder, layout: FolderLayout, params: ReadParams
+) -> ListedSplits | None:
     """What the lists and tables beside the classes say, where no folders give the splits."""
     if len(layout.splits) > 1 or layout.flat:
         return None
     above = list(labels.lone_path(top))
-    notes = [folder for each in above for folder in each.folders if folder.depth < 0]
+    notes = [f for at in above for each in at.folders if each.depth < 0 for f in each.walk()]
     few = [each for each in notes if len(each.others) <= _FILES_OF_NOTES]  # not one for each image
     return listed_splits(
-        [path / name for name in labels.tables_in([*above, *few])],
+        [path / name for name in labels.tables_in([*above, *few], LIST_ENDINGS)],
         lambda: [name for each in layout.classes for name in _images(each.folder)],
-        "give --levels label to go by the folders alone",
+        params.is_sidecar,
     )
 
 

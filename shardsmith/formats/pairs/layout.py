@@ -12,15 +12,16 @@ from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.series import split_of_folder
-from shardsmith.formats.table import TABLE_ENDINGS
+from shardsmith.formats.split_lists import LIST_ENDINGS
 from shardsmith.images.sniff import IMAGE_EXTENSIONS, is_image_name
 from shardsmith.storage.files import is_file, is_folder, real_path
 from shardsmith.storage.text import read_lines, whole_number
 from shardsmith.storage.walk import Contents, Folder, any_below, contents, descend, read_tree
 
+_IMAGE_WORD = re.compile("image|img", re.IGNORECASE)
 _MASK_WORD = re.compile(r"mask|annot|label|truth|trimap|seg|(?<![a-z])(gt|ann)", re.IGNORECASE)
 
-_LIST_FOLDERS = ("", "splits", "lists", "ImageSets", "ImageSets/Segmentation")
+_LIST_FOLDER = re.compile(r"splits?|lists?|meta(data)?|imagesets|segmentation|main", re.IGNORECASE)
 _VOC_ID = re.compile(r"([0-9]{4}_)?[0-9]{6}")
 _VOC_MASKS = ("SegmentationClass", "SegmentationClassPNG")  # the second is an older labelme's
 _VOC_CLASSES = (
@@ -107,12 +108,19 @@ def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> Pai
     )
 
 
-def tables_beside(path: Path, layout: PairLayout) -> list[Path]:
-    """The lists and tables beside the folder of images, within ``path``."""
-    names = _LIST_FOLDERS if path in layout.images.parents else ()
-    folders = filter(is_folder, (layout.images.parent / name for name in names))
+def files_beside(path: Path, layout: PairLayout) -> list[Path]:
+    """What may list the splits: files above the images or the masks, or in splits/ and the like."""
+    own = (layout.images, layout.masks)
+    if not layout.masks.is_relative_to(path) and layout.masks.is_relative_to(path.parent):
+        path = path.parent  # they are two folders of one dataset
+    wrappers = [each for each in own if not any(map(is_image_name, contents(each).files))]
+    above = {at for each in own for at in each.parents if at.is_relative_to(path)}.union(wrappers)
+    folders = sorted(above, key=lambda at: (-len(at.parts), at))
+    for folder in folders:  # which grows
+        inner = filter(_LIST_FOLDER.fullmatch, contents(folder).folders)
+        folders += [folder / name for name in inner if folder / name not in (*folders, *own)]
     files = (folder / name for folder in folders for name in contents(folder).files)
-    return [file for file in files if file.suffix.lower() in TABLE_ENDINGS]
+    return [file for file in files if file.suffix.lower() in LIST_ENDINGS]
 
 
 def split_lists(tables: Sequence[Path]) -> dict[str, Path]:
@@ -177,6 +185,8 @@ def _voc(root: Path) -> PairLayout:
     images = root / "JPEGImages"
     masks = next(root / name for name in reversed(_VOC_MASKS) if is_folder(root / name))
     lists = {s: root / f"ImageSets/Segmentation/{s}.txt" for s in ("train", "val", "test")}
+    if not (is_file(lists["train"]) or is_file(lists["val"])):
+        lists["train"] = lists["train"].with_name("trainval.txt")
     lists = {split: path for split, path in lists.items() if is_file(path)}
     names: Sequence[str] = ()
     names_file = root / "class_names.txt" if is_file(root / "class_names.txt") else None
@@ -253,20 +263,29 @@ def _by_split(root: Path, tops: Sequence[Folder], masks_name: str | None = None)
         if len(candidates) < 2 and split == "train":
             return []
         pair = _named_pair(candidates, masks_name) if masks_name else _images_and_masks(candidates)
-        if pair is None and len(candidates) > 1:
+        domains = [] if pair else _domains(candidates)
+        if not (pair or domains) and len(candidates) > 1:
             raise DataError(
                 f"{root}: it is unclear which of {inline([each.path for each in candidates])} "
                 "holds the masks. Give --masks, with the path of that folder in the training split."
             )
-        found.append(pair or Folders(group[0].path, None))
+        found += domains or [pair or Folders(group[0].path, None)]
     return found
+
+
+def _domains(folders: Sequence[Folder]) -> list[Folders]:
+    """Those in each of several folders of one split, as in LoveDA's Train/Urban/images_png."""
+    if all(len(each.holders) == 1 and _IMAGE_WORD.search(each.holders[0].name) for each in folders):
+        return [Folders(each.path, None) for each in folders]
+    pairs = [pair for each in folders if (pair := _images_and_masks(each.holders))]
+    return pairs if len(pairs) == len(folders) else []
 
 
 def _named_pair(folders: Sequence[Folder], masks_name: str) -> Folders | None:
     masks = [each for each in folders if each.name == masks_name]
     images = [each for each in folders if each.name != masks_name]
     if len(images) > 1:
-        images = [each for each in images if re.search("image|img", each.name, re.IGNORECASE)]
+        images = [each for each in images if _IMAGE_WORD.search(each.name)]
     return Folders(images[0].path, masks[0].path) if len(images) == len(masks) == 1 else None
 
 

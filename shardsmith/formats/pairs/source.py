@@ -14,22 +14,22 @@ from shardsmith.core.arrays import boundaries
 from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.index import SPLITS, Skipped, Source, consecutive, named_splits
 from shardsmith.core.parallel import Pool
-from shardsmith.core.params import Params, option
+from shardsmith.core.params import option
 from shardsmith.core.progress import counted, log
 from shardsmith.formats.base import Format
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.pairs.layout import (
     Folders,
     PairLayout,
+    files_beside,
     find_layout,
     is_known_root,
     plain_layout,
     split_lists,
-    tables_beside,
     unread_splits,
 )
 from shardsmith.formats.pairs.store import PairFiles
-from shardsmith.formats.params import ReadParams
+from shardsmith.formats.params import ListParams, ReadParams
 from shardsmith.formats.scan import ScanOptions
 from shardsmith.formats.split_lists import listed_splits
 from shardsmith.images.sniff import (
@@ -56,7 +56,7 @@ Match = list[int] | str
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairParams(Params):
+class PairParams(ListParams):
     """Where the masks are, how they are named, and how they are read."""
 
     masks: Path | None = option(
@@ -156,8 +156,10 @@ def open_pairs(
         splits = {"train": sorted(pairing.masks_of)}
     else:
         splits = _folder_splits(pairing)
-        if len(splits) == 1 and not (layout.lists or layout.has_parts or pooled):
-            tables = tables_beside(path, layout)
+        if not params.split_lists:
+            layout = replace(layout, lists={})
+        elif len(splits) == 1 and not (layout.lists or layout.has_parts or pooled):
+            tables = files_beside(path, layout)
             layout = replace(layout, lists=split_lists(tables))
             if not layout.lists:
                 splits = _tabled_splits(layout, pairing, tables) or splits
@@ -400,7 +402,7 @@ def _tabled_splits(
 ) -> dict[str, list[str]]:
     """The images of each split, if a lone list or a table's column holds some out."""
     paths = {f"{layout.images.name}/{name}": name for name in sorted(pairing.masks_of)}
-    listed = listed_splits(tables, lambda: list(paths), "give --pool-splits to treat all alike")
+    listed = listed_splits(tables, lambda: list(paths))
     if listed is None:
         return {}
     pairing.tables = listed.files

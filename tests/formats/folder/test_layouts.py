@@ -152,6 +152,34 @@ def test_levels_make_columns(tree, tmp_path, wrapper):
     assert validate(out, source=source, workers=1).ok
 
 
+@pytest.mark.parametrize(
+    ("folders", "levels", "expected"),
+    [
+        ("amazon/images/{} dslr/images/{}", "domain/_/label", {"train": 4}),
+        ("{0[0]}/{0}", "_/label", {"train": 2}),
+        (
+            "seg_train/seg_train/{} seg_test/seg_test/{} seg_pred",
+            "split/_/label",
+            {"train": 2, "test": 2},
+        ),
+    ],
+)
+def test_the_levels_that_a_refusal_offers_give_the_classes(tree, folders, levels, expected):
+    path = tree(*(f"{each.format(name)}/1.png" for name in PETS for each in folders.split()))
+    with pytest.raises(DataError, match=f"--levels {levels}[ .]"):
+        open_folder(path)
+    source = open_folder(path, ReadParams(levels=levels))
+    assert [each.name for each in source.classes.values()] == list(PETS)
+    assert {split: len(rows) for split, rows in source.splits.items()} == expected
+
+
+def test_omniglots_two_sets_are_no_two_classes(tree):
+    names = "images_background/greek images_background/latin images_evaluation/{}"
+    path = tree(*(f"{each.format(name)}/1.png" for name in PETS for each in names.split()))
+    with pytest.raises(DataError, match=r"which is no split\. Name one of them as the source"):
+        open_folder(path)
+
+
 def test_levels_name_splits_anywhere_and_pass_over_others(tree, caplog):
     source = tree("cat/test/1.png cat/train/1.png dog/test/1.png dog/train/1.png dog/junk/1.png")
     assert read(source, levels="label/split") == both("train", "test")

@@ -53,18 +53,25 @@ def read(path, **options):
         {"test.csv": "label;path\ncat;cat/1.png\nhot dog;hot dog/2.png"},
         {"all.csv": "path,set\ncat/1.png,test\ncat/2.png,train\nhot dog/1,train\nhot dog/2,test"},
         CUB,
+        {"ImageSets/Main/trainval.txt": TRAIN, "ImageSets/Main/testlist01.txt": TEST},
+        {"art_train.txt": TRAIN, "art_test.txt": TEST, "test.json": "{}"},
+        {"test.txt": "CAT/1.JPG big cat\nhot dog/2.jpg hot dog"},
+        {"test.lst": "0\t0\tcat/1.png\n1\t1\thot dog/2.png"},
+        {"test.jsonl": '{"y": 0, "file": "cat/1.png"}\n{"y": 1, "file": "hot dog/2.png"}'},
+        {"train.csv": "path,in_test\ncat/1,1\ncat/2,0\nhot dog/1,0\nhot dog/2,1"},
     ],
 )
 def test_lists_give_the_splits(tree, files):
     assert read(source := tree(files)) == DIVIDED
-    assert read(source, levels="label") == {"train": IMAGES}
+    assert read(source, levels="label") == DIVIDED
+    assert read(source, split_lists=False) == {"train": IMAGES}
 
 
 @pytest.mark.parametrize(
     "files",
     [
         {"meta/classes.txt": "cat\nhot dog", "requirements-dev.txt": "pytest"},
-        {"train.txt": "cat/1", "test.txt": "others/7.png\n1\n2"},
+        {"test_scores.json": "{}", "latest.txt": TEST, "splitting.txt": "notes"},
         {"all.csv": "path,label,set\ncat/1.png,cat,train\nhot dog/1.png,hot dog,train"},
         {"train.txt": "1.png\n2.png"},
         {"scores.csv": "model,split,score\nlarge,first,1"},
@@ -88,11 +95,50 @@ def test_an_image_in_no_list_is_left_out_and_counted(tree, caplog):
         ({"test.txt": "cat/1\n2.png"}, r"test.txt, line 2: .* images/cat/2.png, images/hot dog/2"),
         ({"test1.txt": TEST, "train2.txt": TEST}, "cat/1.png for train, but test1.txt has it for"),
         ({"train_test_split.txt": "1 0\n2 1"}, "train_test_split.txt: seems to hold a split"),
+        ({"train.txt": "cat/1", "test.txt": "others/7.png\n1\n2"}, "test.txt: seems to hold"),
+        ({"val.txt": "cat/1", "lists/test_list.mat": "MATLAB"}, "test_list.mat: seems to hold"),
+        ({"trainclasses.txt": "cat", "testclasses.txt": "hot dog"}, "testclasses.txt: seems to"),
+        ({"eval_predictions.txt": TEST}, "unclear whether they are the val split"),
     ],
 )
 def test_lists_that_leave_a_doubt_are_refused(tree, files, cause):
-    with pytest.raises(DataError, match=f"{cause}.*--levels"):
-        read(tree(files))
+    with pytest.raises(DataError, match=f"{cause}.*--no-split-lists"):
+        read(source := tree(files))
+    assert read(source, split_lists=False) == {"train": IMAGES}
+
+
+def test_a_sidecar_leaves_no_doubt(tree):
+    assert read(tree({"eval_predictions.txt": TEST}), sidecars="eval_*") == {"train": IMAGES}
+
+
+def test_lines_that_name_no_image_are_counted(tree, caplog):
+    assert read(tree({"test.txt": f"name\n{TEST}\ncat/3\ncat/4"})) == DIVIDED
+    assert "test.txt: 2 lines name no image that is here, such as line 4" in caplog.text
+
+
+def test_the_lists_of_a_split_whose_folder_is_absent_take_no_training_image(tmp_path):
+    for name in ("cat/1", "cat/2", "dog/3"):
+        put(tmp_path / f"train/{name}.png", flat(0))
+    put(tmp_path / "test.csv", "id\n1\n2")
+    assert open_folder(tmp_path).splits == {"train": range(3)}
+    put(tmp_path / "val.txt", "val/cat/1.png")
+    with pytest.raises(DataError, match=r"val\.txt: seems to hold a split"):
+        open_folder(tmp_path)
+
+
+@pytest.mark.parametrize("split_lists", [True, False])
+def test_domains_keep_their_lists(tmp_path, split_lists):
+    names = [f"{d}/{c}/{n}.png" for d in ("art", "real") for c in ("axe", "bat") for n in (1, 2)]
+    for grey, name in enumerate(names):
+        put(tmp_path / "in" / name, flat(grey))
+    for domain, own in (("art", names[:4]), ("real", names[4:])):
+        put(tmp_path / f"in/{domain}_train.txt", "\n".join(own[::2]))
+        put(tmp_path / f"in/{domain}_test.txt", "\n".join(own[1::2]))
+    out, options = tmp_path / "out", {"levels": "domain/label", "split_lists": split_lists}
+    split(tmp_path / "in", out, workers=1, **options)
+    trained = sorted(image[0, 0, 0] for image, _ in open_dataset(out))
+    assert trained == list(range(0, 8, 1 + split_lists))
+    assert validate(out, source=tmp_path / "in", workers=1).ok
 
 
 @pytest.mark.parametrize("flags", ["1 0\n2 1\n5 1", "1 0\n2 yes"])
