@@ -4,9 +4,9 @@ A file is a split's list if both its name and its lines say so. Where only one o
 refused: to pass over it might train on a test set, and to obey it might hold out the wrong images.
 """
 
+import collections
 import contextlib
 import functools
-import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,13 +18,12 @@ from shardsmith.core.progress import counted, log
 from shardsmith.formats.table import TABLE_ENDINGS, ImageFinder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.files import is_file
-from shardsmith.storage.text import Row, Table, read_words
+from shardsmith.storage.text import Row, Table, read_words, stream_lines
 from shardsmith.tables.samples import Cells, may_give_image, open_table, read_splits, split_columns
 
 _READ_ENDINGS = (*TABLE_ENDINGS, ".lst", ".list")
 LIST_ENDINGS = (*_READ_ENDINGS, ".json", ".mat", ".npy", ".pkl")
 
-_ROWS_SAMPLED = 1000
 # What a list's name may have beside its split, as in testlist01 or TrainImages.
 _FILLER = re.compile(r"((list|id|image|img|file|name|set|split|classe?|data)s?)+(?![a-z])", re.I)
 _OF_SPLITS = re.compile(r"splits?(?![a-z])", re.I)
@@ -89,15 +88,19 @@ def _named_for_splits(files: Sequence[Path]) -> tuple[dict[Path, str], set[Path]
 def _refuse_doubt(file: Path, split: str | None, is_expected: bool, images: "_Images") -> None:
     """Raise if either the name or the lines of a file that gave no split are those of a list."""
     if is_expected:
-        raise DataError(
-            f"{file}: seems to hold a split, but names none of the images in a form that is read. "
-            f"Write it as a CSV with the columns path and split, {_OR_NO_LISTS}"
-        )
+        raise _not_read(file)
     if split and any(images.in_list(file, _lines(file))):
         raise DataError(
             f"{file}: names images, but it is unclear whether they are the {split} split. Rename "
             f"it to {split}{file.suffix} if they are. If not, move it, {_OR_NO_LISTS}"
         )
+
+
+def _not_read(file: Path) -> DataError:
+    return DataError(
+        f"{file}: seems to hold a split, but names none of the images in a form that is read. "
+        f"Write it as a CSV with the columns path and split, {_OR_NO_LISTS}"
+    )
 
 
 def _completed(split_of: dict[str, str], images: "_Images", folder: Path) -> dict[str, str]:
@@ -136,7 +139,8 @@ class _Images:
 
     def _find(self, cell: str) -> list[int]:
         """A list outlives a conversion to another type, and a disk that ignores case."""
-        bare = cell.rpartition(".")[0] if is_image_name(cell) else cell
+        has_ending = is_image_name(cell) or cell.endswith(".0")  # as pandas may write an id
+        bare = cell.rpartition(".")[0] if has_ending else cell
         return self._exact.find(cell) or self._loose.find(bare.casefold())
 
     def in_list(self, file: Path, rows: list[Row]) -> list[str | None]:
@@ -150,7 +154,7 @@ class _Images:
     def in_rows(self, file: Path, rows: list[Row], id_columns: Sequence[int]) -> list[str | None]:
         """The image that each row names. Only where none does may a bare number be a name."""
         found = [
-            self._one(sorted((c for c in cells if not c.isdecimal()), key=_likeness), file, line)
+            self._one(sorted(filter(_is_no_number, cells), key=_likeness), file, line)
             for line, cells in rows
         ]
         for column in () if any(found) else id_columns:
@@ -181,6 +185,10 @@ class _Images:
                 f"Write its folder too, {_OR_NO_LISTS}"
             )
         return next(iter(found), None)
+
+
+def _is_no_number(cell: str) -> bool:
+    return not cell.removesuffix(".0").isdecimal()
 
 
 def _likeness(cell: str) -> tuple[bool, int]:
@@ -239,9 +247,10 @@ def _marked(file: Path, images: _Images) -> dict[str, str]:
         table = open_table(file)
         places = split_columns(table)
     except DataError:  # it is no table
+        if file.suffix.lower() in (".csv", ".tsv"):  # or one that cannot be read, which raises
+            collections.deque(stream_lines(file, None), maxlen=0)
         return {}
-    top = itertools.islice(table, _ROWS_SAMPLED if places else 0)
-    return _by_column(table, places, images) if any(images.matching(r.cells) for r in top) else {}
+    return _by_column(table, places, images) if places else {}
 
 
 def _by_column(table: Table, places: list[int], images: _Images) -> dict[str, str]:
@@ -252,7 +261,12 @@ def _by_column(table: Table, places: list[int], images: _Images) -> dict[str, st
 
     named = images.in_rows(table.path, rows, [n for n, t in enumerate(titles) if may_give_image(t)])
     columns = {titles[n]: Cells((row.cells[n] for row in rows), place) for n in places}
-    if not any(named) or (splits := read_splits(columns)) is None:
+    if not any(named):
+        words = named_splits({cell for cells in columns.values() for cell in cells})
+        if set(words.values()) > {"train"} and 2 * len(rows) >= len(images.names):
+            raise _not_read(table.path)
+        return {}
+    if (splits := read_splits(columns)) is None:
         return {}
     return {name: SPLITS[split] for name, split in zip(named, splits, strict=True) if name}
 

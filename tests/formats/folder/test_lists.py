@@ -98,6 +98,7 @@ def test_an_image_in_no_list_is_left_out_and_counted(tree, caplog):
         ({"train.txt": "cat/1", "test.txt": "others/7.png\n1\n2"}, "test.txt: seems to hold"),
         ({"val.txt": "cat/1", "lists/test_list.mat": "MATLAB"}, "test_list.mat: seems to hold"),
         ({"trainclasses.txt": "cat", "testclasses.txt": "hot dog"}, "testclasses.txt: seems to"),
+        ({"all.csv": "key,mode,n\na7,train,1\nb7,test,1\nc7,train,1"}, "all.csv: seems to hold"),
         ({"eval_predictions.txt": TEST}, "unclear whether they are the val split"),
     ],
 )
@@ -105,6 +106,12 @@ def test_lists_that_leave_a_doubt_are_refused(tree, files, cause):
     with pytest.raises(DataError, match=f"{cause}.*--no-split-lists"):
         read(source := tree(files))
     assert read(source, split_lists=False) == {"train": IMAGES}
+
+
+def test_a_table_that_cannot_be_read_is_not_passed_over(tree):
+    source = tree({"all.csv": "path,set,by\ncat/1.png,test,Zoë".encode("cp1252")})
+    with pytest.raises(DataError, match=r"all\.csv.*UTF-8"):
+        read(source)
 
 
 def test_a_sidecar_leaves_no_doubt(tree):
@@ -153,6 +160,7 @@ def test_a_flag_that_fits_no_id_is_refused(tree, flags):
         {"test.txt": "11\n22"},
         {"train.txt": "12 0\n21 1", "test.txt": "11 0\n22 1\n99 1"},
         {"all.csv": ",id,set,y\n12,11,test,0\n11,12,train,0\n22,21,train,1\n21,22,test,1"},
+        {"all.csv": "id,split\n11.0,test\n12.0,train\n21.0,train\n22.0,test"},
         {"test.txt": "12 cat/11.png\n21 dog/22.png"},
     ],
 )
