@@ -80,7 +80,7 @@ class _PlainWriter(ShardWriter):
 
     def write(self, batch: RecordBatch) -> None:
         records = list(_framed(batch))
-        self._file.write([b"".join(piece for record in records for piece in record)])
+        self._file.write(piece for record in records for piece in record)
         self._sizes.append(np.array([sum(map(len, record)) for record in records], np.int64))
 
     def close(self) -> list[FileEntry]:
