@@ -63,7 +63,9 @@ def listed_splits(
             _refuse_doubt(file, named.get(file), is_expected, images)
     if not splits:
         return None
-    training = (file for file in files if file in lists and file not in found)
+    # A table of notes on some training images does not say that they are all.
+    found = {f: own for f, own in found.items() if f in lists or set(own.values()) != {"train"}}
+    training = [file for file in files if file in lists and file not in found]
     found |= {file: _listed(file, "train", images) for file in training}
     read = [file for file in found if found[file]]
     keys = [file.with_name(_PATHS_BY_ID) for file in read if _has_flags(file)]
@@ -250,7 +252,8 @@ def _marked(file: Path, images: _Images) -> dict[str, str]:
         if file.suffix.lower() in (".csv", ".tsv"):  # or one that cannot be read, which raises
             collections.deque(stream_lines(file, None), maxlen=0)
         return {}
-    return _by_column(table, places, images) if places else {}
+    is_of_duplicates = "second_split" in table.header.cells
+    return _by_column(table, places, images) if places and not is_of_duplicates else {}
 
 
 def _by_column(table: Table, places: list[int], images: _Images) -> dict[str, str]:

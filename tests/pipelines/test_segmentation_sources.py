@@ -396,6 +396,19 @@ def test_lists_above_the_masks_give_the_splits_however_the_source_is_named(root,
     assert numbers(run(**how, split_lists=False)) == {"train": [0, 1, 2]}
 
 
+@pytest.mark.parametrize(
+    ("inside", "images", "masks"), [("", "images", "masks"), ("images", ".", "../masks")]
+)
+def test_the_lists_are_found_however_paths_are_spelled(
+    root, run, monkeypatch, inside, images, masks
+):
+    put_pairs(root, *((f"images/{name}.png", f"masks/{name}.png") for name in "abc"))
+    put(root / "test.txt", "b")
+    put(root.parent / "val.txt", "of another dataset")
+    monkeypatch.chdir(root / inside)
+    assert numbers(run(images, masks=masks)) == {"train": [0, 2], "test": [1]}
+
+
 def test_each_split_may_have_several_domains(root, run):
     places = [f"{split}/{domain}" for split in ("Train", "Val") for domain in ("Rural", "Urban")]
     unlabelled = [(f"Test/{domain}/images_png/1.png", None) for domain in ("Rural", "Urban")]

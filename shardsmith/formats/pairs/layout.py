@@ -1,6 +1,7 @@
 """Find where a dataset keeps its images and masks, and what its labels mean."""
 
 import itertools
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -110,8 +111,9 @@ def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> Pai
 
 def files_beside(path: Path, layout: PairLayout) -> list[Path]:
     """What may list the splits: files above the images or the masks, or in splits/ and the like."""
-    own = (layout.images, layout.masks)
-    if not layout.masks.is_relative_to(path) and layout.masks.is_relative_to(path.parent):
+    # However the paths are spelled, and without following links, as a person sees the folders.
+    path, *own = (Path(os.path.abspath(at)) for at in (path, layout.images, layout.masks))  # noqa: PTH100
+    if not own[1].is_relative_to(path) and own[1].is_relative_to(path.parent):
         path = path.parent  # they are two folders of one dataset
     wrappers = [each for each in own if not any(map(is_image_name, contents(each).files))]
     above = {at for each in own for at in each.parents if at.is_relative_to(path)}.union(wrappers)

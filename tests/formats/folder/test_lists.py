@@ -2,6 +2,7 @@
 
 import pytest
 
+from shardsmith.checks.duplicates import duplicates
 from shardsmith.checks.validate import validate
 from shardsmith.core.errors import DataError
 from shardsmith.formats.folder.source import open_folder
@@ -53,6 +54,7 @@ def read(path, **options):
         {"test.csv": "label;path\ncat;cat/1.png\nhot dog;hot dog/2.png"},
         {"all.csv": "path,set\ncat/1.png,test\ncat/2.png,train\nhot dog/1,train\nhot dog/2,test"},
         CUB,
+        {"test.txt": TEST, "blurred.csv": "path,split\ncat/2.png,train"},
         {"ImageSets/Main/trainval.txt": TRAIN, "ImageSets/Main/testlist01.txt": TEST},
         {"art_train.txt": TRAIN, "art_test.txt": TEST, "test.json": "{}"},
         {"test.txt": "CAT/1.JPG big cat\nhot dog/2.jpg hot dog"},
@@ -112,6 +114,12 @@ def test_a_table_that_cannot_be_read_is_not_passed_over(tree):
     source = tree({"all.csv": "path,set,by\ncat/1.png,test,Zoë".encode("cp1252")})
     with pytest.raises(DataError, match=r"all\.csv.*UTF-8"):
         read(source)
+
+
+def test_a_list_of_duplicates_in_the_source_changes_no_split(tree):
+    source = tree({"test.txt": TEST, "images/cat/2.png": flat(0)})
+    assert duplicates(source, out=source / "duplicates.csv", workers=1)
+    assert read(source) == DIVIDED
 
 
 def test_a_sidecar_leaves_no_doubt(tree):
