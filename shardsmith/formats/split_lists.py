@@ -51,9 +51,8 @@ def listed_splits(
     """
     images = _Images(names)
     named, lists = _named_for_splits(files)
-    # Beside a folder of training images, a list of test images is of some other folder.
-    files = [file for file in files if named.get(file) != "test" or not images.are_in_train]
-    found = {file: own for file in files if (own := _by_columns(file, images))}
+    lists = {file for file in lists if named[file] != "test" or not _may_be_of_others(file, images)}
+    found = {file: own for file in files if (own := _by_columns(file, images, is_sidecar(file)))}
     held = [file for file in files if file in lists and named[file] != "train"]
     found |= {file: _listed(file, named[file], images) for file in held if file not in found}
     splits = {split for own in found.values() for split in own.values()} - {"train"}
@@ -87,14 +86,25 @@ def _named_for_splits(files: Sequence[Path]) -> tuple[dict[Path, str], set[Path]
     return named, {file for file in named if not rest[file] or rest[file] in twinned}
 
 
+def _may_be_of_others(test_list: Path, images: "_Images") -> bool:
+    """Beside train/, a test list may be of a folder that is absent, unless its paths say not."""
+    return images.are_in_train and not any(
+        _is_in_train(cell) for row in _lines(test_list) for cell in row.cells
+    )
+
+
+def _is_in_train(path: str) -> bool:
+    return "train" in named_splits(re.split(r"[/\\]", path)[:-1]).values()
+
+
 def _refuse_doubt(file: Path, split: str | None, is_expected: bool, images: "_Images") -> None:
     """Raise if either the name or the lines of a file that gave no split are those of a list."""
     if is_expected:
         raise _not_read(file)
     if split and any(images.in_list(file, _lines(file))):
         raise DataError(
-            f"{file}: names images, but it is unclear whether they are the {split} split. Rename "
-            f"it to {split}{file.suffix} if they are. If not, move it, {_OR_NO_LISTS}"
+            f"{file}: names images, but it is unclear whether they are the {split} split. If they "
+            f"are, list their whole paths in {split}.txt. If not, move it, {_OR_NO_LISTS}"
         )
 
 
@@ -128,8 +138,7 @@ class _Images:
 
     @functools.cached_property
     def are_in_train(self) -> bool:
-        folders = {name.rpartition("/")[0] for name in self.names}
-        return all("train" in named_splits(each.split("/")).values() for each in folders)
+        return all(map(_is_in_train, {name[: name.rfind("/") + 1] for name in self.names}))
 
     @functools.cached_property
     def _exact(self) -> ImageFinder:
@@ -149,16 +158,14 @@ class _Images:
         """The image of each line. A line may hold a label too, and both may hold spaces."""
 
         def readings(words: Sequence[str]) -> tuple[str, ...]:
-            return (*words, *(" ".join(words[:end]) for end in range(len(words), 1, -1)))
+            starts = (" ".join(words[:end]) for end in range(len(words), 1, -1))
+            return (*starts, *words, words[0])
 
-        return self.in_rows(file, [Row(line, readings(words)) for line, words in rows], [0])
+        return self.in_rows(file, [Row(line, readings(words)) for line, words in rows], [-1])
 
     def in_rows(self, file: Path, rows: list[Row], id_columns: Sequence[int]) -> list[str | None]:
         """The image that each row names. Only where none does may a bare number be a name."""
-        found = [
-            self._one(sorted(filter(_is_no_number, cells), key=_likeness), file, line)
-            for line, cells in rows
-        ]
+        found = [self._one(filter(_is_no_number, cells), file, line) for line, cells in rows]
         for column in () if any(found) else id_columns:
             if self._are_ids([row.cells[column] for row in rows]):
                 return [self._one([cells[column]], file, line) for line, cells in rows]
@@ -174,10 +181,11 @@ class _Images:
         for cell in filter(None, cells):
             parts = cell.replace("\\", "/").split("/")
             for start in range(max(len(parts) - 1, 1)):
-                if found := self._find("/".join(parts[start:])):
+                end = "/".join(parts[start:])
+                found = self._exact.find(end) if start else self._find(end)
+                # val/cat/1.jpg is not train/cat/1.jpg.
+                if found and (not self.are_in_train or _is_in_train(end) or not start):
                     return [self.names[row] for row in found]
-                if self.are_in_train and named_splits([parts[start]]):  # val/a/1 is not train/a/1
-                    break
         return []
 
     def _one(self, cells: Iterable[str], file: Path, line: int) -> str | None:
@@ -191,11 +199,6 @@ class _Images:
 
 def _is_no_number(cell: str) -> bool:
     return not cell.removesuffix(".0").isdecimal()
-
-
-def _likeness(cell: str) -> tuple[bool, int]:
-    """Sorts a line's readings: a file's name first, and a whole name before its last word."""
-    return not is_image_name(cell), -len(cell)
 
 
 def _lines(file: Path) -> list[Row]:
@@ -220,11 +223,28 @@ def _has_flags(file: Path) -> bool:
     return file.name == _FLAGS_BY_ID and is_file(file.with_name(_PATHS_BY_ID))
 
 
-def _by_columns(file: Path, images: _Images) -> dict[str, str]:
+def _by_columns(file: Path, images: _Images, is_sidecar: bool) -> dict[str, str]:
     """The split of each image in a table that has a column for it."""
     if _has_flags(file):
         return _flagged(file, images)
-    return _marked(file, images) if file.suffix.lower() in TABLE_ENDINGS else {}
+    if file.suffix.lower() not in TABLE_ENDINGS:
+        return {}
+    try:
+        table = open_table(file)
+        places = split_columns(table)
+    except DataError:
+        if file.suffix.lower() in (".csv", ".tsv") and not is_sidecar:
+            _require_text(file)
+        return {}  # it is no table
+    is_of_duplicates = "second_split" in table.header.cells
+    return _marked(table, places, images) if places and not is_of_duplicates else {}
+
+
+def _require_text(table: Path) -> None:
+    try:
+        collections.deque(stream_lines(table, None), maxlen=0)
+    except DataError as error:
+        raise DataError(f"{error} It may give the splits: mend it, {_OR_NO_LISTS}") from None
 
 
 def _flagged(file: Path, images: _Images) -> dict[str, str]:
@@ -243,20 +263,8 @@ def _flagged(file: Path, images: _Images) -> dict[str, str]:
     return split_of
 
 
-def _marked(file: Path, images: _Images) -> dict[str, str]:
-    """The split of each image in a table, if a column gives it."""
-    try:
-        table = open_table(file)
-        places = split_columns(table)
-    except DataError:  # it is no table
-        if file.suffix.lower() in (".csv", ".tsv"):  # or one that cannot be read, which raises
-            collections.deque(stream_lines(file, None), maxlen=0)
-        return {}
-    is_of_duplicates = "second_split" in table.header.cells
-    return _by_column(table, places, images) if places and not is_of_duplicates else {}
-
-
-def _by_column(table: Table, places: list[int], images: _Images) -> dict[str, str]:
+def _marked(table: Table, places: list[int], images: _Images) -> dict[str, str]:
+    """The split of each image, by the columns at ``places``."""
     rows, titles = list(table), table.header.cells
 
     def place(row: int) -> str:

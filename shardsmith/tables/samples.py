@@ -29,7 +29,9 @@ _SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "sta
 _CODED_TITLES = ("set", "subset", "partition")
 _CODES = {"", "0", "1", "2", "tr", "trn", "va", "te", "ts", "tst"}
 # A true-or-false column: is_valid, is_test, is_training_image.
-_FLAG_TITLE = re.compile(r"(?:is|in|for)(train|val|test)(ing|id|idation)?(set|image)?")
+_FLAG_TITLE = re.compile(
+    r"(?:is|in(?!valid(?!ation))|for)(train|val|test)(ing|id|idation)?(set|image)?"
+)
 _SURE_TITLE = re.compile(f"split|{_FLAG_TITLE.pattern}")
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "1", "1.0"), True),

@@ -84,6 +84,7 @@ def test_a_stray_value_does_not_hide_a_column_of_splits(opened):
         "id,kind,mode\na,owl,Test\nc,sea lion,train",
         "id,label,dataset,fold\na,owl,vienna,test\nc,sea lion,sydney,train",
         "id,kind,data_split\na,owl,test_b\nc,sea lion,train",
+        "id,label,invalid,mode\na,owl,0,test\nc,sea lion,1,train",
         "id,kind,in_test\na,owl,True\nc,sea lion,False",
         "id,kind,is_test\na,owl,1.0\nc,sea lion,0.0",
         "d/a.jpg owl test\nd/c.jpg sea lion train",

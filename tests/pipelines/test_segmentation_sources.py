@@ -403,7 +403,7 @@ def test_the_lists_are_found_however_paths_are_spelled(
     root, run, monkeypatch, inside, images, masks
 ):
     put_pairs(root, *((f"images/{name}.png", f"masks/{name}.png") for name in "abc"))
-    put(root / "test.txt", "b")
+    put(root / "test.txt", "images/b.png")
     put(root.parent / "val.txt", "of another dataset")
     monkeypatch.chdir(root / inside)
     assert numbers(run(images, masks=masks)) == {"train": [0, 2], "test": [1]}

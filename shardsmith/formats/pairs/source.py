@@ -401,7 +401,8 @@ def _tabled_splits(
     layout: PairLayout, pairing: _Pairing, tables: list[Path]
 ) -> dict[str, list[str]]:
     """The images of each split, if a lone list or a table's column holds some out."""
-    paths = {f"{layout.images.name}/{name}": name for name in sorted(pairing.masks_of)}
+    folder = os.path.basename(os.path.abspath(layout.images))  # noqa: PTH100, PTH119 - it may be "."
+    paths = {f"{folder}/{name}": name for name in sorted(pairing.masks_of)}
     listed = listed_splits(tables, lambda: list(paths))
     if listed is None:
         return {}

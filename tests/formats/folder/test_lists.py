@@ -54,6 +54,7 @@ def read(path, **options):
         {"test.csv": "label;path\ncat;cat/1.png\nhot dog;hot dog/2.png"},
         {"all.csv": "path,set\ncat/1.png,test\ncat/2.png,train\nhot dog/1,train\nhot dog/2,test"},
         CUB,
+        {"all.csv": "path,set,nearest\ncat/1,test,hot dog/1.png\nhot dog/2,test,images/cat/2.png"},
         {"test.txt": TEST, "blurred.csv": "path,split\ncat/2.png,train"},
         {"ImageSets/Main/trainval.txt": TRAIN, "ImageSets/Main/testlist01.txt": TEST},
         {"art_train.txt": TRAIN, "art_test.txt": TEST, "test.json": "{}"},
@@ -101,6 +102,7 @@ def test_an_image_in_no_list_is_left_out_and_counted(tree, caplog):
         ({"val.txt": "cat/1", "lists/test_list.mat": "MATLAB"}, "test_list.mat: seems to hold"),
         ({"trainclasses.txt": "cat", "testclasses.txt": "hot dog"}, "testclasses.txt: seems to"),
         ({"all.csv": "key,mode,n\na7,train,1\nb7,test,1\nc7,train,1"}, "all.csv: seems to hold"),
+        ({"test.txt": "heldout/cat/1.jpg"}, "test.txt: seems to hold"),
         ({"eval_predictions.txt": TEST}, "unclear whether they are the val split"),
     ],
 )
@@ -112,8 +114,9 @@ def test_lists_that_leave_a_doubt_are_refused(tree, files, cause):
 
 def test_a_table_that_cannot_be_read_is_not_passed_over(tree):
     source = tree({"all.csv": "path,set,by\ncat/1.png,test,Zoë".encode("cp1252")})
-    with pytest.raises(DataError, match=r"all\.csv.*UTF-8"):
+    with pytest.raises(DataError, match=r"all\.csv.*UTF-8.*--no-split-lists"):
         read(source)
+    assert read(source, sidecars="all.csv") == {"train": IMAGES}
 
 
 def test_a_list_of_duplicates_in_the_source_changes_no_split(tree):
@@ -135,10 +138,23 @@ def test_the_lists_of_a_split_whose_folder_is_absent_take_no_training_image(tmp_
     for name in ("cat/1", "cat/2", "dog/3"):
         put(tmp_path / f"train/{name}.png", flat(0))
     put(tmp_path / "test.csv", "id\n1\n2")
+    with pytest.raises(DataError, match="unclear whether they are the test split"):
+        open_folder(tmp_path)
+    put(tmp_path / "test.csv", "path\ntest/cat/1.png\n8")
     assert open_folder(tmp_path).splits == {"train": range(3)}
     put(tmp_path / "val.txt", "val/cat/1.png")
     with pytest.raises(DataError, match=r"val\.txt: seems to hold a split"):
         open_folder(tmp_path)
+
+
+@pytest.mark.parametrize("split", ["val", "test"])
+@pytest.mark.parametrize("above", ["", "/home/test/training_data/"])
+def test_a_list_may_hold_out_images_of_the_folder_for_training(tmp_path, split, above):
+    for name in ("cat/1", "cat/2", "dog/3"):
+        put(tmp_path / f"train/{name}.png", flat(0))
+    put(tmp_path / f"{split}.txt", f"{above}train/cat/1.png")
+    source = open_folder(tmp_path)
+    assert [source.name(row) for row in source.splits[split]] == ["train/cat/1.png"]
 
 
 @pytest.mark.parametrize("split_lists", [True, False])
