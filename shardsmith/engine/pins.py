@@ -16,7 +16,7 @@ from shardsmith.core.parallel import Pool
 from shardsmith.core.plan import Plan
 from shardsmith.core.progress import counted, log
 from shardsmith.formats.base import ShardSet
-from shardsmith.formats.dataset import listed_dataset, open_intact
+from shardsmith.formats.dataset import listed_dataset, listed_in, open_intact
 from shardsmith.images.decode import decode_as_seen, encode_png
 from shardsmith.images.sniff import image_type
 from shardsmith.sidecars import partition as partition_file
@@ -86,9 +86,9 @@ def planned_samples(source: Source, plan: Plan, digests: Digests, keys: Ints) ->
 def warn_of_leaks(folder: Path, old: Manifest, source: Source, plan: Plan, pool: Pool) -> None:
     """Say how many held-out samples of the dataset in ``folder`` the plan puts into training."""
     with contextlib.suppress(DataError):  # a damaged dataset may well be replaced
-        dataset = listed_dataset(folder)
-        if any(file.path == PIN for file in old.files):
-            held = [each for each in read_pin(folder, pool).samples if each.split != "train"]
+        dataset = listed_in(folder / MANIFEST, old)
+        if (text := _listed_file(dataset, PIN)) is not None:
+            held = [each for each in parse_pin(text).samples if each.split != "train"]
         else:
             held = _samples_in(dataset, pool, splits=("val", "test"))
         if not held:

@@ -21,6 +21,7 @@ from shardsmith.sidecars.manifest import (
     MANIFEST,
     PROVENANCE,
     ClassEntry,
+    Manifest,
     read_classes,
     read_manifest,
 )
@@ -71,13 +72,15 @@ class WrittenDataset(Format):
 
 def listed_dataset(folder: Path, name: str = MANIFEST) -> ShardSet:
     """The shards that a file in ``folder`` lists: its manifest, or a client's own file."""
-    path, classes = folder / name, list[ClassEntry]()
-    if not is_file(path):
+    if not is_file(path := folder / name):
         raise DataError(f"{path}: is no regular file. Restore it.")
     if name == CLIENT_FILE:
-        manifest, classes = parse_client_file(read_bytes(path), path)
-    else:
-        manifest = read_manifest(folder)
+        return listed_in(path, *parse_client_file(read_bytes(path), path))
+    return listed_in(path, read_manifest(folder))
+
+
+def listed_in(path: Path, manifest: Manifest, classes: Sequence[ClassEntry] = ()) -> ShardSet:
+    """The shards of a manifest that has been read from ``path``."""
     if manifest.format not in FORMATS:
         raise DataError(f"{path}: has the unknown format {manifest.format!r}. Upgrade shardsmith.")
     if others := sorted({file.format for file in manifest.shards} - {manifest.format}):
@@ -85,7 +88,7 @@ def listed_dataset(folder: Path, name: str = MANIFEST) -> ShardSet:
             path, f"lists shards of {others[0]}, but its format is {manifest.format}"
         )
     found = format_named(manifest.format)
-    return ShardSet(folder, found, found.listed_shards(manifest), manifest, classes=classes)
+    return ShardSet(path.parent, found, found.listed_shards(manifest), manifest, classes=classes)
 
 
 def scan_options(dataset: ShardSet, params: ReadParams | None = None) -> ScanOptions:

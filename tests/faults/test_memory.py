@@ -43,7 +43,8 @@ def test_a_client_or_a_file_takes_a_few_kilobytes(line, tmp_path, monkeypatch):
         command, *flags = line.format(count, RECORDS // count).split()
         return traced_peak(command, tmp_path / "faces", tmp_path / "out", *flags)
 
-    peak(10)  # loads the modules
+    for count in (8, 10):  # loads the modules, also those that replace a dataset
+        peak(count)
     few = peak(10)
     assert max(peak(RECORDS), peak(10)) - few < BYTES_EACH * RECORDS  # the second replaces many
 
