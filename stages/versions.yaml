@@ -10,4 +10,4 @@ sweep: 8
 work: 3  # the files that pass between stages, in data/work
 sample: 2
 validation: 3
-report: 3
+report: 4
