@@ -35,6 +35,7 @@ from shardsmith.formats.dataset import scan_options
 from shardsmith.pipelines.face_overlap import Population
 from shardsmith.sidecars.manifest import CLASSES
 from shardsmith.sidecars.pin import Pin
+from shardsmith.storage.files import absolute
 from shardsmith.storage.walk import require_exists
 
 __all__ = ["Validation", "validate"]
@@ -169,7 +170,7 @@ def _is_pretraining(dataset: ShardSet) -> bool:
 
 
 def _parent(dataset: ShardSet) -> Path:
-    return Path(os.path.abspath(dataset.root)).parent  # noqa: PTH100 - a stage links them here
+    return absolute(dataset.root).parent  # a stage links them here
 
 
 def _is_probed_by(training: ShardSet, probe: ShardSet) -> bool:

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,11 +23,13 @@ from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.containers import Container
 from shardsmith.storage.files import exists, is_file, is_folder
 from shardsmith.storage.loose import LooseFiles
-from shardsmith.storage.names import NameIndex, keys_of, portable
+from shardsmith.storage.names import NameIndex, keys_of
 from shardsmith.storage.text import folded, whole_number
 from shardsmith.storage.walk import contents, list_files, read_tree, require_folder
+from shardsmith.tables.finder import ImageFinder
 from shardsmith.tables.samples import (
     NO_VALUE,
+    TABLE_ENDINGS,
     Cells,
     image_and_label,
     may_be_flag,
@@ -35,8 +37,6 @@ from shardsmith.tables.samples import (
     read_splits,
     split_columns,
 )
-
-TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl")
 
 _NUMERIC = re.compile(r"[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 
@@ -49,30 +49,6 @@ class TableFormat(Format):
 
     def open(self, path: Path, params: ReadParams, pool: Pool) -> Source:
         return open_listed(path, params)
-
-
-class ImageFinder:
-    """Finds a file by the end of its path, with or without the extension."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._paths = [f"/{portable(name)}" for name in names]
-        # By the stem, and by the folder and the stem, since every class may have a 1.jpg.
-        self._rows: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-        for row, path in enumerate(self._paths):
-            folder, stem = path.rpartition(".")[0].split("/")[-2:]
-            self._rows[stem,].append(row)
-            self._rows[folder, stem].append(row)
-
-    def find(self, cell: str) -> list[int]:
-        """The places in ``names`` of all the files that ``cell`` may mean."""
-        end, has_extension = f"/{portable(cell).lstrip('/')}", is_image_name(cell)
-        key = (end.rpartition(".")[0] if has_extension else end).split("/")[1:][-2:]
-        paths = ((row, self._paths[row]) for row in self._rows.get(tuple(key), ()))
-        return [
-            row
-            for row, path in paths
-            if (path if has_extension else path.rpartition(".")[0]).endswith(end)
-        ]
 
 
 class _Rows:

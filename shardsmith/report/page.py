@@ -22,6 +22,7 @@ from shardsmith.core.saving import save_file
 from shardsmith.report.section import DETAILED_AT_MOST, Budget, Section, section_of
 from shardsmith.report.words import clipped
 from shardsmith.sidecars.manifest import MANIFEST, PROVENANCE
+from shardsmith.storage.files import absolute
 
 __all__ = ["report", "write_report"]
 
@@ -63,11 +64,11 @@ def write_report(
     results = validation.datasets
     if not results:
         raise UsageError("the validation holds no dataset, so there is nothing to report.")
-    folders = [_absolute(each.path) for each in results]
+    folders = [absolute(each.path) for each in results]
     require_place(out, folders)
-    root = Path(os.path.commonpath([*folders, *([_absolute(base)] if base else [])]))
+    root = Path(os.path.commonpath([*folders, *([absolute(base)] if base else [])]))
     names = [root.name if each == root else shown_path(each, root) for each in folders]
-    given = {_absolute(folder): line for folder, line in (commands or {}).items()}
+    given = {absolute(folder): line for folder, line in (commands or {}).items()}
     budget = Budget.shared_by(len(results), sum(bool(each.findings) for each in results))
     detailed = _worst_first(validation)[:DETAILED_AT_MOST]
     sections = [
@@ -85,10 +86,6 @@ def write_report(
     save_file(
         out, _render(validation, names[0] if len(names) == 1 else root.name, sections, budget)
     )
-
-
-def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 - drops "..", but keeps a link's own name
 
 
 def _worst_first(validation: Validation) -> Sequence[int]:

@@ -27,6 +27,11 @@ def is_link(path: Path | str) -> bool:
     return os.path.islink(path)
 
 
+def absolute(path: Path) -> Path:
+    """The path from the root, without "..". Unlike `real_path`, it keeps a link's own name."""
+    return Path(os.path.abspath(path))
+
+
 def real_path(path: Path) -> Path:
     """Absolute, with every link followed."""
     return Path(os.path.realpath(path))

@@ -17,6 +17,8 @@ from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.images.sniff import is_any_image, is_image_name
 from shardsmith.storage.text import Row, Table, folded, stream_lines, top_rows
 
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl")
+
 _IMAGE_TITLES = ("path", "filepath", "imagepath", "filename", "file", "image")
 LABEL_TITLES = ("label", "class", "target", "classid", "category", "labels")
 _ID_TITLE = re.compile(r".*(id|name)|id.*|img|images")

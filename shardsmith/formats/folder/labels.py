@@ -15,12 +15,12 @@ from shardsmith.core.errors import DataError
 from shardsmith.core.index import ClassName, Skipped, Source, named_splits
 from shardsmith.formats.folder.layout import FolderLayout
 from shardsmith.formats.params import ReadParams
-from shardsmith.formats.table import TABLE_ENDINGS, ImageFinder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.files import is_file, real_path
 from shardsmith.storage.text import Table, folded, read_table, read_words
 from shardsmith.storage.walk import Folder
-from shardsmith.tables.samples import LABEL_TITLES, open_table, split_columns
+from shardsmith.tables.finder import ImageFinder
+from shardsmith.tables.samples import LABEL_TITLES, TABLE_ENDINGS, open_table, split_columns
 
 _TINY_IMAGENET = "val_annotations.txt"
 _KAGGLE = "LOC_val_solution.csv"

@@ -17,7 +17,6 @@ from shardsmith.formats.folder import labels
 from shardsmith.formats.folder.layout import ClassFolder, FolderLayout, UnlabelledError, find_layout
 from shardsmith.formats.params import ReadParams
 from shardsmith.formats.series import warn_of_unused
-from shardsmith.formats.split_lists import LIST_ENDINGS, ListedSplits, listed_splits
 from shardsmith.formats.table import open_metadata
 from shardsmith.images.sniff import (
     TORCHVISION_EXTENSIONS,
@@ -34,6 +33,7 @@ from shardsmith.storage.walk import (
     read_tree,
     require_folder,
 )
+from shardsmith.tables.split_lists import LIST_ENDINGS, ListedSplits, listed_splits
 
 _is_torchvisions = functools.partial(is_image_name, extensions=TORCHVISION_EXTENSIONS)
 

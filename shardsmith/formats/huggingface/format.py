@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -29,15 +30,15 @@ from shardsmith.tables.samples import Cells, may_be_flag, may_give_split, read_s
 _TEST = SPLITS.index("test")
 
 
-class _TableFormat(Format):
+class _TableFormat(Format, ABC):
     """pyarrow comes with `tables` and `store`, so only the methods that need them import them."""
 
     suffix: ClassVar[str]
     takes_subfolders = True
 
+    @abstractmethod
     def config(self, root: Path, params: ReadParams) -> Config:
         """The files of the folder ``root`` that are to be read."""
-        raise NotImplementedError
 
     def files_in(self, folder: Path, found: Contents) -> list[str]:
         return [name for name in found.files if self.is_shard(folder / name)]

@@ -1,7 +1,6 @@
 """Find where a dataset keeps its images and masks, and what its labels mean."""
 
 import itertools
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +12,11 @@ from shardsmith.core.errors import DataError, UsageError, inline
 from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.formats.pairs import celebamask
 from shardsmith.formats.series import split_of_folder
-from shardsmith.formats.split_lists import LIST_ENDINGS
 from shardsmith.images.sniff import IMAGE_EXTENSIONS, is_image_name
-from shardsmith.storage.files import is_file, is_folder, real_path
+from shardsmith.storage.files import absolute, is_file, is_folder, real_path
 from shardsmith.storage.text import read_lines, whole_number
 from shardsmith.storage.walk import Contents, Folder, any_below, contents, descend, read_tree
+from shardsmith.tables.split_lists import LIST_ENDINGS
 
 _IMAGE_WORD = re.compile("image|img", re.IGNORECASE)
 _MASK_WORD = re.compile(r"mask|annot|label|truth|trimap|seg|(?<![a-z])(gt|ann)", re.IGNORECASE)
@@ -111,9 +110,9 @@ def find_layout(path: Path, masks: Path | None, has_suffix: bool = False) -> Pai
 
 def files_beside(path: Path, layout: PairLayout) -> list[Path]:
     """What may list the splits: files above the images or the masks, or in splits/ and the like."""
-    # However the paths are spelled, and without following links, as a person sees the folders.
-    path, *own = (Path(os.path.abspath(at)) for at in (path, layout.images, layout.masks))  # noqa: PTH100
-    if not own[1].is_relative_to(path) and own[1].is_relative_to(path.parent):
+    path, masks = absolute(path), absolute(layout.masks)
+    own = (absolute(layout.images), masks)
+    if not masks.is_relative_to(path) and masks.is_relative_to(path.parent):
         path = path.parent  # they are two folders of one dataset
     wrappers = [each for each in own if not any(map(is_image_name, contents(each).files))]
     above = {at for each in own for at in each.parents if at.is_relative_to(path)}.union(wrappers)

@@ -15,11 +15,18 @@ from pathlib import Path
 from shardsmith.core.errors import DataError, inline
 from shardsmith.core.index import SPLITS, named_splits
 from shardsmith.core.progress import counted, log
-from shardsmith.formats.table import TABLE_ENDINGS, ImageFinder
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.files import is_file
-from shardsmith.storage.text import Row, Table, read_words, stream_lines
-from shardsmith.tables.samples import Cells, may_give_image, open_table, read_splits, split_columns
+from shardsmith.storage.text import Row, Table, read_words, stream_lines, whole_number
+from shardsmith.tables.finder import ImageFinder
+from shardsmith.tables.samples import (
+    TABLE_ENDINGS,
+    Cells,
+    may_give_image,
+    open_table,
+    read_splits,
+    split_columns,
+)
 
 _READ_ENDINGS = (*TABLE_ENDINGS, ".lst", ".list")
 LIST_ENDINGS = (*_READ_ENDINGS, ".json", ".mat", ".npy", ".pkl")
@@ -150,9 +157,13 @@ class _Images:
 
     def _find(self, cell: str) -> list[int]:
         """A list outlives a conversion to another type, and a disk that ignores case."""
-        has_ending = is_image_name(cell) or cell.endswith(".0")  # as pandas may write an id
-        bare = cell.rpartition(".")[0] if has_ending else cell
-        return self._exact.find(cell) or self._loose.find(bare.casefold())
+        if found := self._exact.find(cell):
+            return found
+        if (number := whole_number(cell)) is not None:  # pandas may write the id 12 as 12.0
+            return self._exact.find(str(number))
+        return self._loose.find(
+            (cell.rpartition(".")[0] if is_image_name(cell) else cell).casefold()
+        )
 
     def in_list(self, file: Path, rows: list[Row]) -> list[str | None]:
         """The image of each line. A line may hold a label too, and both may hold spaces."""
@@ -198,7 +209,7 @@ class _Images:
 
 
 def _is_no_number(cell: str) -> bool:
-    return not cell.removesuffix(".0").isdecimal()
+    return not cell.isdecimal() and whole_number(cell) is None
 
 
 def _lines(file: Path) -> list[Row]:
