@@ -37,7 +37,9 @@ from shardsmith.tables.samples import (
     read_splits,
     split_columns,
 )
+from shardsmith.tables.split_lists import ListedSplits, listed_splits, lists_naming
 
+_IN_NO_SPLIT = -1
 _NUMERIC = re.compile(r"[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 
 
@@ -118,8 +120,20 @@ def open_listed(path: Path, params: ReadParams | None = None) -> Source:
     params = params or ReadParams()
     rows = _Rows([path], params)
     root, names = _image_names(rows, path.parent, params.images)
-    source = _source(path, root, rows, names, _splits(rows, names, params), params)
+    splits, listed = _splits(rows, names, params), None
+    if splits is None and (listed := _listed_beside(path, names, params)):
+        places = {name: SPLITS.index(split) for name, split in listed.split_of.items()}
+        splits = np.array([places.get(name, _IN_NO_SPLIT) for name in names])
+    source = _source(path, root, rows, names, splits, params, listed.files if listed else ())
     return replace(source, ignored=source.ignored + _count_unlisted(root, names))
+
+
+def _listed_beside(path: Path, names: list[str], params: ReadParams) -> ListedSplits | None:
+    """What the lists beside a table say of its images, unless the table is itself one split."""
+    if params.source_rules == "v1" or not params.split_lists or named_splits([path.stem]):
+        return None
+    beside = (path.with_name(name) for name in contents(path.parent).files if name != path.name)
+    return listed_splits(lists_naming(list(beside), names.copy), names.copy, params.is_sidecar)
 
 
 def _count_unlisted(root: Path, names: list[str]) -> int:
@@ -140,11 +154,17 @@ def open_metadata(path: Path, root: Path, tables: Sequence[str], params: ReadPar
 
 
 def _source(
-    path: Path, root: Path, rows: _Rows, names: list[str], splits: Ints | None, params: ReadParams
+    path: Path,
+    root: Path,
+    rows: _Rows,
+    names: list[str],
+    splits: Ints | None,
+    params: ReadParams,
+    lists: Sequence[Path] = (),
 ) -> Source:
     _require_distinct(rows, names)
     splits = np.zeros(len(names), np.int8) if splits is None else splits
-    kept = np.argsort(splits, kind="stable")
+    kept = np.argsort(splits, kind="stable")[np.count_nonzero(splits == _IN_NO_SPLIT) :]
     if _is_unlabelled(rows.labels, np.flatnonzero(is_test := splits == SPLITS.index("test"))):
         log.warning("%s: its test rows have no labels, so they are not read.", path)
         kept = kept[~is_test[kept]]
@@ -166,7 +186,7 @@ def _source(
     return Source(
         path=path,
         kind="folder",
-        store=LooseFiles(listing, tuple(table.path for table in rows.tables)),
+        store=LooseFiles(listing, (*(table.path for table in rows.tables), *lists)),
         labels=labels,
         splits=consecutive({split: n for split, n in counts.items() if n or split == "train"}),
         classes=classes,

@@ -9,11 +9,11 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from shardsmith.core.errors import DataError, inline
-from shardsmith.core.index import SPLITS, named_splits
+from shardsmith.core.index import SPLITS, Skipped, named_splits
 from shardsmith.core.progress import counted, log
 from shardsmith.images.sniff import is_image_name
 from shardsmith.storage.files import is_file
@@ -41,10 +41,11 @@ _OR_NO_LISTS = "or give --no-split-lists to pass over all lists."
 
 @dataclass
 class ListedSplits:
-    """The split of each image that is to be read, and the files that say so."""
+    """The split of each image that is to be read, the files that say so, and what they miss."""
 
-    split_of: dict[str, str] = field(default_factory=dict)
-    files: list[Path] = field(default_factory=list)
+    split_of: dict[str, str]
+    files: list[Path]
+    missing: list[Skipped]
 
 
 def listed_splits(
@@ -75,7 +76,15 @@ def listed_splits(
     found |= {file: _listed(file, "train", images) for file in training}
     read = [file for file in found if found[file]]
     keys = [file.with_name(_PATHS_BY_ID) for file in read if _has_flags(file)]
-    return ListedSplits(_completed(_joined(found), images, read[0].parent), [*read, *keys])
+    split_of = _completed(_joined(found), images, read[0].parent)
+    return ListedSplits(split_of, [*read, *keys], images.missing)
+
+
+def lists_naming(files: Sequence[Path], names: Callable[[], list[str]]) -> list[Path]:
+    """Those of ``files`` that are named for splits, and name any of the images ``names()``."""
+    images, named = _Images(names), _named_for_splits(files)[0]
+    likely = (file for file in files if file in named or _OF_SPLITS.search(file.stem))
+    return [file for file in likely if any(images.in_list(file, _lines(file)))]
 
 
 def _named_for_splits(files: Sequence[Path]) -> tuple[dict[Path, str], set[Path]]:
@@ -110,8 +119,8 @@ def _refuse_doubt(file: Path, split: str | None, is_expected: bool, images: "_Im
         raise _not_read(file)
     if split and any(images.in_list(file, _lines(file))):
         raise DataError(
-            f"{file}: names images, but it is unclear whether they are the {split} split. If they "
-            f"are, list their whole paths in {split}.txt. If not, move it, {_OR_NO_LISTS}"
+            f"{file}: names images, but it is unclear whether they are the {split} split. Write "
+            f"it as a CSV with the columns path and split, or move it, {_OR_NO_LISTS}"
         )
 
 
@@ -138,6 +147,7 @@ class _Images:
 
     def __init__(self, names: Callable[[], list[str]]) -> None:
         self._list = names
+        self.missing: list[Skipped] = []  # those that a list has, and the tree lacks
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -222,11 +232,11 @@ def _lines(file: Path) -> list[Row]:
 
 def _listed(file: Path, split: str, images: _Images) -> dict[str, str]:
     found = images.in_list(file, rows := _lines(file))
-    # The first line may be a header.
-    lost = [row.line for row, name in zip(rows[1:], found[1:], strict=True) if not name]
-    if lost and any(found):
-        lines = counted(len(lost), "line names", "lines name")
-        log.warning("%s: %s no image that is here, such as line %d.", file, lines, lost[0])
+    for (line, cells), name in zip(rows, found, strict=True) if any(found) else ():
+        is_title = line == rows[0].line and not any(map(is_image_name, cells))
+        if not (name or is_title or cells[0].startswith("#")):
+            reason = f"is in {file.name}, line {line}, but has no image. Add it."
+            images.missing.append(Skipped(next(filter(is_image_name, cells), cells[0]), reason))
     return dict.fromkeys(filter(None, found), split)
 
 

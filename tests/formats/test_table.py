@@ -112,6 +112,30 @@ def test_the_folders_in_the_paths_give_the_splits(opened, tmp_path, top):
     assert list(opened(text, source_rules="v1").splits) == ["train"]
 
 
+def test_lists_beside_a_table_give_its_splits(tmp_path):
+    for grey, name in enumerate("abc"):
+        put(tmp_path / f"in/d/{name}.png", flat(grey))
+    table, out = put(tmp_path / "in/all.txt", "a.png 0\nb.png 0\nc.png 0"), tmp_path / "out"
+    for name, text in {"train.txt": "c", "test.txt": "a", "val.csv": "id\nother"}.items():
+        put(table.with_name(name), text)
+    assert split(table, out, format="webdataset", workers=1).ignored == 1
+    assert (greys(out), greys(out, "test")) == ([(2, 0)], [(0, 0)])
+    assert validate(out, source=table, workers=1).ok
+    assert open_listed(table, ReadParams(split_lists=False)).splits == {"train": range(3)}
+    assert open_listed(table.rename(table.with_name("train_all.txt"))).splits == {"train": range(3)}
+
+
+def test_celebas_coded_partition_is_not_passed_over(opened, tmp_path):
+    put(tmp_path / "list_eval_partition.txt", "a.jpg 0\nc.jpg 2")
+    with pytest.raises(
+        DataError, match=r"list_eval_partition\.txt: names images.*--no-split-lists"
+    ):
+        opened("a.jpg 1\nc.jpg 2")
+    put(tmp_path / "splits.csv", "path,split\na.jpg,train\nc.jpg,test")
+    source = opened("a.jpg 1\nc.jpg 2", sidecars="list_eval_*")
+    assert source.splits == {"train": range(1), "test": range(1, 2)}
+
+
 def test_a_path_may_begin_with_a_slash_as_in_places365(opened):
     assert rows_of(opened("/d/a.jpg 0\n/d/c.jpg 1")) == [("d/a.jpg", 0), ("d/c.jpg", 1)]
 

@@ -90,7 +90,7 @@ def _only_listed(path: Path, listed: ListedSplits, wanted: Sequence[str]) -> Lis
         if split not in wanted:
             warn_of_unused(path, split, counted(count, "image"), wanted)
     kept = {name: split for name, split in listed.split_of.items() if split in wanted}
-    return ListedSplits(kept, listed.files)
+    return dataclasses.replace(listed, split_of=kept)
 
 
 def _only(path: Path, layout: FolderLayout, wanted: Sequence[str]) -> FolderLayout:
@@ -139,6 +139,7 @@ def _by_folders(
         images += [(ClassFolder(folder, split, name), names) for name, names in by_class.items()]
     images.sort(key=lambda each: SPLITS.index(each[0].split))
     rejected = [Skipped(_from(base, each.item), each.reason) for each in rejected]
+    rejected += listed.missing if listed else []
     names = [_from(base, name) for _, own in images for name in own]
     hidden = _hidden_from_torchvision(base, layout.splits["train"], training)
     listing = list_files(path / base, names, rejected, hidden)

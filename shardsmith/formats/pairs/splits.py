@@ -131,6 +131,7 @@ def _tabled_splits(
     if listed is None:
         return {}
     pairing.tables = listed.files
+    pairing.rejected += listed.missing
     splits = {s: [paths[p] for p in paths if listed.split_of.get(p) == s] for s in SPLITS}
     return {split: names for split, names in splits.items() if names}
 

@@ -129,9 +129,14 @@ def test_a_sidecar_leaves_no_doubt(tree):
     assert read(tree({"eval_predictions.txt": TEST}), sidecars="eval_*") == {"train": IMAGES}
 
 
-def test_lines_that_name_no_image_are_counted(tree, caplog):
-    assert read(tree({"test.txt": f"name\n{TEST}\ncat/3\ncat/4"})) == DIVIDED
-    assert "test.txt: 2 lines name no image that is here, such as line 4" in caplog.text
+def test_a_listed_image_that_is_missing_is_a_bad_item(tree, tmp_path):
+    source, out = tree({"test.txt": f"name\n{TEST}\ncat/3\n# notes\ncat/4.png 0"}), tmp_path / "out"
+    assert read(source) == DIVIDED
+    assert [each.item for each in open_folder(source).rejected] == ["cat/3", "cat/4.png"]
+    with pytest.raises(DataError, match=r"cat/3: is in test\.txt, line 4, but has no image"):
+        split(source, out, workers=1)
+    split(source, out, on_error="skip", workers=1)
+    assert validate(out, source=source, workers=1).ok
 
 
 def test_the_lists_of_a_split_whose_folder_is_absent_take_no_training_image(tmp_path):
